@@ -1,0 +1,83 @@
+// Package ffi calls C functions without cgo. It is the only package that imports purego.
+//
+// There are three ways to call, fastest first:
+//
+//   - [Call6], [Call16], [CallIn6] and [CallIn16] take integers and pointers, return a 32-bit
+//     status and do not allocate. Pass zero for the arguments that a function does not have.
+//   - [Call] takes any number of them and returns a whole word, such as a pointer.
+//   - [Bind] handles the rest: floats, and structs passed by value.
+//
+// Write a pointer argument as uintptr(unsafe.Pointer(p)) in the call expression itself. The
+// compiler then keeps the object on the heap and alive until the call returns. A pointer converted
+// any earlier can refer to the goroutine's stack, which moves. The fast calls have a fixed number
+// of arguments because that same guarantee sends a variadic function's slice to the heap.
+//
+// Where [Supported] is false the package still compiles: [Open] fails, so there is no function
+// to call.
+package ffi
+
+import "unsafe"
+
+// MaxArgs is the number of arguments of [Call16], and of the longest CUDA signature.
+const MaxArgs = 16
+
+// A Scope holds the addresses of the functions that make a context current on the calling thread
+// and undo that: cuCtxPushCurrent_v2 and cuCtxPopCurrent_v2.
+type Scope struct{ Push, Pop uintptr }
+
+// A frame describes one call. The trampolines read it by the offsets in go_asm.h.
+type frame struct {
+	scope Scope // zero for a call outside any context
+	ctx   uintptr
+	fn    uintptr
+	args  [MaxArgs]uintptr
+}
+
+// Call6 calls fn with up to six integer or pointer arguments and returns its status.
+//
+//go:uintptrescapes
+func Call6(fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {
+	return call(&frame{fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}})
+}
+
+// Call16 is [Call6] for up to sixteen arguments.
+//
+//go:uintptrescapes
+func Call16(fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15 uintptr) uint32 {
+	return call(&frame{fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}})
+}
+
+// CallIn6 pushes ctx, calls fn and pops, all on one thread, and returns fn's status. If the push
+// fails, it returns that status without calling or popping. The pop's status is dropped: it cannot
+// undo what fn did, and the caller must learn of that.
+//
+//go:uintptrescapes
+func CallIn6(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {
+	return call(&frame{scope: *s, ctx: ctx, fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}})
+}
+
+// CallIn16 is [CallIn6] for up to sixteen arguments.
+//
+//go:uintptrescapes
+func CallIn16(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15 uintptr) uint32 {
+	return call(&frame{scope: *s, ctx: ctx, fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}})
+}
+
+// Pointer converts the address of memory that C owns. It must not be given an address of Go's.
+func Pointer(addr uintptr) unsafe.Pointer {
+	// Reinterpreting the word says what a plain conversion cannot: that the garbage collector has
+	// no interest in this address.
+	return *(*unsafe.Pointer)(unsafe.Pointer(&addr))
+}
+
+// GoString copies the NUL-terminated string at p. A nil p gives "".
+func GoString(p *byte) string {
+	if p == nil {
+		return ""
+	}
+	n := 0
+	for *(*byte)(unsafe.Add(unsafe.Pointer(p), n)) != 0 {
+		n++
+	}
+	return string(unsafe.Slice(p, n))
+}
