@@ -1,0 +1,26 @@
+package capi
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/loader"
+)
+
+// NewCallback makes a C function pointer of adaptor, a function of words that
+// calls the user's. isNil says that the user gave none.
+func NewCallback[P ~uintptr](isNil bool, adaptor any) (pointer P, err error) {
+	if isNil {
+		return 0, errors.New("the callback is a nil function")
+	}
+	if !ffi.Supported {
+		return 0, fmt.Errorf("%w: this build cannot be called from C", loader.ErrUnavailable)
+	}
+	defer func() {
+		if cause := recover(); cause != nil { // the process has used them all
+			err = fmt.Errorf("cannot make a callback: %v", cause)
+		}
+	}()
+	return P(ffi.NewCallback(adaptor)), nil
+}

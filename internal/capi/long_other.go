@@ -1,0 +1,6 @@
+//go:build !windows
+
+package capi
+
+// Long is C's long.
+type Long = int

@@ -1,0 +1,4 @@
+package capi
+
+// Long is C's long.
+type Long = int32

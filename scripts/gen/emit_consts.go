@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+func emitConsts(lib *Library, api *API) *file {
+	f := newFile(lib, lib.Dir, "zconsts.go")
+	used := mentioned(api)
+	for _, t := range api.Types {
+		values := constsOf(api, t.GoName())
+		if len(values) == 0 {
+			continue
+		}
+		// C lets flags mix with the plain integers that its functions take them as.
+		if used[t.GoName()] {
+			f.doc("Values of [%s].", t.GoName())
+			f.consts(values, t.GoName())
+		} else {
+			f.doc("Values of [%s]. They are untyped, because functions take them as plain integers.", t.GoName())
+			f.consts(values, "")
+		}
+	}
+	if plain := constsOf(api, ""); len(plain) > 0 {
+		f.doc("Macros.")
+		f.consts(plain, "")
+	}
+	return f
+}
+
+func (f *file) consts(values []*Const, typeName string) {
+	f.line("const (")
+	for _, c := range values {
+		f.line("%s %s = %s // %s", c.GoName(), typeName, number(c.Value), c.C)
+	}
+	f.line(")")
+}
+
+func number(v int64) string {
+	if v >= 1<<16 {
+		return fmt.Sprintf("%#x", v)
+	}
+	return fmt.Sprint(v)
+}
+
+// constsOf returns the constants of a named type, or with "" those of none.
+func constsOf(api *API, typeName string) []*Const {
+	return slices.DeleteFunc(slices.Clone(api.Consts), func(c *Const) bool {
+		if c.Type == nil {
+			return typeName != ""
+		}
+		return c.Type.GoName() != typeName
+	})
+}
+
+// mentioned returns the names of the types that a function or a struct uses.
+func mentioned(api *API) map[string]bool {
+	names := map[string]bool{}
+	var visit func(t *Type)
+	visitSignature := func(s Signature) {
+		visit(s.Result)
+		for _, p := range s.Params {
+			visit(p.Type)
+		}
+	}
+	visit = func(t *Type) {
+		if t == nil || t.Kind >= Defined && names[t.GoName()] {
+			return
+		}
+		names[t.GoName()] = true
+		visit(t.Elem)
+		visitSignature(t.Signature)
+		for m := range t.Members() {
+			visit(m.Type)
+		}
+	}
+	for _, fn := range api.Funcs {
+		visitSignature(fn.Signature)
+	}
+	return names
+}
+
+// emitResults lists the status codes by value, for the methods of Result.
+func emitResults(lib *Library, api *API) *file {
+	f := newFile(lib, lib.Dir, "zresults.go")
+	codes := constsOf(api, "Result")
+	slices.SortStableFunc(codes, func(a, b *Const) int { return cmp.Compare(a.Value, b.Value) })
+
+	f.line("\nvar results = capi.Codes[Result]{")
+	for _, c := range codes {
+		f.line("{Value: %s, Err: %[1]s, Name: %q},", c.GoName(), c.C)
+	}
+	f.line("}")
+	return f
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// merge folds releases, oldest first, into one API. Each declaration takes its
+// newest form, which must fit every older one. Where a library reuses a name
+// for something else in a new major version, both forms stay.
+func merge(lib *Library, releases []*API) (*API, error) {
+	if lib.ReusesSymbols {
+		split(releases, func(a *API) []*Type { return a.Types }, typeFits)
+		split(releases, func(a *API) []*Func { return a.Funcs }, funcFits)
+	}
+	types, typeErr := newest(releases, func(a *API) []*Type { return a.Types }, typeExtends)
+	funcs, funcErr := newest(releases, func(a *API) []*Func { return a.Funcs }, funcFits)
+	// Masks and counts change with the release. Nothing is laid out by them.
+	consts, _ := newest(releases, func(a *API) []*Const { return a.Consts }, func(_, _ *Const) bool { return true })
+
+	since := map[string]Version{}
+	for _, r := range slices.Backward(releases) {
+		for _, f := range r.Funcs {
+			since[f.GoName()] = f.Since
+		}
+	}
+	for _, f := range funcs {
+		f.Since = min(f.Since, since[f.GoName()])
+	}
+
+	api := &API{Release: releases[len(releases)-1].Release, Types: types, Consts: consts, Funcs: funcs}
+	return api, errors.Join(typeErr, funcErr, checkNames(api))
+}
+
+type declaration interface {
+	decl() *Decl
+	GoName() string
+}
+
+// split sets Major on each declaration that, in the last release of one major
+// version, does not fit its namesake in the first release of the next.
+func split[D declaration](releases []*API, list func(*API) []D, fits func(older, newer D) bool) {
+	changed := map[string]bool{}
+	for i := 1; i < len(releases); i++ {
+		before, after := releases[i-1], releases[i]
+		if before.Release.Major() == after.Release.Major() {
+			continue
+		}
+		for _, older := range list(before) {
+			for _, newer := range list(after) {
+				if older.decl().Name == newer.decl().Name && !fits(older, newer) {
+					changed[older.decl().Name] = true
+				}
+			}
+		}
+	}
+	for _, r := range releases {
+		for _, d := range list(r) {
+			if changed[d.decl().Name] {
+				d.decl().Major = r.Release.Major()
+			}
+		}
+	}
+}
+
+// newest returns the newest form of each declaration.
+func newest[D declaration](releases []*API, list func(*API) []D, fits func(older, newer D) bool) ([]D, error) {
+	var (
+		kept   []D
+		byName = map[string]D{}
+		errs   []error
+	)
+	for _, r := range slices.Backward(releases) {
+		for _, d := range list(r) {
+			switch newer, ok := byName[d.GoName()]; {
+			case !ok || newer.decl().Release == r.Release: // checkNames reports a clash
+				kept = append(kept, d)
+				byName[d.GoName()] = d
+			case !fits(d, newer):
+				errs = append(errs, fmt.Errorf("%s differs between CUDA %s and %s", d.decl().C, r.Release, newer.decl().Release))
+			}
+		}
+	}
+	return kept, errors.Join(errs...)
+}
+
+// checkNames reports C names that became the same Go name.
+func checkNames(api *API) error {
+	var errs []error
+	taken := map[string]string{}
+	claim := func(d declaration) {
+		if other, ok := taken[d.GoName()]; ok {
+			errs = append(errs, fmt.Errorf("%s and %s are both %s: rename one in libraries.go", other, d.decl().C, d.GoName()))
+		}
+		taken[d.GoName()] = d.decl().C
+	}
+	for _, t := range api.Types {
+		claim(t)
+	}
+	for _, c := range api.Consts {
+		claim(c)
+	}
+	for _, f := range api.Funcs {
+		claim(f)
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var historyEntry = regexp.MustCompile(`\*\s*PFN_(\w+)_v(\d+)\)`)
+
+// date sets the release that introduced each function. The history header has
+// one typedef for each form that a function has taken, named after the release
+// that brought it, and the symbol of the nth form ends in _vn.
+func date(funcs []*Func, history string) error {
+	text, err := os.ReadFile(history)
+	if err != nil {
+		return err
+	}
+	forms := map[string][]Version{}
+	for _, m := range historyEntry.FindAllStringSubmatch(string(text), -1) {
+		v, err := strconv.Atoi(m[2])
+		if err != nil {
+			return err
+		}
+		forms[m[1]] = append(forms[m[1]], Version(v))
+	}
+
+	for _, f := range funcs {
+		base, form := f.C, 1
+		if suffix := versionSuffix.FindString(f.C); suffix != "" {
+			base = strings.TrimSuffix(f.C, suffix)
+			if _, err := fmt.Sscanf(suffix, "_v%d", &form); err != nil {
+				return err
+			}
+		}
+		if versions := slices.Compact(slices.Sorted(slices.Values(forms[base]))); form <= len(versions) {
+			f.Since = min(f.Since, versions[form-1])
+		}
+	}
+	return nil
+}
