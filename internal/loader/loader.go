@@ -1,72 +1,109 @@
 // Package loader finds and loads CUDA's shared libraries on first use.
+//
+// A [Library] is loaded from the first of these that works:
+//
+//  1. the file that its environment variable names, and then no other;
+//  2. a copy that is already in the process;
+//  3. the places listed in places.go, in order.
+//
+// Files are opened only by absolute path. The system's own search is never used, because it can
+// lead to the working directory and cannot move on from a stub.
+//
+// A loaded library stays for the life of the process. Loading does not initialise CUDA.
 package loader
 
 import (
-	"errors"
-	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
-	"unsafe"
+	"time"
 
 	"github.com/purecuda/purecuda/internal/ffi"
 )
 
-// ErrUnavailable is matched by every failure to load a library.
-var ErrUnavailable = errors.New("CUDA is unavailable")
+// retryInterval is how long a failure is repeated before the search runs again.
+const retryInterval = time.Second
 
-// The libraries that this module binds.
-var (
-	Driver  = &Library{env: "PURECUDA_LIBCUDA", file: "libcuda.so.1", version: "cuDriverGetVersion"}
-	Runtime = &Library{env: "PURECUDA_LIBCUDART", file: "libcudart.so.13", version: "cudaRuntimeGetVersion"}
-	NVRTC   = &Library{env: "PURECUDA_LIBNVRTC", file: "libnvrtc.so.13"}
-)
-
-// A Library is loaded on first use.
+// A Library is a shared library that is loaded on first use. It is safe for concurrent use.
 type Library struct {
-	env, file, version string
-	mu                 sync.Mutex
-	info               atomic.Pointer[Info]
+	spec Spec
+	kind kind
+
+	info atomic.Pointer[Info]
+
+	mu   sync.Mutex
+	host *host // nil for this machine
+	last failure
 }
 
-// Info describes a loaded library.
+// A failure is a search that found nothing, with what made it fresh.
+type failure struct {
+	err      error
+	at       time.Time
+	override string
+}
+
+// Info describes a loaded library. It must not be changed.
 type Info struct {
-	Path, Via string
-	Version   int
-	Handle    uintptr
+	// Path is the file, with symbolic links resolved.
+	Path string
+	// Via says how it was found: an environment variable, "already loaded", "WSL" and so on.
+	Via string
+	// Version is 1000*major + 10*minor. Of a library from [New] only the CUDA major is known, and
+	// only when it was found by its file name; otherwise Version is 0.
+	Version int
+	// Handle is the system's handle, for dlsym or GetProcAddress. It is never closed.
+	Handle uintptr
+	// Skipped lists the files that were found first and refused, such as a stub.
+	Skipped []Attempt
 }
 
-// Load loads the library if it is not loaded yet.
+// Name returns the library's name, such as "cuda" or "cudart".
+func (l *Library) Name() string { return l.spec.Name }
+
+// Load returns the library, loading it if need be. An error is a [*LoadError].
+//
+// A failure is not final: the search runs again after a second, or at once if the library's
+// environment variable has changed.
 func (l *Library) Load() (*Info, error) {
+	if info := l.info.Load(); info != nil {
+		return info, nil
+	}
+	return l.load()
+}
+
+func (l *Library) load() (*Info, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if info := l.info.Load(); info != nil {
 		return info, nil
 	}
-	file := l.file
-	if v := os.Getenv(l.env); v != "" {
-		file = v
+	if l.host == nil {
+		l.host = thisHost()
 	}
-	h, err := ffi.Open(file)
+	override := l.host.env(l.spec.Env)
+	if l.last.err != nil && l.last.override == override && time.Since(l.last.at) < retryInterval {
+		return nil, l.last.err
+	}
+	info, err := l.search(override)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		l.last = failure{err, time.Now(), override}
+		return nil, err
 	}
-	var v int32
-	if fn := ffi.Lookup(h, l.version); fn != 0 {
-		ffi.Call(fn, uintptr(unsafe.Pointer(&v)))
-	}
-	l.info.Store(&Info{Path: ffi.Path(h), Version: int(v), Handle: h})
-	return l.info.Load(), nil
+	l.info.Store(info)
+	return info, nil
 }
 
-// A Symbol is a function of a library, looked up on first use.
+// A Symbol is a function of a library, looked up on first use. It must not be copied.
 type Symbol struct {
 	Library *Library
 	Name    string
+
 	addr    atomic.Uintptr
+	missing atomic.Bool
 }
 
-// Addr returns the function's address, or 0 if the library cannot be loaded or lacks it.
+// Addr returns the function's address. It returns 0 if the library cannot be loaded or lacks the
+// function; [Library.Load] tells which.
 func (s *Symbol) Addr() uintptr {
 	if addr := s.addr.Load(); addr != 0 {
 		return addr
@@ -75,10 +112,15 @@ func (s *Symbol) Addr() uintptr {
 }
 
 func (s *Symbol) resolve() uintptr {
+	if s.missing.Load() {
+		return 0
+	}
 	info, err := s.Library.Load()
 	if err != nil {
 		return 0
 	}
-	s.addr.Store(ffi.Lookup(info.Handle, s.Name))
-	return s.addr.Load()
+	addr := ffi.Lookup(info.Handle, s.Name)
+	s.addr.Store(addr)
+	s.missing.Store(addr == 0)
+	return addr
 }

@@ -1,0 +1,7 @@
+//go:build !linux && !windows
+
+package loader
+
+func systemDir() string { return "" }
+
+func privileged() bool { return false }
