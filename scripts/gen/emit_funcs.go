@@ -81,7 +81,7 @@ func (f *file) function(fn *Func, name string, scoped bool) {
 	}
 	results, fail := status, status+"(failure)"
 	if !f.returnsStatus(fn) {
-		results, fail = fmt.Sprintf("(result %s, _ %s)", f.resultType(fn), status), "result, "+fail
+		results, fail = fmt.Sprintf("(zero %s, _ %s)", f.resultType(fn), status), "zero, "+fail
 	}
 
 	f.line("func %s(%s) %s {", name, params, results)

@@ -1,0 +1,155 @@
+package libcuda
+
+import (
+	"bytes"
+	"runtime"
+	"unsafe"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/ffi"
+)
+
+const (
+	jitLogSize = 16 << 10
+
+	// imageAlign is what the driver expects of a cubin or a fatbin. A file that
+	// a program embeds can start anywhere.
+	imageAlign = 8
+)
+
+func (*table) ModuleLoadData(c cu.Context, image []byte) (m cu.Module, log string, err error) {
+	if !bytes.HasSuffix(image, []byte{0}) {
+		return 0, "", cu.ErrorInvalidValue
+	}
+	if uintptr(address(image))%imageAlign != 0 {
+		words := make([]uint64, len(image)/8+1)
+		image = append(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), len(image))[:0], image...)
+	}
+
+	// The log's address travels as a number, which alone would not keep it in place.
+	buf := make([]byte, jitLogSize)
+	var pinner runtime.Pinner
+	pinner.Pin(&buf[0])
+	defer pinner.Unpin()
+	options := [...]cu.JitOption{cu.JitErrorLogBuffer, cu.JitErrorLogBufferSizeBytes}
+	values := [len(options)]uintptr{uintptr(address(buf)), jitLogSize}
+
+	defer relax().restore()
+	r := cuModuleLoadDataEx(c, &m, address(image), uint32(len(options)), &options[0], &values[0])
+	return m, goString(buf), r.Err()
+}
+
+func (*table) ModuleUnload(c cu.Context, m cu.Module) error {
+	defer relax().restore()
+	return cuModuleUnload(c, m).Err()
+}
+
+func (*table) ModuleGetFunction(c cu.Context, m cu.Module, name string) (cu.Function, error) {
+	defer relax().restore()
+	var f cu.Function
+	r := cuModuleGetFunction(c, &f, m, cString(name))
+	return f, r.Err()
+}
+
+func (*table) ModuleGetGlobal(c cu.Context, m cu.Module, name string) (p cu.DevicePtr, size int, err error) {
+	defer relax().restore()
+	var n uint64
+	r := cuModuleGetGlobal_v2(c, &p, &n, m, cString(name))
+	return p, int(n), r.Err()
+}
+
+func (*table) FuncGetParamInfo(c cu.Context, f cu.Function, index int) (offset, size int, err error) {
+	var at, n uint64
+	r := cuFuncGetParamInfo(c, f, uint64(index), &at, &n)
+	return int(at), int(n), r.Err()
+}
+
+func (*table) FuncGetAttribute(c cu.Context, f cu.Function, attr cu.FunctionAttribute) (int, error) {
+	defer relax().restore()
+	var value int32
+	r := cuFuncGetAttribute(c, &value, attr, f)
+	return int(value), r.Err()
+}
+
+func (*table) FuncSetAttribute(c cu.Context, f cu.Function, attr cu.FunctionAttribute, value int) error {
+	if !fitsInt32(value) {
+		return cu.ErrorInvalidValue
+	}
+	defer relax().restore()
+	return cuFuncSetAttribute(c, f, attr, int32(value)).Err()
+}
+
+func (*table) OccupancyMaxActiveBlocksPerMultiprocessor(c cu.Context, f cu.Function, blockSize, shared int) (int, error) {
+	if !fitsInt32(blockSize) {
+		return 0, cu.ErrorInvalidValue
+	}
+	var blocks int32
+	r := cuOccupancyMaxActiveBlocksPerMultiprocessor(c, &blocks, f, int32(blockSize), uint64(shared))
+	return int(blocks), r.Err()
+}
+
+func (*table) OccupancyMaxPotentialBlockSize(c cu.Context, f cu.Function, shared int) (minGrid, blockSize int, err error) {
+	var grid, block int32
+	r := cuOccupancyMaxPotentialBlockSize(c, &grid, &block, f, 0, uint64(shared), 0)
+	return int(grid), int(block), r.Err()
+}
+
+func (*table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
+	room := borrow()
+	room.params = room.params[:0]
+	for _, arg := range l.Args {
+		room.params = append(room.params, address(arg))
+	}
+	var params *unsafe.Pointer
+	if len(l.Args) > 0 {
+		params = &room.params[0]
+	}
+
+	var r cu.Result
+	if l.Cooperative || l.Cluster != [3]uint32{} {
+		r = cuLaunchKernelEx(c, room.configure(l, s), l.Function, params, nil)
+	} else {
+		r = cuLaunchKernel(c, l.Function, l.Grid[0], l.Grid[1], l.Grid[2], l.Block[0], l.Block[1], l.Block[2], l.Shared, s, params, nil)
+	}
+	clear(room.params)
+	room.release()
+	return r.Err()
+}
+
+// configure describes a launch to cuLaunchKernelEx.
+func (s *scratch) configure(l *calls.Launch, stream cu.Stream) *cu.LaunchConfig {
+	attrs := s.attrs[:0]
+	if l.Cooperative {
+		attr := cu.LaunchAttribute{Id: cu.LaunchAttributeCooperative}
+		*attr.Value.Cooperative() = 1
+		attrs = append(attrs, attr)
+	}
+	if l.Cluster != [3]uint32{} {
+		attr := cu.LaunchAttribute{Id: cu.LaunchAttributeClusterDimension}
+		dim := attr.Value.ClusterDim()
+		dim.X, dim.Y, dim.Z = l.Cluster[0], l.Cluster[1], l.Cluster[2]
+		attrs = append(attrs, attr)
+	}
+	s.config = cu.LaunchConfig{
+		GridDimX: l.Grid[0], GridDimY: l.Grid[1], GridDimZ: l.Grid[2],
+		BlockDimX: l.Block[0], BlockDimY: l.Block[1], BlockDimZ: l.Block[2],
+		SharedMemBytes: l.Shared,
+		HStream:        stream,
+		Attrs:          &s.attrs[0],
+		NumAttrs:       uint32(len(attrs)),
+	}
+	return &s.config
+}
+
+func (*table) TensorMapEncodeTiled(c cu.Context, t *calls.Tiling) ([128]byte, error) {
+	if t.Rank < 1 || t.Rank > len(t.Dims) {
+		return [128]byte{}, cu.ErrorInvalidValue
+	}
+	var m cu.TensorMap
+	r := cuTensorMapEncodeTiled(c, &m, cu.TensorMapDataType(t.DataType), uint32(t.Rank), ffi.Pointer(uintptr(t.Base)),
+		&t.Dims[0], &t.Strides[0], &t.Box[0], &t.ElementStrides[0],
+		cu.TensorMapInterleave(t.Interleave), cu.TensorMapSwizzle(t.Swizzle),
+		cu.TensorMapL2promotion(t.L2Promotion), cu.TensorMapFloatOOBfill(t.OOBFill))
+	return *(*[128]byte)(unsafe.Pointer(&m)), r.Err()
+}
