@@ -3,66 +3,67 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// The trampoline's own frame. Arguments 6 to 15 come first, where the callee expects them.
-#define REGS   80  // arguments 0 to 5, kept here across the push
-#define FN     128
-#define POP    136
-#define STATUS 144
-#define POPPED 152
+// System V convention. With the return address and the saved frame pointer, a frame size that is a
+// multiple of 16 keeps the stack aligned.
 
 #define COPY(from, to) MOVQ (from)(DI), AX; MOVQ AX, (to)(SP)
-#define ARG(i) (frame_args+8*i)
 
-// int trampoline(const frame *f), in the System V calling convention. With the return address and
-// the saved frame pointer, a frame size that is a multiple of 16 keeps the stack aligned.
-TEXT trampoline<>(SB), NOSPLIT, $160
-	COPY(ARG(6), 0)
-	COPY(ARG(7), 8)
-	COPY(ARG(8), 16)
-	COPY(ARG(9), 24)
-	COPY(ARG(10), 32)
-	COPY(ARG(11), 40)
-	COPY(ARG(12), 48)
-	COPY(ARG(13), 56)
-	COPY(ARG(14), 64)
-	COPY(ARG(15), 72)
-	MOVQ  (frame_scope+Scope_Push)(DI), R10
-	TESTQ R10, R10
-	JNZ   scoped
+// LOAD fills the six argument registers from the words at args(DI). A zero AX tells a variadic
+// callee that no vector register is in use.
+#define LOAD(args) \
+	MOVQ (args+40)(DI), R9; \
+	MOVQ (args+32)(DI), R8; \
+	MOVQ (args+24)(DI), CX; \
+	MOVQ (args+16)(DI), DX; \
+	MOVQ (args+8)(DI), SI;  \
+	MOVQ (args+0)(DI), DI;  \
+	XORL AX, AX
 
-	MOVQ frame_fn(DI), R10
-	MOVQ ARG(5)(DI), R9
-	MOVQ ARG(4)(DI), R8
-	MOVQ ARG(3)(DI), CX
-	MOVQ ARG(2)(DI), DX
-	MOVQ ARG(1)(DI), SI
-	MOVQ ARG(0)(DI), DI
-	XORL AX, AX // a variadic callee is told that no vector register is used
+TEXT call6<>(SB), NOSPLIT|NOFRAME, $0
+	MOVQ frame6_fn(DI), R10
+	LOAD(frame6_args)
+	JMP  R10
+
+TEXT call16<>(SB), NOSPLIT, $80
+	COPY(frame16_args+48, 0)
+	COPY(frame16_args+56, 8)
+	COPY(frame16_args+64, 16)
+	COPY(frame16_args+72, 24)
+	COPY(frame16_args+80, 32)
+	COPY(frame16_args+88, 40)
+	COPY(frame16_args+96, 48)
+	COPY(frame16_args+104, 56)
+	COPY(frame16_args+112, 64)
+	COPY(frame16_args+120, 72)
+	MOVQ frame16_fn(DI), R10
+	LOAD(frame16_args)
 	CALL R10
 	RET
 
-scoped:
-	COPY(ARG(0), REGS+0)
-	COPY(ARG(1), REGS+8)
-	COPY(ARG(2), REGS+16)
-	COPY(ARG(3), REGS+24)
-	COPY(ARG(4), REGS+32)
-	COPY(ARG(5), REGS+40)
-	COPY(frame_fn, FN)
-	COPY(frame_scope+Scope_Pop, POP)
-	MOVQ  frame_ctx(DI), DI
+// callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
+#define POP    (frame16__size+0)
+#define STATUS (frame16__size+8)
+#define POPPED (frame16__size+16)
+
+TEXT callIn<>(SB), NOSPLIT, $160
+	XORL CX, CX
+
+copy:
+	MOVQ scopedFrame_call(DI)(CX*1), AX
+	MOVQ AX, (SP)(CX*1)
+	ADDQ $8, CX
+	CMPQ CX, $frame16__size
+	JLT  copy
+	COPY(scopedFrame_scope+Scope_Pop, POP)
+
+	MOVQ  (scopedFrame_scope+Scope_Push)(DI), R10
+	MOVQ  scopedFrame_ctx(DI), DI
 	CALL  R10
 	TESTL AX, AX
 	JNZ   done
 
-	MOVQ (REGS+0)(SP), DI
-	MOVQ (REGS+8)(SP), SI
-	MOVQ (REGS+16)(SP), DX
-	MOVQ (REGS+24)(SP), CX
-	MOVQ (REGS+32)(SP), R8
-	MOVQ (REGS+40)(SP), R9
-	MOVQ FN(SP), R10
-	CALL R10 // AX is zero here too
+	MOVQ SP, DI
+	CALL call16<>(SB)
 	MOVL AX, STATUS(SP)
 
 	LEAQ POPPED(SP), DI
@@ -73,5 +74,11 @@ scoped:
 done:
 	RET
 
-GLOBL ·trampolineAddr(SB), NOPTR|RODATA, $8
-DATA ·trampolineAddr(SB)/8, $trampoline<>(SB)
+GLOBL ·call6Addr(SB), NOPTR|RODATA, $8
+DATA ·call6Addr(SB)/8, $call6<>(SB)
+
+GLOBL ·call16Addr(SB), NOPTR|RODATA, $8
+DATA ·call16Addr(SB)/8, $call16<>(SB)
+
+GLOBL ·callInAddr(SB), NOPTR|RODATA, $8
+DATA ·callInAddr(SB)/8, $callIn<>(SB)

@@ -3,58 +3,61 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// The trampoline's own frame. Arguments 8 to 15 come first, where the callee expects them.
-#define REGS   64  // arguments 0 to 7, kept here across the push
-#define FN     128
-#define POP    136
-#define STATUS 144
-#define POPPED 152
-#define LINK   160 // the caller's frame pointer and return address
-#define SIZE   176
+// AAPCS64 convention. The functions lay out their own stack frames, because Go's prologue would put
+// the return address where C expects the ninth argument. A size is a multiple of 16.
 
+#define ENTER(size) SUB $(size+16), RSP; STP (R29, R30), size(RSP); ADD $size, RSP, R29
+#define LEAVE(size) LDP size(RSP), (R29, R30); ADD $(size+16), RSP
 #define COPY2(from, to) LDP (from)(R0), (R10, R11); STP (R10, R11), (to)(RSP)
-#define ARG(i) (frame_args+8*i)
 
-// int trampoline(const frame *f), in the AAPCS64 calling convention. It lays out its own frame,
-// because Go's prologue would put the return address where C expects the ninth argument.
-TEXT trampoline<>(SB), NOSPLIT|NOFRAME, $0
-	SUB $SIZE, RSP
-	STP (R29, R30), LINK(RSP)
-	ADD $LINK, RSP, R29
+TEXT call6<>(SB), NOSPLIT|NOFRAME, $0
+	MOVD frame6_fn(R0), R16
+	LDP  (frame6_args+32)(R0), (R4, R5)
+	LDP  (frame6_args+16)(R0), (R2, R3)
+	LDP  (frame6_args+0)(R0), (R0, R1)
+	JMP  (R16)
 
-	COPY2(ARG(8), 0)
-	COPY2(ARG(10), 16)
-	COPY2(ARG(12), 32)
-	COPY2(ARG(14), 48)
-	MOVD frame_fn(R0), R12
-	MOVD (frame_scope+Scope_Push)(R0), R9
-	CBNZ R9, scoped
+TEXT call16<>(SB), NOSPLIT|NOFRAME, $0
+	ENTER(64)
+	COPY2(frame16_args+64, 0)
+	COPY2(frame16_args+80, 16)
+	COPY2(frame16_args+96, 32)
+	COPY2(frame16_args+112, 48)
+	MOVD frame16_fn(R0), R9
+	LDP  (frame16_args+48)(R0), (R6, R7)
+	LDP  (frame16_args+32)(R0), (R4, R5)
+	LDP  (frame16_args+16)(R0), (R2, R3)
+	LDP  (frame16_args+0)(R0), (R0, R1)
+	CALL (R9)
+	LEAVE(64)
+	RET
 
-	LDP  ARG(6)(R0), (R6, R7)
-	LDP  ARG(4)(R0), (R4, R5)
-	LDP  ARG(2)(R0), (R2, R3)
-	LDP  ARG(0)(R0), (R0, R1)
-	CALL (R12)
-	B    done
+// callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
+#define POP    (frame16__size+0)
+#define STATUS (frame16__size+8)
+#define POPPED (frame16__size+16)
 
-scoped:
-	COPY2(ARG(0), REGS+0)
-	COPY2(ARG(2), REGS+16)
-	COPY2(ARG(4), REGS+32)
-	COPY2(ARG(6), REGS+48)
-	MOVD  (frame_scope+Scope_Pop)(R0), R13
-	MOVD  R12, FN(RSP)
-	MOVD  R13, POP(RSP)
-	MOVD  frame_ctx(R0), R0
+TEXT callIn<>(SB), NOSPLIT|NOFRAME, $0
+	ENTER(160)
+	ADD  $scopedFrame_call, R0, R10
+	MOVD RSP, R11
+	MOVD $frame16__size, R12
+
+copy:
+	MOVD.P 8(R10), R9
+	MOVD.P R9, 8(R11)
+	SUB    $8, R12
+	CBNZ   R12, copy
+	MOVD   (scopedFrame_scope+Scope_Pop)(R0), R9
+	MOVD   R9, POP(RSP)
+
+	MOVD  (scopedFrame_scope+Scope_Push)(R0), R9
+	MOVD  scopedFrame_ctx(R0), R0
 	CALL  (R9)
 	CBNZW R0, done
 
-	LDP  (REGS+0)(RSP), (R0, R1)
-	LDP  (REGS+16)(RSP), (R2, R3)
-	LDP  (REGS+32)(RSP), (R4, R5)
-	LDP  (REGS+48)(RSP), (R6, R7)
-	MOVD FN(RSP), R9
-	CALL (R9)
+	MOVD RSP, R0
+	CALL call16<>(SB)
 	MOVD R0, STATUS(RSP)
 
 	ADD  $POPPED, RSP, R0
@@ -63,9 +66,14 @@ scoped:
 	MOVD STATUS(RSP), R0
 
 done:
-	LDP LINK(RSP), (R29, R30)
-	ADD $SIZE, RSP
+	LEAVE(160)
 	RET
 
-GLOBL ·trampolineAddr(SB), NOPTR|RODATA, $8
-DATA ·trampolineAddr(SB)/8, $trampoline<>(SB)
+GLOBL ·call6Addr(SB), NOPTR|RODATA, $8
+DATA ·call6Addr(SB)/8, $call6<>(SB)
+
+GLOBL ·call16Addr(SB), NOPTR|RODATA, $8
+DATA ·call16Addr(SB)/8, $call16<>(SB)
+
+GLOBL ·callInAddr(SB), NOPTR|RODATA, $8
+DATA ·callInAddr(SB)/8, $callIn<>(SB)

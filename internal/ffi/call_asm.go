@@ -4,12 +4,12 @@ package ffi
 
 import "unsafe"
 
-// trampolineAddr is the address of an assembly function with the C signature
-// int trampoline(const frame *).
+// The addresses of the trampolines: assembly functions in C's calling convention that each take a
+// pointer to a frame and return an int.
 //
-// The frame lies on the goroutine's stack, which a callback into Go can move. So the trampoline
-// copies all of it before its first call into C, and returns the status in a register.
-var trampolineAddr uintptr
+// A frame lies on the goroutine's stack, which a callback into Go can move. So a trampoline reads
+// all of it before its first call into C, and returns the status in a register.
+var call6Addr, call16Addr, callInAddr uintptr
 
 // cgocall is the runtime's entry to C, which cgo and purego use too. The Go project has promised
 // to keep its name and signature (go.dev/issue/67401).
@@ -18,4 +18,9 @@ var trampolineAddr uintptr
 //go:noescape
 func cgocall(fn uintptr, arg unsafe.Pointer) int32
 
-func call(f *frame) uint32 { return uint32(cgocall(trampolineAddr, unsafe.Pointer(f))) }
+func call6(f *frame6) uint32       { return uint32(cgocall(call6Addr, unsafe.Pointer(f))) }
+func call16(f *frame16) uint32     { return uint32(cgocall(call16Addr, unsafe.Pointer(f))) }
+func callIn(f *scopedFrame) uint32 { return uint32(cgocall(callInAddr, unsafe.Pointer(f))) }
+
+// The trampolines' stack frames are sized for this.
+var _ [136]byte = [unsafe.Sizeof(frame16{})]byte{}

@@ -12,31 +12,34 @@ import (
 
 // scratch is the heap memory of one call: SyscallN lets its argument slice escape.
 type scratch struct {
-	args [MaxArgs]uintptr
-	word [1]uintptr // the argument of push, and then of pop
-	ctx  uintptr    // pop writes here
+	args   [MaxArgs]uintptr
+	popped uintptr
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
-func call(f *frame) uint32 {
-	s := scratchPool.Get().(*scratch)
-	defer scratchPool.Put(s)
-	if f.scope.Push != 0 {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		s.word[0] = f.ctx
-		if status := syscallN(f.scope.Push, s.word[:]); status != 0 {
-			return status
-		}
-		s.word[0] = uintptr(unsafe.Pointer(&s.ctx))
-		defer syscallN(f.scope.Pop, s.word[:])
-	}
-	s.args = f.args
-	return syscallN(f.fn, s.args[:])
+func (s *scratch) call(fn uintptr, args ...uintptr) uint32 {
+	r, _, _ := purego.SyscallN(fn, s.args[:copy(s.args[:], args)]...)
+	return uint32(r)
 }
 
-func syscallN(fn uintptr, args []uintptr) uint32 {
-	r, _, _ := purego.SyscallN(fn, args...)
-	return uint32(r)
+func call(fn uintptr, args []uintptr) uint32 {
+	s := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	return s.call(fn, args...)
+}
+
+func call6(f *frame6) uint32   { return call(f.fn, f.args[:]) }
+func call16(f *frame16) uint32 { return call(f.fn, f.args[:]) }
+
+func callIn(f *scopedFrame) uint32 {
+	s := scratchPool.Get().(*scratch)
+	defer scratchPool.Put(s)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if status := s.call(f.scope.Push, f.ctx); status != 0 {
+		return status
+	}
+	defer s.call(f.scope.Pop, uintptr(unsafe.Pointer(&s.popped)))
+	return s.call(f.call.fn, f.call.args[:]...)
 }

@@ -5,7 +5,7 @@
 //   - [Call6], [Call16], [CallIn6] and [CallIn16] take integers and pointers, return a 32-bit
 //     status and do not allocate. Pass zero for the arguments that a function does not have.
 //   - [Call] takes any number of them and returns a whole word, such as a pointer.
-//   - [Bind] handles the rest: floats, and structs passed by value.
+//   - [Bind] handles floats, and results that are structs.
 //
 // Write a pointer argument as uintptr(unsafe.Pointer(p)) in the call expression itself. The
 // compiler then keeps the object on the heap and alive until the call returns. A pointer converted
@@ -25,26 +25,36 @@ const MaxArgs = 16
 // and undo that: cuCtxPushCurrent_v2 and cuCtxPopCurrent_v2.
 type Scope struct{ Push, Pop uintptr }
 
-// A frame describes one call. The trampolines read it by the offsets in go_asm.h.
-type frame struct {
-	scope Scope // zero for a call outside any context
-	ctx   uintptr
-	fn    uintptr
-	args  [MaxArgs]uintptr
-}
+// Each kind of call has a frame of its own size, because filling and copying unused words shows in
+// a call this short. The trampolines read frames by the offsets in go_asm.h.
+type (
+	frame6 struct {
+		fn   uintptr
+		args [6]uintptr
+	}
+	frame16 struct {
+		fn   uintptr
+		args [MaxArgs]uintptr
+	}
+	scopedFrame struct {
+		call  frame16
+		scope Scope
+		ctx   uintptr
+	}
+)
 
 // Call6 calls fn with up to six integer or pointer arguments and returns its status.
 //
 //go:uintptrescapes
 func Call6(fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {
-	return call(&frame{fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}})
+	return call6(&frame6{fn, [...]uintptr{a0, a1, a2, a3, a4, a5}})
 }
 
 // Call16 is [Call6] for up to sixteen arguments.
 //
 //go:uintptrescapes
 func Call16(fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15 uintptr) uint32 {
-	return call(&frame{fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}})
+	return call16(&frame16{fn, [...]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}})
 }
 
 // CallIn6 pushes ctx, calls fn and pops, all on one thread, and returns fn's status. If the push
@@ -53,14 +63,14 @@ func Call16(fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14,
 //
 //go:uintptrescapes
 func CallIn6(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {
-	return call(&frame{scope: *s, ctx: ctx, fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}})
+	return callIn(&scopedFrame{frame16{fn, [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}}, *s, ctx})
 }
 
 // CallIn16 is [CallIn6] for up to sixteen arguments.
 //
 //go:uintptrescapes
 func CallIn16(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15 uintptr) uint32 {
-	return call(&frame{scope: *s, ctx: ctx, fn: fn, args: [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}})
+	return callIn(&scopedFrame{frame16{fn, [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}}, *s, ctx})
 }
 
 // Pointer converts the address of memory that C owns. It must not be given an address of Go's.

@@ -93,7 +93,9 @@ func TestWholeResult(t *testing.T) {
 func TestStackIsAligned(t *testing.T) {
 	fn := symbol(t, "misalignment")
 	assert.Zero(t, call0(fn))
+	assert.Zero(t, ffi.Call16(fn, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
 	assert.Zero(t, ffi.CallIn6(scope(t), 1, fn, 0, 0, 0, 0, 0, 0))
+	assert.Zero(t, ffi.CallIn6(&ffi.Scope{Push: fn, Pop: fn}, 1, fn, 0, 0, 0, 0, 0, 0), "at the push")
 }
 
 func TestFailedPush(t *testing.T) {

@@ -17,7 +17,8 @@ func Call(fn uintptr, args ...uintptr) uintptr {
 }
 
 // Bind makes the function variable that fptr points to call fn. Its type must mirror fn's C
-// signature.
+// signature, which can take floats and return a struct. It must not take a struct: purego packs
+// some wrongly, such as a dim3 on arm64. Package capi lays those out as words.
 func Bind(fptr any, fn uintptr) { purego.RegisterFunc(fptr, fn) }
 
 // NewCallback returns a C function pointer that runs fn, which takes integers and pointers and

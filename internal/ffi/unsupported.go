@@ -10,7 +10,9 @@ const Supported = false
 // notSupported is CUDA's own status for an operation that the system cannot do.
 const notSupported = 801
 
-func call(*frame) uint32 { return notSupported }
+func call6(*frame6) uint32       { return notSupported }
+func call16(*frame16) uint32     { return notSupported }
+func callIn(*scopedFrame) uint32 { return notSupported }
 
 // Call does nothing in this build, and returns a failure status.
 func Call(uintptr, ...uintptr) uintptr { return notSupported }

@@ -77,33 +77,7 @@ int call_on_new_thread(void (*f)(word), word arg) {
 	return pthread_create(&t, 0, run_job, &j) || pthread_join(t, 0);
 }
 
-// The shapes that CUDA passes or returns by value.
-typedef struct { char bytes[64]; } handle;
-typedef struct { int type, id; } location;
-typedef struct { unsigned x, y, z; } dim3;
-typedef struct { size_t w, h, d; } extent;
 typedef struct { int x, y, z, w, f; } format;
-
-int by_handle(handle *out, handle h, unsigned flags) {
-	*out = h;
-	return flags;
-}
-
-int by_location(word a, word b, location l, word c, location *out) {
-	*out = l;
-	return a + b + c;
-}
-
-int by_dim3(word a, dim3 grid, dim3 block, word b, word c, dim3 *out) {
-	out[0] = grid;
-	out[1] = block;
-	return a + b + c;
-}
-
-int by_extent(extent *out, extent e, int flags) {
-	*out = e;
-	return flags;
-}
 
 format make_format(int x, int y, int z, int w, int f) { return (format){x, y, z, w, f}; }
 
