@@ -1,0 +1,170 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Event stands for a point in a stream: the one at which it was last recorded.
+// An event that has never been recorded counts as done.
+type Event struct {
+	object   core.Object
+	handle   cu.Event
+	flags    calls.EventFlags
+	recorded atomic.Bool
+}
+
+// EventOption is an option of [Device.NewEvent].
+type EventOption func(*eventOptions)
+
+type eventOptions struct{ timing bool }
+
+// Timing has an event note the GPU's time, for [Event.Since]. That makes it
+// slower to record.
+func Timing() EventOption { return func(o *eventOptions) { o.timing = true } }
+
+// NewEvent creates an event. The caller closes it, or leaves that to the device.
+func (d *Device) NewEvent(options ...EventOption) (*Event, error) {
+	flags := calls.EventDisableTiming
+	if core.Apply(options).timing {
+		flags = 0
+	}
+	return d.newEvent("create event", flags, func(t calls.Table, c cu.Context) (cu.Event, error) {
+		return t.EventCreate(c, flags)
+	})
+}
+
+func (d *Device) newEvent(op string, flags calls.EventFlags, create func(calls.Table, cu.Context) (cu.Event, error)) (*Event, error) {
+	e := &Event{flags: flags}
+	err := d.core().Call(op, func(t calls.Table, c cu.Context) (err error) {
+		if e.handle, err = create(t, c); err != nil {
+			return err
+		}
+		return e.object.Track(d.core(), core.Event, (*eventOwner)(e), core.Mark{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+type eventOwner Event
+
+// Release does not wait, since the driver keeps an event for the work that needs it.
+func (e *eventOwner) Release(core.Fence) error {
+	t, c := e.object.Device().Calls()
+	return t.EventDestroy(c, e.handle)
+}
+
+// with runs fn while the event cannot be released.
+func (e *Event) with(op string, fn func(*core.Device) error) error {
+	if e == nil {
+		return core.Wrap(op, core.Unmade(core.Event))
+	}
+	return e.object.With(op, core.Event, fn)
+}
+
+// Record moves e to the end of the work queued on s so far. Both are of one GPU.
+func (s *Stream) Record(e *Event) error {
+	const op = "record event"
+	if err := s.core().CheckLive(op); err != nil {
+		return err
+	}
+	return e.with(op, func(d *core.Device) error {
+		if !d.SameGPU(s.core().Device()) {
+			return core.Invalid("the event and the stream belong to different GPUs")
+		}
+		err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+			return t.EventRecord(c, e.handle, h)
+		})
+		if err == nil {
+			e.recorded.Store(true)
+		}
+		return err
+	})
+}
+
+// WaitEvent makes later work on s wait for the point that e stands for now,
+// which may be on another GPU. It does not block the host.
+func (s *Stream) WaitEvent(e *Event) error {
+	const op = "make stream wait for event"
+	if err := s.core().CheckLive(op); err != nil {
+		return err
+	}
+	return e.with(op, func(d *core.Device) error {
+		if err := d.CheckSameDriver(s.core().Device()); err != nil {
+			return err
+		}
+		return s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+			return t.StreamWaitEvent(c, h, e.handle)
+		})
+	})
+}
+
+// Done reports whether the event's stream has passed it, without waiting.
+func (e *Event) Done() (done bool, err error) {
+	const op = "query event"
+	err = e.with(op, func(d *core.Device) error {
+		t, c := d.Calls()
+		done, err = t.EventQuery(c, e.handle)
+		return d.Wrap(op, err)
+	})
+	return done, err
+}
+
+// Wait waits until the event is done, in the way of [Stream.Wait].
+func (e *Event) Wait(ctx context.Context) error {
+	return e.with("wait for event", func(*core.Device) error {
+		return core.AwaitEvent(ctx, &e.object, e.handle)
+	})
+}
+
+// Since returns the GPU's time from start to e, to about half a microsecond.
+// Both must have been made with [Timing], recorded and passed.
+func (e *Event) Since(start *Event) (elapsed time.Duration, err error) {
+	const op = "time events"
+	err = e.with(op, func(d *core.Device) error {
+		return start.with(op, func(other *core.Device) error {
+			switch {
+			case (e.flags|start.flags)&calls.EventDisableTiming != 0:
+				return core.Invalid("both events must be made with the Timing option")
+			case !e.recorded.Load() || !start.recorded.Load():
+				return core.Invalid("both events must have been recorded")
+			case !d.SameGPU(other):
+				return core.Invalid("the events belong to different GPUs")
+			}
+			t, c := d.Calls()
+			ms, err := t.EventElapsedTime(c, start.handle, e.handle)
+			if errors.Is(err, cu.ErrorNotReady) {
+				return core.Explain(err, "wait for both events first")
+			}
+			elapsed = time.Duration(float64(ms) * float64(time.Millisecond))
+			return d.Wrap(op, err)
+		})
+	})
+	return elapsed, err
+}
+
+// Handle returns the raw event, which is valid until Close, or else 0.
+func (e *Event) Handle() (handle cu.Event) {
+	_ = e.with("", func(*core.Device) error {
+		handle = e.handle
+		e.recorded.Store(true) // other code may do it
+		return nil
+	})
+	return handle
+}
+
+// Close releases the event. Streams that already wait for it still do.
+func (e *Event) Close() error {
+	if e == nil || e.object.Device() == nil {
+		return core.Wrap("close event", core.Unmade(core.Event))
+	}
+	return e.object.Close()
+}

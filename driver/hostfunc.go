@@ -1,0 +1,70 @@
+package driver
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// LaunchFunc queues a call of fn on the host. Later work on the stream waits
+// until it returns.
+//
+// All such functions share one thread of the driver's, so fn should be brief,
+// and it must not call CUDA, not even to close something. If it panics, the
+// stream's next Wait returns the panic as an error. After a fault it may never
+// run, so learn of completion from [Stream.Wait], which is also quicker.
+func (s *Stream) LaunchFunc(fn func()) error {
+	const op = "launch host function"
+	if fn == nil {
+		return core.Wrap(op, errNilFunc)
+	}
+	if err := s.core().Check(op); err != nil {
+		return err
+	}
+	h := &hostFunc{fn: fn, stream: s.core()}
+	h.id = calls.NewHostFunc(h.run)
+	if err := h.object.Track(s.core().Device(), core.HostFunc, h, core.Mark{}); err != nil {
+		h.id.Delete()
+		return core.Wrap(op, err)
+	}
+	err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, stream cu.Stream) error {
+		return t.LaunchHostFunc(c, stream, h.id)
+	}, &h.object)
+	if err != nil || h.replayed() {
+		_ = h.object.Close() // a graph keeps it for as long as it needs; nothing here can fail
+	}
+	return err
+}
+
+// hostFunc keeps a function registered until it can no longer be called.
+type hostFunc struct {
+	object core.Object
+	id     calls.HostFunc
+	fn     func()
+	stream *core.Stream
+}
+
+func (h *hostFunc) replayed() bool { return h.stream.Capturing() }
+
+func (h *hostFunc) run() {
+	defer func() {
+		if p := recover(); p != nil {
+			h.object.Fail(fmt.Errorf("a host function panicked: %v\n%s", p, debug.Stack()))
+		}
+		if !h.replayed() {
+			_ = h.object.Close() // only forgets the function
+		}
+	}()
+	h.fn()
+}
+
+func (h *hostFunc) Release(after core.Fence) error {
+	defer h.id.Delete()
+	if h.replayed() {
+		return after.Settle()
+	}
+	return nil
+}

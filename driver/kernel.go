@@ -1,0 +1,179 @@
+package driver
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Kernel is a function of a module that a stream can launch.
+type Kernel struct {
+	module *Module
+	handle cu.Function
+	name   string
+	op     string // of its launches, made once
+
+	params     []int // each one's size; nil if the driver cannot tell
+	maxThreads int
+
+	mu          sync.Mutex
+	sharedLimit atomic.Int64 // the dynamic shared memory that launches may ask for
+	bigClusters atomic.Bool  // clusters may be larger than portable
+}
+
+const paramInfoSince = 12040
+
+func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, error) {
+	handle, err := t.ModuleGetFunction(c, m.handle, name)
+	if err != nil {
+		return nil, err
+	}
+	k := &Kernel{module: m, handle: handle, name: name, op: "launch " + name}
+	if k.maxThreads, err = t.FuncGetAttribute(c, handle, cu.FuncAttributeMaxThreadsPerBlock); err != nil {
+		return nil, err
+	}
+	limit, err := t.FuncGetAttribute(c, handle, cu.FuncAttributeMaxDynamicSharedSizeBytes)
+	if err != nil {
+		return nil, err
+	}
+	k.sharedLimit.Store(int64(limit))
+	if t.DriverVersion() < paramInfoSince {
+		return k, nil
+	}
+	for k.params = []int{}; ; {
+		_, size, err := t.FuncGetParamInfo(c, handle, len(k.params))
+		if errors.Is(err, cu.ErrorInvalidValue) {
+			return k, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		k.params = append(k.params, size)
+	}
+}
+
+var errNoKernel = core.Invalid("the kernel is nil or did not come from a module")
+
+func (k *Kernel) with(op string, fn func(calls.Table, cu.Context) error) error {
+	if k == nil || k.module == nil {
+		return core.Wrap(op, errNoKernel)
+	}
+	return k.module.with(op, fn)
+}
+
+// Name returns the name that the kernel was found by.
+func (k *Kernel) Name() string {
+	if k == nil {
+		return ""
+	}
+	return k.name
+}
+
+// Handle returns the raw function, which is valid until its module is closed, or else 0.
+func (k *Kernel) Handle() (handle cu.Function) {
+	_ = k.with("", func(calls.Table, cu.Context) error {
+		handle = k.handle
+		return nil
+	})
+	return handle
+}
+
+// Attribute returns a property of the compiled kernel, such as its registers.
+func (k *Kernel) Attribute(attr cu.FunctionAttribute) (value int, err error) {
+	err = k.with("read kernel attribute", func(t calls.Table, c cu.Context) error {
+		value, err = t.FuncGetAttribute(c, k.handle, attr)
+		return err
+	})
+	return value, err
+}
+
+// Occupancy says how a kernel fills the GPU.
+type Occupancy struct {
+	Threads                 int // in each block
+	BlocksPerMultiprocessor int // that run at once
+	Blocks                  int // that run at once on the whole GPU: the largest cooperative grid
+}
+
+// Occupancy returns how many blocks of the given threads and bytes of dynamic
+// shared memory run at once. With 0 threads it chooses the block size that
+// keeps the most threads running.
+func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
+	err = k.with("compute occupancy", func(t calls.Table, c cu.Context) error {
+		if threads < 0 || threads > k.maxThreads {
+			return core.Invalid("%d threads, but a block of %s has at most %d", threads, k.name, k.maxThreads)
+		}
+		if err := k.allowShared(t, c, sharedMemory); err != nil {
+			return err
+		}
+		info, err := (*Device)(k.module.object.Device()).Info()
+		if err != nil {
+			return err
+		}
+		if threads == 0 {
+			if _, threads, err = t.OccupancyMaxPotentialBlockSize(c, k.handle, sharedMemory); err != nil {
+				return err
+			}
+		}
+		blocks, err := t.OccupancyMaxActiveBlocksPerMultiprocessor(c, k.handle, threads, sharedMemory)
+		if err == nil {
+			o = Occupancy{threads, blocks, blocks * info.Multiprocessors}
+		}
+		return err
+	})
+	return o, err
+}
+
+// allowShared opts in to more dynamic shared memory than the default 48 KiB.
+// The limit only ever rises, so that concurrent launches cannot undo each other.
+func (k *Kernel) allowShared(t calls.Table, c cu.Context, size int) error {
+	if size < 0 {
+		return core.Invalid("the shared memory size %d is negative", size)
+	}
+	if int64(size) <= k.sharedLimit.Load() {
+		return nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if int64(size) <= k.sharedLimit.Load() {
+		return nil
+	}
+	most, err := t.DeviceGetAttribute(k.module.object.Device().GPU(), cu.DeviceAttributeMaxSharedMemoryPerBlockOptin)
+	if err != nil {
+		return err
+	}
+	static, err := t.FuncGetAttribute(c, k.handle, cu.FuncAttributeSharedSizeBytes)
+	if err != nil {
+		return err
+	}
+	if size > most-static {
+		return core.Invalid("%d bytes of dynamic shared memory, but a block has at most %d and %s takes %d statically", size, most, k.name, static)
+	}
+	if err := t.FuncSetAttribute(c, k.handle, cu.FuncAttributeMaxDynamicSharedSizeBytes, size); err != nil {
+		return err
+	}
+	k.sharedLimit.Store(int64(size))
+	return nil
+}
+
+// allowCluster checks that the GPU has clusters, and opts in to ones of more
+// blocks than every such GPU allows.
+func (k *Kernel) allowCluster(t calls.Table, c cu.Context, cluster [3]uint32) error {
+	const portable = 8
+	info, err := (*Device)(k.module.object.Device()).Info()
+	if err != nil {
+		return err
+	}
+	if !info.Capability.AtLeast(9, 0) {
+		return core.Unsupported("clusters need compute capability 9.0, and this GPU has %v", info.Capability)
+	}
+	if uint64(cluster[0])*uint64(cluster[1])*uint64(cluster[2]) <= portable || k.bigClusters.Load() {
+		return nil
+	}
+	err = t.FuncSetAttribute(c, k.handle, cu.FuncAttributeNonPortableClusterSizeAllowed, 1)
+	k.bigClusters.Store(err == nil)
+	return err
+}

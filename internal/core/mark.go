@@ -1,0 +1,181 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+)
+
+// Mark is a point in a stream's work. The zero Mark has always been reached.
+type Mark struct {
+	stream *Stream
+	seq    uint64
+}
+
+// Tail marks the end of the work queued so far, without calling the driver.
+// Captured work never runs on its stream, so a capture has only the zero Mark.
+func (s *Stream) Tail() Mark {
+	switch {
+	case s.capture != nil:
+		return Mark{}
+	case s.exposed.Load():
+		return Mark{s, s.queued.Add(1)} // a number for whatever was queued unseen
+	}
+	return Mark{s, s.queued.Load()}
+}
+
+// Checkpoint is Tail with its event recorded now, so that waiting for the mark
+// never includes later work.
+func (s *Stream) Checkpoint(op string) (Mark, error) {
+	if err := s.Check(op); err != nil {
+		return Mark{}, err
+	}
+	if s.capture != nil {
+		return Mark{}, Wrap(op, ErrCapturing)
+	}
+	m := s.Tail()
+	return m, s.dev.Wrap(op, s.cover(m.seq))
+}
+
+// Wait waits for the work queued so far.
+func (s *Stream) Wait(ctx context.Context, op string) error {
+	m, err := s.Checkpoint(op)
+	if err != nil {
+		return err
+	}
+	if err := m.Wait(ctx); err != nil {
+		return Wrap(op, err)
+	}
+	if s.failure.Load() != nil {
+		if err := s.failure.Swap(nil); err != nil {
+			return Wrap(op, *err)
+		}
+	}
+	return nil
+}
+
+// Pace keeps the host from running too far ahead of s, where the driver would
+// block it beyond cancelling. Callers add up their cost, and each time the sum
+// passes window, one of them waits for the work before the previous such point.
+func (s *Stream) Pace(ctx context.Context, op string, cost, window int64) error {
+	if s.backlog.Add(cost) <= window {
+		return nil
+	}
+	if err := (Mark{s, s.paced.Load()}).Wait(ctx); err != nil {
+		return Wrap(op, err)
+	}
+	m, err := s.Checkpoint(op)
+	if err == nil {
+		s.paced.Store(m.seq)
+		s.backlog.Store(cost)
+	}
+	return err
+}
+
+// After makes later work on s wait for m, without blocking the host.
+func (s *Stream) After(op string, m Mark) error {
+	if m.stream == s || m.Reached() {
+		return s.Check(op)
+	}
+	if s.Valid() && s.capture != nil {
+		return Wrap(op, ErrCapturing)
+	}
+	from := m.stream
+	if err := from.cover(m.seq); err != nil {
+		return from.dev.Wrap(op, err)
+	}
+	point := from.holdCheckpoint(m.seq)
+	if point == nil {
+		return s.Check(op)
+	}
+	defer from.dev.primary.dropCheckpoint(point)
+	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		if err := s.dev.CheckSameDriver(from.dev); err != nil {
+			return err
+		}
+		return t.StreamWaitEvent(c, h, point.event)
+	})
+}
+
+// Stream returns the stream that m is on, or nil for the zero Mark.
+func (m Mark) Stream() *Stream { return m.stream }
+
+// Last reports whether nothing has been queued on m's stream since m.
+func (m Mark) Last() bool { return m.stream != nil && m.stream.queued.Load() == m.seq }
+
+// Before reports whether m is no later than n, a mark of the same stream.
+func (m Mark) Before(n Mark) bool { return m.seq <= n.seq }
+
+// Reached reports whether m is already known to have been passed. It never
+// calls the driver.
+func (m Mark) Reached() bool { return m.stream == nil || m.stream.done.Load() >= m.seq }
+
+// Poll asks the driver whether m has been passed, and does not wait. After a
+// fault it returns the fault.
+func (m Mark) Poll() (bool, error) {
+	s := m.stream
+	if s == nil {
+		return true, nil
+	}
+	if err := s.dev.Health(); err != nil || m.Reached() {
+		return err == nil, err
+	}
+	if s.recorded.Load() < m.seq {
+		if !s.queue.TryLock() {
+			return false, nil // its holder may be stuck behind a full queue
+		}
+		err := s.coverLocked(m.seq)
+		s.queue.Unlock()
+		if err != nil {
+			return false, s.dev.Wrap("wait", err)
+		}
+	}
+	done, err := s.pollUpTo(m.seq)
+	return done >= m.seq, err
+}
+
+// Done reports, without waiting, whether nothing before m can still run: it
+// has been passed, or the context has faulted.
+func (m Mark) Done() bool {
+	ok, _ := m.Poll()
+	return ok || m.stream.dev.Health() != nil
+}
+
+// Wait waits until m has been passed, ctx ends or the context faults.
+func (m Mark) Wait(ctx context.Context) error {
+	s := m.stream
+	if s == nil {
+		return nil
+	}
+	if !m.Reached() {
+		if err := s.cover(m.seq); err != nil {
+			return s.dev.Wrap("wait", err)
+		}
+		if err := s.dev.Await(ctx, s, m.seq); err != nil {
+			return err
+		}
+	}
+	return s.dev.Health()
+}
+
+// Settle waits, come what may, until nothing before m can still run. It fails
+// only if the driver can tell that in neither of two ways.
+func (m Mark) Settle() error {
+	s := m.stream
+	if m.Reached() || s.dev.UnlessLost(m.Wait(context.Background())) == nil {
+		return nil
+	}
+	err := s.whileOpen(func() error {
+		if err := s.checkForeignCapture(); err != nil {
+			return err
+		}
+		t, c := s.dev.Calls()
+		return t.StreamSynchronize(c, s.handle)
+	})
+	if errors.Is(err, ErrClosed) {
+		err = m.Wait(context.Background())
+	}
+	return s.dev.UnlessLost(err)
+}

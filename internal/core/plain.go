@@ -1,0 +1,99 @@
+package core
+
+import (
+	"math"
+	"math/bits"
+	"reflect"
+	"sync"
+	"unsafe"
+)
+
+// SizeOf returns the size of T, or an error if T cannot live in GPU memory.
+func SizeOf[T any]() (int, error) {
+	switch any((*T)(nil)).(type) {
+	case *byte, *float32, *int32, *uint32, *float64, *int64, *uint64:
+	default:
+		if err := checkPlain(reflect.TypeFor[T]()); err != nil {
+			return 0, err
+		}
+	}
+	return Width[T](), nil
+}
+
+// ByteCount returns the size of n elements of T, checking T and n.
+func ByteCount[T any](n int) (int, error) {
+	size, err := SizeOf[T]()
+	switch {
+	case err != nil:
+		return 0, err
+	case n < 0:
+		return 0, Invalid("the length %d is negative", n)
+	case overflows(n, size):
+		return 0, Invalid("%d elements of %d bytes overflow an int", n, size)
+	}
+	return n * size, nil
+}
+
+func overflows(n, size int) bool {
+	high, low := bits.Mul(uint(n), uint(size))
+	return high != 0 || low > math.MaxInt
+}
+
+// Bytes returns the memory of a slice whose type SizeOf accepts. Having no
+// pointers, it can be read and written as bytes behind the collector's back.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*Width[T]())
+}
+
+// Elements is the inverse of Bytes, for memory that is aligned for T.
+func Elements[T any](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Width[T]())
+}
+
+var plainTypes sync.Map // set of the reflect.Type that have passed
+
+func checkPlain(t reflect.Type) error {
+	if _, ok := plainTypes.Load(t); ok {
+		return nil
+	}
+	if t.Size() == 0 {
+		return Invalid("the type %v has no size", t)
+	}
+	switch p := findPointer(t); p {
+	case nil:
+		plainTypes.Store(t, nil)
+		return nil
+	case t:
+		return Invalid("the type %v refers to Go memory, which a GPU cannot use", t)
+	default:
+		return Invalid("the type %v holds a %v, which refers to Go memory that a GPU cannot use", t, p)
+	}
+}
+
+// findPointer returns the first part of t that is or holds a Go pointer.
+func findPointer(t reflect.Type) reflect.Type {
+	switch t.Kind() {
+	case reflect.Array:
+		if t.Len() == 0 {
+			return nil
+		}
+		return findPointer(t.Elem())
+	case reflect.Struct:
+		for i := range t.NumField() {
+			if p := findPointer(t.Field(i).Type); p != nil {
+				return p
+			}
+		}
+		return nil
+	case reflect.Pointer, reflect.UnsafePointer, reflect.Slice, reflect.String,
+		reflect.Map, reflect.Chan, reflect.Func, reflect.Interface:
+		return t
+	}
+	return nil
+}
+
+// Width returns the size of T, unchecked.
+func Width[T any]() int {
+	var zero T
+	return int(unsafe.Sizeof(zero))
+}

@@ -1,0 +1,85 @@
+package core
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/purecuda/purecuda/driver/cu"
+)
+
+// spinFor is how long a waiter polls by itself before it sleeps. It is about
+// what going to sleep and being woken costs.
+const spinFor = 80 * time.Microsecond
+
+// spinners counts the goroutines that are polling by themselves.
+var spinners atomic.Int32
+
+// probe is something whose progress can be asked for. Equal probes are asked once.
+type probe interface {
+	poll() (progress uint64, err error)
+}
+
+// Await waits until a probe's progress reaches target.
+func (d *Device) Await(ctx context.Context, p probe, target uint64) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if ok, err := spin(ctx, p, target); ok || err != nil {
+		return err
+	}
+	return d.primary.sleepUntil(ctx, p, target)
+}
+
+var errNilContext = Invalid("the context.Context is nil")
+
+// ContextErr is ctx.Err, and an error too if ctx is nil.
+func ContextErr(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	return ctx.Err()
+}
+
+func spin(ctx context.Context, p probe, target uint64) (bool, error) {
+	n := spinners.Add(1)
+	defer spinners.Add(-1)
+	if n > 1 && int(n) > runtime.GOMAXPROCS(0)/4 {
+		return false, ctx.Err()
+	}
+	for start := time.Now(); time.Since(start) < spinFor; {
+		if progress, err := p.poll(); err != nil || progress >= target {
+			return err == nil, err
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+// AwaitEvent waits for the latest recording of an event, which is the object o.
+func AwaitEvent(ctx context.Context, o *Object, event cu.Event) error {
+	if err := o.dev.Await(ctx, eventProbe{o, event}, 1); err != nil {
+		return err
+	}
+	return o.dev.Health()
+}
+
+type eventProbe struct {
+	object *Object
+	event  cu.Event
+}
+
+func (e eventProbe) poll() (uint64, error) {
+	if err := e.object.hold(whileHeld); err != nil {
+		return 0, err
+	}
+	defer e.object.Drop()
+	t, c := e.object.dev.Calls()
+	if done, err := t.EventQuery(c, e.event); !done {
+		return 0, e.object.dev.Wrap("wait", err)
+	}
+	return 1, nil
+}
