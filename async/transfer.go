@@ -1,0 +1,108 @@
+package async
+
+import (
+	"context"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/staging"
+)
+
+// Upload copies src to dst, which has the same length, after the work already
+// queued on s. When it returns, src is the caller's again. The data may still be
+// on its way, but later work on s sees it.
+//
+// A long upload, or many, waits for s to make room. If ctx ends first, part of
+// dst may have been written, and s is still usable.
+func Upload[T any](ctx context.Context, s *driver.Stream, dst alloc.Buffer[T], src []T) error {
+	const op = "upload"
+	stream, span := (*core.Stream)(s), core.SpanOf(dst)
+	if err := checkTransfer(ctx, op, stream, span, dst.Len(), len(src)); err != nil || len(src) == 0 {
+		return err
+	}
+	return upload(ctx, op, stream, span, core.Bytes(src))
+}
+
+// Download copies src to dst, which has the same length, after the work already
+// queued on s. When it returns, dst holds the data.
+//
+// If ctx ends first, part of dst may have been written, but no more will be, and
+// s is still usable.
+func Download[T any](ctx context.Context, s *driver.Stream, dst []T, src alloc.Buffer[T]) error {
+	const op = "download"
+	stream, span := (*core.Stream)(s), core.SpanOf(src)
+	if err := checkTransfer(ctx, op, stream, span, src.Len(), len(dst)); err != nil || len(dst) == 0 {
+		return err
+	}
+	return download(ctx, op, stream, core.Bytes(dst), span)
+}
+
+func checkTransfer(ctx context.Context, op string, s *core.Stream, buffer core.Span, bufferLen, sliceLen int) error {
+	if err := s.CheckLive(op); err != nil {
+		return err
+	}
+	err := buffer.Check()
+	switch {
+	case err != nil:
+	case bufferLen != sliceLen:
+		err = core.Invalid("the slice has %d elements and the buffer %d; Slice the buffer to match", sliceLen, bufferLen)
+	default:
+		err = core.ContextErr(ctx)
+	}
+	return core.Wrap(op, err)
+}
+
+const (
+	// The driver's own copy of Go memory is the quickest up to idleDirect bytes,
+	// but cannot be cancelled. So it is used where it will not wait: on an idle
+	// stream, and for what fits in the command buffer, so long as that has room.
+	// The buffer takes about 4 MiB or a thousand copies.
+	idleDirect    = 256 << 10
+	directWindow  = 512 << 10
+	directMinCost = 4 << 10
+)
+
+func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
+	if len(src) <= calls.InlineCopy || len(src) <= idleDirect && s.Tail().Reached() {
+		t, c := s.Device().Calls()
+		// The driver would read pinned memory after Upload had returned.
+		pageable, err := t.Pageable(c, src)
+		if err != nil {
+			return s.Device().Wrap(op, err)
+		}
+		if pageable {
+			if err := s.Pace(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
+				return err
+			}
+			return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+				return t.MemcpyHtoDAsync(c, dst.Addr(), src, h)
+			}, dst.Object())
+		}
+	}
+	return staging.Upload(ctx, staging.Transfer{
+		Op: op, Stream: s, Size: len(src), Uses: []*core.Object{dst.Object()},
+		Host: func(mem []byte, offset int) error {
+			copy(mem, src[offset:])
+			return nil
+		},
+		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
+			return t.MemcpyHtoDAsync(c, dst.Addr()+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
+		},
+	})
+}
+
+func download(ctx context.Context, op string, s *core.Stream, dst []byte, src core.Span) error {
+	return staging.Download(ctx, staging.Transfer{
+		Op: op, Stream: s, Size: len(dst), Uses: []*core.Object{src.Object()},
+		Host: func(mem []byte, offset int) error {
+			copy(dst[offset:], mem)
+			return nil
+		},
+		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
+			return t.MemcpyDtoHAsync(c, chunk.Mem, src.Addr()+cu.DevicePtr(chunk.Offset), h)
+		},
+	})
+}
