@@ -21,7 +21,7 @@ func emitFacts(lib *Library, api *API) *file {
 	}
 	f.line("},\nfuncs: []funcFact{")
 	for _, fn := range api.Funcs {
-		f.line("{%q, %d, %s},", fn.C, fn.Major, f.qualify(fn.GoName()))
+		f.line("{%q, %d, %d, %d, %s},", fn.C, fn.Since, fn.Release, fn.Major, f.qualify(fn.GoName()))
 	}
 	f.line("},\n}")
 	return f
