@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,8 +48,8 @@ func Build(t testing.TB, source string, flags ...string) string {
 			t.Skip("no C compiler: install gcc or set PURECUDA_TEST_CC")
 		}
 	}
-	args := append(cc[1:], "-shared", "-fPIC", "-O1", "-o", out, source)
-	if text, err := exec.Command(cc[0], append(args, flags...)...).CombinedOutput(); err != nil {
+	args := slices.Concat(cc[1:], []string{"-shared", "-fPIC", "-O1", "-o", out, source}, flags)
+	if text, err := exec.Command(cc[0], args...).CombinedOutput(); err != nil {
 		t.Fatalf("compile %s: %v\n%s", source, err, text)
 	}
 	return out

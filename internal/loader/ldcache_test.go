@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// makeLDCache returns a cache with one entry.
-func makeLDCache(flags uint32, file, path string) []byte {
+// makeLDCache returns a cache with one entry, for the driver.
+func makeLDCache(flags uint32, path string) []byte {
+	const file = "libcuda.so.1"
 	const text = ldCacheHeader + ldCacheEntry
 	cache := make([]byte, text)
 	copy(cache, ldCacheMagic)
@@ -27,12 +28,12 @@ func makeLDCache(flags uint32, file, path string) []byte {
 
 func TestLDCache(t *testing.T) {
 	const file, path = "libcuda.so.1", "/opt/libcuda.so.1"
-	cache := makeLDCache(ldCacheFlags(), file, path)
+	cache := makeLDCache(ldCacheFlags(), path)
 	assert.Equal(t, []string{path}, lookupLDCache(cache, file))
 	assert.Equal(t, []string{path}, lookupLDCache(append([]byte("ld.so-1.7.0\x00 older table"), cache...), file))
 	assert.Empty(t, lookupLDCache(cache, "libcuda.so"))
-	assert.Empty(t, lookupLDCache(makeLDCache(3, file, path), file), "a 32-bit library")
-	assert.Empty(t, lookupLDCache(makeLDCache(ldCacheFlags(), file, "./"+file), file))
+	assert.Empty(t, lookupLDCache(makeLDCache(3, path), file), "a 32-bit library")
+	assert.Empty(t, lookupLDCache(makeLDCache(ldCacheFlags(), "./"+file), file))
 
 	for i := range cache {
 		assert.Empty(t, lookupLDCache(cache[:i], file), "cut at %d", i)

@@ -249,11 +249,11 @@ func TestFailureIsRetried(t *testing.T) {
 		assert.Zero(t, symbol.Addr())
 
 		m.install(driverPath(), 13000)
-		time.Sleep(retryInterval - 1)
+		time.Sleep(retryInterval - time.Millisecond)
 		_, err := l.Load()
 		assert.ErrorIs(t, err, ErrNotFound, "a hot loop must not search again")
 
-		time.Sleep(1)
+		time.Sleep(time.Millisecond)
 		assert.NotZero(t, symbol.Addr())
 	})
 }

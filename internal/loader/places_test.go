@@ -44,7 +44,7 @@ func TestLinuxDriverOrder(t *testing.T) {
 	m := newMachine(t)
 	multiarch, _ := linuxArch()
 	m.setenv("LD_LIBRARY_PATH", "/first", "/second")
-	m.write("/etc/ld.so.cache", makeLDCache(ldCacheFlags(), "libcuda.so.1", "/opt/driver/libcuda.so.1"))
+	m.write("/etc/ld.so.cache", makeLDCache(ldCacheFlags(), "/opt/driver/libcuda.so.1"))
 	m.install("/usr/lib64/libcuda.so", 13000) // never wanted
 	checkOrder(t, m, Driver, []layout{
 		{"WSL", "/usr/lib/wsl/lib/libcuda.so.1"},

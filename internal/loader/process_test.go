@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 }
 
 func childReport(name string) report {
-	r := report{Privileged: privileged()}
+	r := report{Privileged: os.Getegid() != os.Getgid()}
 	if root := os.Getenv("PURECUDA_TEST_ROOT"); root != "" {
 		h := thisHost()
 		h.root = root
@@ -81,7 +81,7 @@ func testBinary(t *testing.T) string {
 func child(t *testing.T, program, library string, env ...string) (r report) {
 	t.Helper()
 	cmd := exec.Command(program)
-	cmd.Env = append(env, "PURECUDA_TEST_CHILD="+library, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append([]string{"PURECUDA_TEST_CHILD=" + library, "GORACE=atexit_sleep_ms=0"}, env...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	require.NoError(t, err)
@@ -181,6 +181,13 @@ func TestRealToolkit(t *testing.T) {
 	r = child(t, program, "cudart", append(both, "PURECUDA_LIBCUDA="+driver)...)
 	assert.Equal(t, cudart12, r.Path, "a CUDA 12 driver: %s", r.Err)
 	assert.Equal(t, 12010, r.Version)
+
+	r = child(t, program, "cudart", emptyRoot(t), "CUDA_HOME="+prefix13, "PURECUDA_LIBCUDA="+driver)
+	assert.Equal(t, 13020, r.Version, "too new, but all there is: %s", r.Err)
+
+	_, stub := realPart(t, "cuda-driver-dev_linux-64=13.2.75", "targets/*/lib/stubs/libcuda.so")
+	r = child(t, program, "cudart", emptyRoot(t), "CUDA_HOME="+prefix12, "LD_PRELOAD="+stub)
+	assert.Equal(t, 12010, r.Version, "the driver is the stub, not libcudart: %s", r.Err)
 
 	r = child(t, program, "cudart", append(both, "LD_PRELOAD="+cudart12)...)
 	assert.Equal(t, cudart12, r.Path, r.Err)
