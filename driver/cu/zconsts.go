@@ -1475,11 +1475,11 @@ const (
 	GraphKernelNodePortProgrammatic              = 1       // CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
 	GraphKernelNodePortLaunchOrder               = 2       // CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER
 	MemHostAllocPortable                         = 1       // CU_MEMHOSTALLOC_PORTABLE
-	MemHostAllocDevicemap                        = 2       // CU_MEMHOSTALLOC_DEVICEMAP
-	MemHostAllocWritecombined                    = 4       // CU_MEMHOSTALLOC_WRITECOMBINED
+	MemHostAllocDeviceMap                        = 2       // CU_MEMHOSTALLOC_DEVICEMAP
+	MemHostAllocWriteCombined                    = 4       // CU_MEMHOSTALLOC_WRITECOMBINED
 	MemHostRegisterPortable                      = 1       // CU_MEMHOSTREGISTER_PORTABLE
-	MemHostRegisterDevicemap                     = 2       // CU_MEMHOSTREGISTER_DEVICEMAP
-	MemHostRegisterIomemory                      = 4       // CU_MEMHOSTREGISTER_IOMEMORY
+	MemHostRegisterDeviceMap                     = 2       // CU_MEMHOSTREGISTER_DEVICEMAP
+	MemHostRegisterIoMemory                      = 4       // CU_MEMHOSTREGISTER_IOMEMORY
 	MemHostRegisterReadOnly                      = 8       // CU_MEMHOSTREGISTER_READ_ONLY
 	ArraySparsePropertiesSingleMiptail           = 1       // CU_ARRAY_SPARSE_PROPERTIES_SINGLE_MIPTAIL
 	TensorMapNumQwords                           = 16      // CU_TENSOR_MAP_NUM_QWORDS

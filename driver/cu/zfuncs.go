@@ -1852,7 +1852,7 @@ func MemGetHandleForAddressRange(handle unsafe.Pointer, dptr DevicePtr, size uin
 
 var symMemGetHandleForAddressRange = capi.Func{Name: "cuMemGetHandleForAddressRange", Since: 11070}
 
-// MemBatchDecompressAsync calls cuMemBatchDecompressAsync. CUDA 12.6
+// MemBatchDecompressAsync calls cuMemBatchDecompressAsync. CUDA 12.8
 // introduced it.
 func MemBatchDecompressAsync(paramsArray *MemDecompressParams, count uint64, flags uint32, errorIndex *uint64, stream Stream) Result {
 	entry, failure := symMemBatchDecompressAsync.Addr(loader.Driver)
@@ -1862,7 +1862,7 @@ func MemBatchDecompressAsync(paramsArray *MemDecompressParams, count uint64, fla
 	return Result(ffi.Call6(entry, uintptr(unsafe.Pointer(paramsArray)), uintptr(count), uintptr(flags), uintptr(unsafe.Pointer(errorIndex)), uintptr(stream), 0))
 }
 
-var symMemBatchDecompressAsync = capi.Func{Name: "cuMemBatchDecompressAsync", Since: 12060}
+var symMemBatchDecompressAsync = capi.Func{Name: "cuMemBatchDecompressAsync", Since: 12080}
 
 // MemAddressReserve calls cuMemAddressReserve. CUDA 10.2 introduced it.
 func MemAddressReserve(ptr *DevicePtr, size uint64, alignment uint64, addr DevicePtr, flags uint64) Result {
@@ -2448,7 +2448,7 @@ func StreamCreateWithPriority(phStream *Stream, flags uint32, priority int32) Re
 
 var symStreamCreateWithPriority = capi.Func{Name: "cuStreamCreateWithPriority", Since: 5050}
 
-// StreamBeginCaptureToCig calls cuStreamBeginCaptureToCig. CUDA 13.1
+// StreamBeginCaptureToCig calls cuStreamBeginCaptureToCig. CUDA 13.2
 // introduced it.
 func StreamBeginCaptureToCig(hStream Stream, streamCigCaptureParams *StreamCigCaptureParams) Result {
 	entry, failure := symStreamBeginCaptureToCig.Addr(loader.Driver)
@@ -2458,9 +2458,9 @@ func StreamBeginCaptureToCig(hStream Stream, streamCigCaptureParams *StreamCigCa
 	return Result(ffi.Call6(entry, uintptr(hStream), uintptr(unsafe.Pointer(streamCigCaptureParams)), 0, 0, 0, 0))
 }
 
-var symStreamBeginCaptureToCig = capi.Func{Name: "cuStreamBeginCaptureToCig", Since: 13010}
+var symStreamBeginCaptureToCig = capi.Func{Name: "cuStreamBeginCaptureToCig", Since: 13020}
 
-// StreamEndCaptureToCig calls cuStreamEndCaptureToCig. CUDA 13.1 introduced
+// StreamEndCaptureToCig calls cuStreamEndCaptureToCig. CUDA 13.2 introduced
 // it.
 func StreamEndCaptureToCig(hStream Stream) Result {
 	entry, failure := symStreamEndCaptureToCig.Addr(loader.Driver)
@@ -2470,7 +2470,7 @@ func StreamEndCaptureToCig(hStream Stream) Result {
 	return Result(ffi.Call6(entry, uintptr(hStream), 0, 0, 0, 0, 0))
 }
 
-var symStreamEndCaptureToCig = capi.Func{Name: "cuStreamEndCaptureToCig", Since: 13010}
+var symStreamEndCaptureToCig = capi.Func{Name: "cuStreamEndCaptureToCig", Since: 13020}
 
 // StreamGetPriority calls cuStreamGetPriority. CUDA 5.5 introduced it.
 func StreamGetPriority(hStream Stream, priority *int32) Result {
@@ -3101,7 +3101,7 @@ func LaunchHostFunc(hStream Stream, fn HostFn, userData uintptr) Result {
 
 var symLaunchHostFunc = capi.Func{Name: "cuLaunchHostFunc", Since: 10000}
 
-// LaunchHostFuncV2 calls cuLaunchHostFunc_v2. CUDA 13.1 introduced it.
+// LaunchHostFuncV2 calls cuLaunchHostFunc_v2. CUDA 13.2 introduced it.
 func LaunchHostFuncV2(hStream Stream, fn HostFn, userData uintptr, syncMode uint32) Result {
 	entry, failure := symLaunchHostFuncV2.Addr(loader.Driver)
 	if entry == 0 {
@@ -3110,7 +3110,7 @@ func LaunchHostFuncV2(hStream Stream, fn HostFn, userData uintptr, syncMode uint
 	return Result(ffi.Call6(entry, uintptr(hStream), uintptr(fn), userData, uintptr(syncMode), 0, 0))
 }
 
-var symLaunchHostFuncV2 = capi.Func{Name: "cuLaunchHostFunc_v2", Since: 13010}
+var symLaunchHostFuncV2 = capi.Func{Name: "cuLaunchHostFunc_v2", Since: 13020}
 
 // FuncSetBlockShape calls cuFuncSetBlockShape. CUDA 2.0 introduced it.
 func FuncSetBlockShape(hfunc Function, x int32, y int32, z int32) Result {
@@ -5222,7 +5222,7 @@ func GreenCtxStreamCreate(phStream *Stream, greenCtx GreenCtx, flags uint32, pri
 
 var symGreenCtxStreamCreate = capi.Func{Name: "cuGreenCtxStreamCreate", Since: 12050}
 
-// GreenCtxGetId calls cuGreenCtxGetId. CUDA 12.9 introduced it.
+// GreenCtxGetId calls cuGreenCtxGetId. CUDA 13.0 introduced it.
 func GreenCtxGetId(greenCtx GreenCtx, greenCtxId *uint64) Result {
 	entry, failure := symGreenCtxGetId.Addr(loader.Driver)
 	if entry == 0 {
@@ -5231,7 +5231,7 @@ func GreenCtxGetId(greenCtx GreenCtx, greenCtxId *uint64) Result {
 	return Result(ffi.Call6(entry, uintptr(greenCtx), uintptr(unsafe.Pointer(greenCtxId)), 0, 0, 0, 0))
 }
 
-var symGreenCtxGetId = capi.Func{Name: "cuGreenCtxGetId", Since: 12090}
+var symGreenCtxGetId = capi.Func{Name: "cuGreenCtxGetId", Since: 13000}
 
 // StreamGetDevResource calls cuStreamGetDevResource. CUDA 13.1 introduced it.
 func StreamGetDevResource(hStream Stream, resource *DevResource, typeArg DevResourceType) Result {

@@ -67,6 +67,11 @@ func open() (*table, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	return start(lib)
+}
+
+// start initialises a driver that has been loaded.
+func start(lib *loader.Info) (*table, error) {
 	if lib.Version < MinVersion {
 		return nil, fmt.Errorf("%w: %w: %s supports CUDA %s, and %s or later is needed",
 			loader.ErrUnavailable, ErrTooOld, lib.Path, capi.Release(lib.Version), capi.Release(MinVersion))

@@ -180,7 +180,9 @@ func (f *file) pointer(p Param) string {
 
 func (f *file) returnsStatus(fn *Func) bool { return fn.Result.C == f.lib.Status }
 
-func (f *file) needsReflection(fn *Func) bool { return !f.returnsStatus(fn) || takes(fn, isFloat) }
+func (f *file) needsReflection(fn *Func) bool {
+	return !f.returnsStatus(fn) || takes(fn, (*Type).HasFloats)
+}
 
 func (f *file) resultType(fn *Func) string {
 	if returnsString(fn) {
@@ -194,5 +196,3 @@ func returnsString(fn *Func) bool { return fn.Result.Kind == Pointer && fn.Resul
 func takes(fn *Func, is func(*Type) bool) bool {
 	return slices.ContainsFunc(fn.Params, func(p Param) bool { return is(p.Type) })
 }
-
-func isFloat(t *Type) bool { return t.Kind == Scalar && strings.HasPrefix(t.Name, "float") }

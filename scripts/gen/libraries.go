@@ -90,6 +90,9 @@ var libraries = []*Library{
 // compounds are words that the headers run together.
 var compounds = map[string]string{
 	"computemode":     "ComputeMode",
+	"devicemap":       "DeviceMap",
+	"iomemory":        "IoMemory",
+	"writecombined":   "WriteCombined",
 	"deviceptr":       "DevicePtr",
 	"devprop":         "DevProp",
 	"memhostalloc":    "MemHostAlloc",

@@ -3,7 +3,7 @@
 //
 // It works in three steps, for each library that libraries.go describes:
 //
-//   - parse.go reads one release's headers into the model of model.go;
+//   - the parse files read one release's headers into the model of model.go;
 //   - merge.go folds the releases into one API, checking that a single Go
 //     declaration is right for all of them and splitting it where it is not;
 //   - the emit files print that API.

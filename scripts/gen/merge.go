@@ -19,18 +19,33 @@ func merge(lib *Library, releases []*API) (*API, error) {
 	// Masks and counts change with the release. Nothing is laid out by them.
 	consts, _ := newest(releases, func(a *API) []*Const { return a.Consts }, func(_, _ *Const) bool { return true })
 
-	since := map[string]Version{}
-	for _, r := range slices.Backward(releases) {
-		for _, f := range r.Funcs {
-			since[f.GoName()] = f.Since
-		}
-	}
+	since := firstSeen(releases)
 	for _, f := range funcs {
-		f.Since = min(f.Since, since[f.GoName()])
+		f.Since = since[f.GoName()]
 	}
 
 	api := &API{Release: releases[len(releases)-1].Release, Types: types, Consts: consts, Funcs: funcs}
 	return api, errors.Join(typeErr, funcErr, checkNames(api))
+}
+
+// firstSeen dates each function. The history header knows of releases that are
+// not pinned, but it dates a few functions to one that lacked them.
+func firstSeen(releases []*API) map[string]Version {
+	since := map[string]Version{}
+	var previous Version
+	for _, r := range releases {
+		for _, f := range r.Funcs {
+			switch _, seen := since[f.GoName()]; {
+			case seen:
+			case f.Since > previous:
+				since[f.GoName()] = f.Since
+			default:
+				since[f.GoName()] = r.Release
+			}
+		}
+		previous = r.Release
+	}
+	return since
 }
 
 type declaration interface {

@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // Version is a CUDA release, as 1000*major + 10*minor.
@@ -95,6 +97,17 @@ func (t *Type) Resolved() *Type {
 
 // Composite reports whether t is a struct or a union.
 func (t *Type) Composite() bool { return t.Resolved().Kind == Struct || t.Resolved().Kind == Union }
+
+// HasFloats reports whether a value of type t is, or contains, a float.
+func (t *Type) HasFloats() bool {
+	switch t.Kind {
+	case Array, Defined, Alias:
+		return t.Elem.HasFloats()
+	case Struct, Union:
+		return slices.ContainsFunc(t.Fields, func(f *Field) bool { return f.Type.HasFloats() })
+	}
+	return t.Kind == Scalar && strings.HasPrefix(t.Name, "float")
+}
 
 // Members yields the fields that C code can name, which include those of an
 // anonymous union. Reserved space is left out.

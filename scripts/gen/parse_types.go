@@ -158,6 +158,9 @@ func (p *parser) signature(function string, c *cc.FunctionType) Signature {
 		if t.Kind == Callback && t.C == "" { // declared in place
 			t = scalar("uintptr", 8)
 		}
+		if t.Composite() && t.HasFloats() { // which capi.Frame would put in the wrong registers
+			p.errorf("%s takes floats in a struct by value", function)
+		}
 		s.Params = append(s.Params, Param{paramName(name), t})
 	}
 	return s
