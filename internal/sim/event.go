@@ -1,0 +1,157 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+)
+
+// An event's newest record is in a stream, in a capture, or in neither if there is none.
+type event struct {
+	owned
+	timed    bool
+	mark     *op
+	captured *capturePoint
+
+	interprocess bool
+	shared       *sharedEvent // set if other processes may hold the event
+}
+
+func (*event) count(n *Objects) { n.Events++ }
+
+func (e *event) discard(*Sim) {
+	if e.shared != nil {
+		e.shared.unref()
+	}
+}
+
+// EventCreate implements [calls.Streams].
+func (s *Sim) EventCreate(c cu.Context, flags calls.EventFlags) (cu.Event, error) {
+	x, err := s.enter("cuEventCreate", c)
+	defer s.leave()
+	if err != nil {
+		return 0, err
+	}
+	const blockingSync = 1
+	e := &event{owned: owned{x}, timed: flags&calls.EventDisableTiming == 0, interprocess: flags&calls.EventInterprocess != 0}
+	if flags&^(blockingSync|calls.EventDisableTiming|calls.EventInterprocess) != 0 || e.interprocess && e.timed {
+		return 0, cu.ErrorInvalidValue
+	}
+	if e.interprocess && canShare {
+		if e.shared, err = newSharedEvent(); err != nil {
+			return 0, err
+		}
+	}
+	return cu.Event(s.add(e)), nil
+}
+
+// EventDestroy implements [calls.Streams].
+func (s *Sim) EventDestroy(c cu.Context, h cu.Event) error {
+	return destroy[*event](s, "cuEventDestroy", c, "event", uintptr(h))
+}
+
+// EventRecord implements [calls.Streams].
+func (s *Sim) EventRecord(c cu.Context, h cu.Event, hs cu.Stream) error {
+	st, err := s.enterStream("cuEventRecord", c, hs)
+	defer s.leave()
+	if err != nil {
+		return err
+	}
+	e, err := find[*event](s, st.ctx, "event", uintptr(h))
+	if err != nil {
+		return err
+	}
+	if cp := st.capture; cp != nil {
+		if cp.invalid {
+			return cu.ErrorStreamCaptureInvalidated
+		}
+		e.mark, e.captured = nil, cp.point(st)
+		return nil
+	}
+	w := &work{what: s.call}
+	if e.shared != nil {
+		w.retire = e.shared.record()
+	}
+	e.mark, e.captured = s.enqueue(st, w, nil), nil
+	return nil
+}
+
+// uncaptured refuses an event that was last recorded in a capture.
+func (e *event) uncaptured() error {
+	switch {
+	case e.captured == nil:
+		return nil
+	case e.captured.capture.ended:
+		return cu.ErrorInvalidValue
+	}
+	return e.captured.capture.invalidate(cu.ErrorCapturedEvent)
+}
+
+// EventQuery implements [calls.Streams].
+func (s *Sim) EventQuery(c cu.Context, h cu.Event) (done bool, err error) {
+	e, err := enterWith[*event](s, "cuEventQuery", c, "event", uintptr(h))
+	defer s.leave()
+	if err == nil {
+		err = e.uncaptured()
+	}
+	if err != nil || e.mark != nil && !s.poll(e.mark) {
+		return false, err
+	}
+	return e.shared == nil || e.shared.reached(e.shared.newest()), nil
+}
+
+// EventElapsedTime implements [calls.Streams].
+func (s *Sim) EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, err error) {
+	x, err := s.enter("cuEventElapsedTime", c)
+	defer s.leave()
+	if err != nil {
+		return 0, err
+	}
+	var marks [2]*op
+	for i, h := range []cu.Event{start, end} {
+		e, err := find[*event](s, x, "event", uintptr(h))
+		if err == nil {
+			err = e.uncaptured()
+		}
+		if err != nil {
+			return 0, err
+		}
+		if !e.timed || e.mark == nil {
+			return 0, cu.ErrorInvalidHandle
+		}
+		marks[i] = e.mark
+	}
+	if !s.poll(marks[0]) || !s.poll(marks[1]) {
+		return 0, cu.ErrorNotReady
+	}
+	return float32(marks[1].doneAt.Sub(marks[0].doneAt)) / float32(time.Millisecond), nil
+}
+
+// StreamWaitEvent implements [calls.Streams]. The event may be another device's.
+func (s *Sim) StreamWaitEvent(c cu.Context, hs cu.Stream, h cu.Event) error {
+	st, err := s.enterStream("cuStreamWaitEvent", c, hs)
+	defer s.leave()
+	if err != nil {
+		return err
+	}
+	e, err := find[*event](s, nil, "event", uintptr(h))
+	switch {
+	case err != nil:
+		return err
+	case e.captured != nil:
+		return e.captured.join(st)
+	case st.capture != nil && st.capture.invalid:
+		return cu.ErrorStreamCaptureInvalidated
+	case e.mark == nil && e.shared == nil:
+		return nil
+	case st.capture != nil:
+		return st.capture.invalidate(cu.ErrorStreamCaptureIsolation)
+	}
+	w := &work{what: s.call}
+	if e.shared != nil {
+		w.run, w.retire = e.shared.wait(st.ctx)
+	}
+	s.enqueue(st, w, e.mark)
+	return nil
+}

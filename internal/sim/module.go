@@ -1,0 +1,193 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/purecuda/purecuda/driver/cu"
+)
+
+type module struct {
+	owned
+	ptx       *ptx // nil for a cubin or fatbin, whose kernels are whichever are registered
+	globals   map[string]*region
+	functions map[string]cu.Function
+	queued    int // launches
+	unloaded  bool
+}
+
+func (*module) count(n *Objects) { n.Modules++ }
+
+func (m *module) discard(s *Sim) {
+	m.unloaded = true
+	for _, r := range m.globals {
+		s.dropRegion(r)
+	}
+	for _, h := range m.functions {
+		delete(s.objects, uintptr(h))
+	}
+}
+
+// ModuleLoadData implements [calls.Modules].
+func (s *Sim) ModuleLoadData(c cu.Context, image []byte) (h cu.Module, log string, err error) {
+	x, err := s.enter("cuModuleLoadData", c)
+	defer s.leave()
+	if err != nil {
+		return 0, "", err
+	}
+	if len(image) == 0 || image[len(image)-1] != 0 {
+		return 0, "", s.violate(cu.ErrorInvalidValue, "the image does not end in a zero byte")
+	}
+	m := &module{owned: owned{x}, globals: map[string]*region{}, functions: map[string]cu.Function{}}
+	if isBinary(image) {
+		return cu.Module(s.add(m)), "", nil
+	}
+	s.unlocked(func() { m.ptx, log, err = s.compile(x.dev, image) })
+	if err == nil {
+		err = x.err
+	}
+	if err != nil {
+		return 0, log, err
+	}
+	for _, v := range m.ptx.globals {
+		if v.size == 0 || m.globals[v.name] != nil {
+			continue
+		}
+		r, err := s.allocateFrom(&x.dev.used, s.cfg.Memory, globalMemory, x, v.size)
+		if err != nil {
+			m.discard(s)
+			return 0, "", err
+		}
+		clear(r.bytes())
+		copy(r.bytes(), v.initial)
+		m.globals[v.name] = r
+	}
+	return cu.Module(s.add(m)), "", nil
+}
+
+// isBinary reports whether the image has the header of a cubin or a fatbin.
+func isBinary(image []byte) bool {
+	const elfHeader, machineCUDA = 64, 190
+	const fatHeader, fatMagic = 16, 0xBA55ED50
+	le := binary.LittleEndian
+	if len(image) > elfHeader && bytes.HasPrefix(image, []byte("\x7fELF")) {
+		return le.Uint16(image[18:]) == machineCUDA
+	}
+	return len(image) > fatHeader && le.Uint32(image) == fatMagic && le.Uint64(image[8:]) < uint64(len(image)-fatHeader)
+}
+
+// compile does the checks of the driver's JIT compiler that need no understanding of the code.
+func (s *Sim) compile(d *device, image []byte) (m *ptx, log string, err error) {
+	const prefix = "simulated ptxas application ptx input, "
+	text, _, _ := bytes.Cut(image, []byte{0})
+	scanner := tokenize(string(text))
+	if scanner.peek() != ".version" {
+		return nil, "", cu.ErrorInvalidImage
+	}
+	m, err = scanner.module()
+	if newest := newestPTX(s.cfg.DriverVersion); m.version > newest {
+		return nil, fmt.Sprintf(prefix+"fatal   : Unsupported .version %d.%d; current version is '%d.%d'",
+			m.version/10, m.version%10, newest/10, newest%10), cu.ErrorUnsupportedPtxVersion
+	}
+	if err != nil {
+		return nil, prefix + err.Error(), cu.ErrorInvalidPtx
+	}
+	digits := strings.TrimRight(strings.TrimPrefix(m.target, "sm_"), "af")
+	arch, err := strconv.Atoi(digits)
+	switch {
+	case err != nil:
+		return nil, fmt.Sprintf(prefix+"error   : Unsupported .target '%s'", m.target), cu.ErrorInvalidPtx
+	case arch > d.arch(),
+		strings.HasSuffix(m.target, "a") && arch != d.arch(),
+		strings.HasSuffix(m.target, "f") && arch/10 != d.arch()/10:
+		return nil, fmt.Sprintf(prefix+"fatal   : .target %s cannot run on sm_%d", m.target, d.arch()), cu.ErrorNoBinaryForGpu
+	}
+	return m, "", nil
+}
+
+// newestPTX is the highest PTX version, as 10*major + minor, that a driver accepts.
+func newestPTX(driver int) int {
+	major, minor := driver/1000, driver%1000/10
+	if major == 12 && minor >= 6 {
+		minor-- // CUDA 12.6 brought no new version
+	}
+	return 10*(major-4) + minor
+}
+
+// ModuleUnload implements [calls.Modules]. It never waits.
+func (s *Sim) ModuleUnload(c cu.Context, h cu.Module) error {
+	m, err := enterWith[*module](s, "cuModuleUnload", c, "module", uintptr(h))
+	defer s.leave()
+	if err != nil {
+		return err
+	}
+	busy := m.queued > 0
+	for _, r := range m.globals {
+		busy = busy || r.queued > 0
+	}
+	s.remove(uintptr(h))
+	if busy {
+		return s.violate(cu.ErrorIllegalState, "module %#x is unloaded while queued work still uses it", uintptr(h))
+	}
+	return nil
+}
+
+// ModuleGetFunction implements [calls.Modules].
+func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Function, error) {
+	m, err := enterWith[*module](s, "cuModuleGetFunction", c, "module", uintptr(h))
+	defer s.leave()
+	if err != nil {
+		return 0, err
+	}
+	if f, ok := m.functions[name]; ok {
+		return f, nil
+	}
+	f := &function{owned: m.owned, module: m, name: name, kernel: s.kernel(name)}
+	switch {
+	case m.ptx != nil && m.ptx.entries[name] == nil:
+		return 0, cu.ErrorNotFound
+	case m.ptx != nil:
+		f.entry = m.ptx.entries[name]
+	case f.kernel == nil:
+		return 0, explain(cu.ErrorNotFound, noKernel, name)
+	default:
+		f.entry = &entry{params: f.kernel.layout()}
+	}
+	if f.kernel != nil {
+		if have, want := sizes(f.kernel.layout()), sizes(f.params); !slices.Equal(have, want) {
+			return 0, s.violate(cu.ErrorInvalidValue, "the Go function for kernel %s has parameters of %v bytes, but its PTX has %v", name, have, want)
+		}
+	}
+	f.attrs = f.defaultAttributes()
+	m.functions[name] = cu.Function(s.add(f))
+	return m.functions[name], nil
+}
+
+const noKernel = "no Go function is registered for kernel %q, and GPU code is not interpreted"
+
+func sizes(params []variable) []int {
+	n := make([]int, len(params))
+	for i, p := range params {
+		n[i] = p.size
+	}
+	return n
+}
+
+// ModuleGetGlobal implements [calls.Modules].
+func (s *Sim) ModuleGetGlobal(c cu.Context, h cu.Module, name string) (p cu.DevicePtr, size int, err error) {
+	m, err := enterWith[*module](s, "cuModuleGetGlobal", c, "module", uintptr(h))
+	defer s.leave()
+	switch {
+	case err != nil:
+		return 0, 0, err
+	case m.ptx == nil:
+		return 0, 0, explain(cu.ErrorNotFound, "variables are read from PTX only, not from a cubin or fatbin")
+	case m.globals[name] == nil:
+		return 0, 0, cu.ErrorNotFound
+	}
+	return cu.DevicePtr(m.globals[name].base), m.globals[name].size, nil
+}

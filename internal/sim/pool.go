@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"math"
+	"slices"
+
+	"github.com/purecuda/purecuda/driver/cu"
+)
+
+// A pool keeps the accounts of the driver's stream-ordered allocator. The memory
+// itself is always fresh, so that a stale pointer is caught.
+type pool struct {
+	owned
+	dev       *device
+	threshold int64
+
+	reserved int64 // taken from the device
+	used     int64 // allocated, with no free queued
+	held     int64 // allocated, or freed by work that has not run
+	gone     bool
+}
+
+func (*pool) count(n *Objects) { n.Pools++ }
+
+// discard keeps what is still allocated until it is freed, as the driver does.
+func (p *pool) discard(*Sim) {
+	p.gone = true
+	p.ctx.pools = slices.DeleteFunc(p.ctx.pools, func(q *pool) bool { return q == p })
+	p.trim(0)
+}
+
+func (p *pool) trim(keep int64) {
+	if keep >= p.reserved {
+		return
+	}
+	keep = min(roundUp(max(keep, p.held), granularity), p.reserved)
+	p.dev.used -= p.reserved - keep
+	p.reserved = keep
+}
+
+// MemPoolCreate implements [calls.Pools].
+func (s *Sim) MemPoolCreate(c cu.Context, dev cu.Device, releaseThreshold uint64) (cu.MemoryPool, error) {
+	x, err := s.enter("cuMemPoolCreate", c)
+	defer s.leave()
+	if err != nil {
+		return 0, err
+	}
+	d, err := s.device(int(dev))
+	switch {
+	case err != nil:
+		return 0, cu.ErrorInvalidValue
+	case !d.has(cu.DeviceAttributeMemoryPoolsSupported):
+		return 0, cu.ErrorNotSupported
+	case d != x.dev:
+		return 0, s.violate(cu.ErrorInvalidContext, "a pool for device %d is made in the context of device %d", d.ordinal, x.dev.ordinal)
+	}
+	p := &pool{owned: owned{x}, dev: d, threshold: int64(min(releaseThreshold, math.MaxInt64))}
+	x.pools = append(x.pools, p)
+	return cu.MemoryPool(s.add(p)), nil
+}
+
+// MemPoolDestroy implements [calls.Pools].
+func (s *Sim) MemPoolDestroy(c cu.Context, h cu.MemoryPool) error {
+	return destroy[*pool](s, "cuMemPoolDestroy", c, "pool", uintptr(h))
+}
+
+// MemPoolTrimTo implements [calls.Pools].
+func (s *Sim) MemPoolTrimTo(c cu.Context, h cu.MemoryPool, keep int) error {
+	p, err := enterWith[*pool](s, "cuMemPoolTrimTo", c, "pool", uintptr(h))
+	defer s.leave()
+	if err == nil && keep >= 0 {
+		p.trim(int64(keep))
+	}
+	return err
+}
+
+// MemPoolUsage implements [calls.Pools].
+func (s *Sim) MemPoolUsage(c cu.Context, h cu.MemoryPool) (reserved, used int64, err error) {
+	p, err := enterWith[*pool](s, "cuMemPoolUsage", c, "pool", uintptr(h))
+	defer s.leave()
+	if err != nil {
+		return 0, 0, err
+	}
+	return p.reserved, p.used, nil
+}
+
+// refuseCapture stands where the driver would add a node that owns memory.
+func (s *Sim) refuseCapture(st *stream) error {
+	st.capture.invalid = true
+	return s.violate(cu.ErrorStreamCaptureUnsupported, "graphs that allocate or free memory are not simulated")
+}
+
+// MemAllocFromPoolAsync implements [calls.Pools].
+func (s *Sim) MemAllocFromPoolAsync(c cu.Context, size int, h cu.MemoryPool, hs cu.Stream) (cu.DevicePtr, error) {
+	st, err := s.enterStream("cuMemAllocFromPoolAsync", c, hs)
+	defer s.leave()
+	if err != nil {
+		return 0, err
+	}
+	p, err := find[*pool](s, st.ctx, "pool", uintptr(h))
+	n := int64(size)
+	switch {
+	case err != nil || size == 0:
+		return 0, err
+	case st.capture != nil:
+		return 0, s.refuseCapture(st)
+	case n < 0 || n > s.cfg.Memory:
+		return 0, cu.ErrorOutOfMemory
+	}
+	if more := roundUp(p.used+n, granularity) - p.reserved; more > 0 {
+		if err := charge(&p.dev.used, s.cfg.Memory, more); err != nil {
+			return 0, err
+		}
+		p.reserved += more
+	}
+	r, err := s.allocate(poolMemory, st.ctx, size)
+	if err != nil {
+		return 0, err
+	}
+	p.used += n
+	p.held += n
+	r.pool, r.born = p, s.enqueue(st, &work{what: s.call}, nil)
+	r.refund = func() {
+		if !r.doomed {
+			p.used -= n
+		}
+		if p.held -= n; p.gone {
+			p.trim(0)
+		}
+	}
+	return cu.DevicePtr(r.base), nil
+}
+
+// MemFreeAsync implements [calls.Pools].
+func (s *Sim) MemFreeAsync(c cu.Context, p cu.DevicePtr, hs cu.Stream) error {
+	st, err := s.enterStream("cuMemFreeAsync", c, hs)
+	defer s.leave()
+	if err != nil || p == 0 {
+		return err
+	}
+	r, err := s.allocation(uint64(p), poolMemory)
+	if err != nil {
+		return err
+	}
+	if st.capture != nil {
+		return s.refuseCapture(st)
+	}
+	r.doomed = true
+	r.pool.used -= int64(r.size)
+	call := s.call
+	s.enqueue(st, &work{what: call, retire: func() {
+		if st.ctx.err != nil {
+			s.dropRegion(r)
+			return
+		}
+		s.call = call
+		_ = s.free(r) // the call has long returned, so only the violation can tell
+	}}, nil)
+	return nil
+}

@@ -1,0 +1,34 @@
+package sim
+
+// Poison fills fresh memory. Repeated, it is a NaN in every floating-point format,
+// so a result that depends on it stands out.
+const Poison = 0xFF
+
+// heapLimit is the largest allocation that always comes from Go's heap, where the
+// race detector can watch it.
+const heapLimit = 32 << 20
+
+// newStorage returns poisoned memory that starts on a page. If release is not
+// nil, it frees the memory.
+func newStorage(size int) (data []byte, release func(), err error) {
+	if size > heapLimit {
+		return largeStorage(size)
+	}
+	data = heapStorage(size)
+	fill(data, []byte{Poison})
+	return data, nil, nil
+}
+
+func heapStorage(size int) []byte {
+	b := make([]byte, size+pageSize)
+	addr := addressOf(b)
+	skip := int(roundUp(addr, pageSize) - addr)
+	return b[skip : skip+size : skip+size]
+}
+
+// fill repeats pattern over b.
+func fill(b, pattern []byte) {
+	for n := copy(b, pattern); n < len(b); {
+		n += copy(b[n:], b[:n])
+	}
+}
