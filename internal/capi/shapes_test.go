@@ -209,3 +209,10 @@ func TestTheOtherMajorsFormIsNotCalled(t *testing.T) {
 	assert.ErrorContains(t, r, "this form of cudaPointerGetAttributes ended with CUDA 12")
 	assert.Equal(t, "nothing", seen(t))
 }
+
+func TestAPlainCallDoesNotAllocate(t *testing.T) {
+	load(t)
+	dev := new(cu.Device)
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _ = cu.DeviceGet(dev, -3) }))
+	assert.EqualValues(t, 3, *dev)
+}
