@@ -16,16 +16,17 @@ const AnyCall = ""
 // spellings maps driver functions to the name they are counted under, which is
 // "cu" and the table's method, wherever the two differ.
 var spellings = map[string]string{
-	"cuDeviceGetUuid":            "cuDeviceGetUUID",
-	"cuDeviceGetPCIBusId":        "cuDeviceGetPCIBusID",
-	"cuStreamCreateWithPriority": "cuStreamCreate",
-	"cuPointerGetAttribute":      "cuPageable",
-	"cuMemsetD8Async":            "cuMemsetAsync",
-	"cuMemsetD16Async":           "cuMemsetAsync",
-	"cuMemsetD32Async":           "cuMemsetAsync",
-	"cuMemPoolGetAttribute":      "cuMemPoolUsage",
-	"cuModuleLoadDataEx":         "cuModuleLoadData",
-	"cuLaunchKernelEx":           "cuLaunchKernel",
+	"cuDeviceGetUuid":             "cuDeviceGetUUID",
+	"cuDeviceGetPCIBusId":         "cuDeviceGetPCIBusID",
+	"cuStreamCreateWithPriority":  "cuStreamCreate",
+	"cuPageable":                  "cuPointerGetAttributes",
+	"cuGraphInstantiateWithFlags": "cuGraphInstantiate",
+	"cuMemsetD8Async":             "cuMemsetAsync",
+	"cuMemsetD16Async":            "cuMemsetAsync",
+	"cuMemsetD32Async":            "cuMemsetAsync",
+	"cuMemPoolGetAttribute":       "cuMemPoolUsage",
+	"cuModuleLoadDataEx":          "cuModuleLoadData",
+	"cuLaunchKernelEx":            "cuLaunchKernel",
 }
 
 func canonical(call string) (string, error) {
@@ -41,7 +42,7 @@ func canonical(call string) (string, error) {
 			return call, nil
 		}
 	}
-	return "", fmt.Errorf("simulator: no driver function %q: want a name such as cuMemAlloc, with no version suffix", call)
+	return "", fmt.Errorf("no driver function %q: want a name such as cuMemAlloc, with no version suffix", call)
 }
 
 // Failure is an error waiting to be injected.
@@ -63,9 +64,9 @@ func (s *Sim) Fail(call string, nth int, code cu.Result) (*Failure, error) {
 	case err != nil:
 		return nil, err
 	case nth < 0:
-		return nil, fmt.Errorf("simulator: cannot fail call number %d", nth)
+		return nil, fmt.Errorf("cannot fail call number %d", nth)
 	case code == cu.Success:
-		return nil, errors.New("simulator: cannot fail with success")
+		return nil, errors.New("cannot fail with success")
 	}
 	f := &Failure{sim: s, call: call, nth: nth, code: code}
 	s.mu.Lock()
@@ -84,6 +85,14 @@ func (f *Failure) Stop() string {
 	return f.hit
 }
 
+// StopFailures withdraws every failure, and reports whether any call was ever made to fail.
+func (s *Sim) StopFailures() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failures = nil
+	return s.sabotaged
+}
+
 func (s *Sim) injected(call string) error {
 	var err error
 	for _, f := range s.failures {
@@ -93,6 +102,7 @@ func (s *Sim) injected(call string) error {
 		f.seen++
 		if err == nil && (f.nth == 0 || f.nth == f.seen) {
 			f.hit, err = call, explain(f.code, "injected into %s", call)
+			s.sabotaged = true
 		}
 	}
 	return err
@@ -124,9 +134,9 @@ func (s *Sim) Fault(ordinal int, code cu.Result) error {
 	defer s.mu.Unlock()
 	switch {
 	case ordinal < 0 || ordinal >= len(s.devices) || s.devices[ordinal].primary == nil:
-		return fmt.Errorf("simulator: device %d is not open", ordinal)
+		return fmt.Errorf("device %d is not open", ordinal)
 	case code == cu.Success:
-		return errors.New("simulator: cannot fault with success")
+		return errors.New("cannot fault with success")
 	}
 	s.devices[ordinal].primary.fail(explain(code, "injected fault"))
 	return nil

@@ -237,7 +237,7 @@ func (s *Sim) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInf
 
 // Pageable implements [calls.Memory].
 func (s *Sim) Pageable(c cu.Context, mem []byte) (bool, error) {
-	_, err := s.enter("cuPageable", c)
+	_, err := s.enter("cuPointerGetAttributes", c)
 	defer s.leave()
 	return err == nil && s.regionAt(addressOf(mem)) == nil, err
 }

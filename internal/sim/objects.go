@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"fmt"
+	"reflect"
+	"strings"
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -22,6 +25,18 @@ type Objects struct {
 	Physical     int // handles from MemCreate and MemImportFromShareableHandle
 	Reservations int // address ranges
 	Mappings     int // from MemMap and IpcOpenMemHandle
+}
+
+// String lists the counts that are not zero.
+func (n Objects) String() string {
+	var parts []string
+	v := reflect.ValueOf(n)
+	for i := range v.NumField() {
+		if count := v.Field(i).Int(); count != 0 {
+			parts = append(parts, fmt.Sprintf("%s:%d", v.Type().Field(i).Name, count))
+		}
+	}
+	return "{" + strings.Join(parts, " ") + "}"
 }
 
 // Live counts the objects that have been made and not released. Those that went

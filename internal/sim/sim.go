@@ -73,6 +73,7 @@ type Sim struct {
 
 	counts     map[string]int
 	failures   []*Failure
+	sabotaged  bool // a failure has been injected
 	violations []error
 }
 
@@ -81,7 +82,7 @@ var _ calls.Table = (*Sim)(nil)
 // New makes a simulator.
 func New(cfg Config) (*Sim, error) {
 	if err := cfg.complete(); err != nil {
-		return nil, fmt.Errorf("simulator: %w", err)
+		return nil, err
 	}
 	s := &Sim{cfg: cfg, id: uint64(newHandle()), objects: map[uintptr]object{}, counts: map[string]int{}}
 	s.current = map[string][]cu.Context{}
