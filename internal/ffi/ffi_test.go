@@ -17,7 +17,10 @@ import (
 	"github.com/purecuda/purecuda/internal/ffi"
 )
 
-var fixtureHandle uintptr // loaded once
+var (
+	fixtureHandle uintptr // loaded once
+	racing        bool    // the race detector is on, and makes sync.Pool drop its contents
+)
 
 func symbol(t testing.TB, name string) uintptr {
 	t.Helper()
@@ -75,8 +78,7 @@ func TestArguments(t *testing.T) {
 				assert.Equal(t, arg(i), out[i], "argument %d", i)
 			}
 			assert.Equal(t, tc.ctx, out[ffi.MaxArgs], "context")
-			if tc.name != "Call" {
-				// AllocsPerRun rounds down, which hides the pool's misses under the race detector.
+			if tc.name != "Call" && !racing {
 				assert.Zero(t, testing.AllocsPerRun(100, func() { tc.call(out) }))
 			}
 		})

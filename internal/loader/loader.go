@@ -16,8 +16,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/purecuda/purecuda/internal/ffi"
 )
 
 // retryInterval is how long a failure is repeated before the search runs again.
@@ -91,36 +89,4 @@ func (l *Library) load() (*Info, error) {
 	}
 	l.info.Store(info)
 	return info, nil
-}
-
-// A Symbol is a function of a library, looked up on first use. It must not be copied.
-type Symbol struct {
-	Library *Library
-	Name    string
-
-	addr    atomic.Uintptr
-	missing atomic.Bool
-}
-
-// Addr returns the function's address. It returns 0 if the library cannot be loaded or lacks the
-// function; [Library.Load] tells which.
-func (s *Symbol) Addr() uintptr {
-	if addr := s.addr.Load(); addr != 0 {
-		return addr
-	}
-	return s.resolve()
-}
-
-func (s *Symbol) resolve() uintptr {
-	if s.missing.Load() {
-		return 0
-	}
-	info, err := s.Library.Load()
-	if err != nil {
-		return 0
-	}
-	addr := ffi.Lookup(info.Handle, s.Name)
-	s.addr.Store(addr)
-	s.missing.Store(addr == 0)
-	return addr
 }

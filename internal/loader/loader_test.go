@@ -52,7 +52,6 @@ func TestUnsupportedBuild(t *testing.T) {
 		_, err := l.Load()
 		assert.ErrorIs(t, err, ErrUnavailable)
 		assertReason(t, err, ErrUnsupported)
-		assert.Zero(t, (&Symbol{Library: l, Name: "f"}).Addr())
 	}
 }
 
@@ -245,16 +244,17 @@ func TestFailureIsRetried(t *testing.T) {
 	m := newMachine(t)
 	synctest.Test(t, func(t *testing.T) {
 		l := m.library(Driver)
-		symbol := &Symbol{Library: l, Name: "cuDriverGetVersion"}
-		assert.Zero(t, symbol.Addr())
+		_, err := l.Load()
+		require.ErrorIs(t, err, ErrNotFound)
 
 		m.install(driverPath(), 13000)
 		time.Sleep(retryInterval - time.Millisecond)
-		_, err := l.Load()
+		_, err = l.Load()
 		assert.ErrorIs(t, err, ErrNotFound, "a hot loop must not search again")
 
 		time.Sleep(time.Millisecond)
-		assert.NotZero(t, symbol.Addr())
+		_, err = l.Load()
+		assert.NoError(t, err)
 	})
 }
 
@@ -268,25 +268,20 @@ func TestNewOverrideIsTriedAtOnce(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestSymbols(t *testing.T) {
+func TestLoadsOnce(t *testing.T) {
 	m := newMachine(t)
 	m.install(driverPath(), 12040)
 	l := m.library(Driver)
-	present, absent := &Symbol{Library: l, Name: "cuDriverGetVersion"}, &Symbol{Library: l, Name: "cuFromTheFuture"}
 
 	var wg sync.WaitGroup
 	infos := make([]*Info, 8)
 	for i := range infos {
-		wg.Go(func() {
-			assert.Zero(t, absent.Addr())
-			version, _ := packedVersion(present.Addr())
-			assert.Equal(t, 12040, version)
-			infos[i], _ = l.Load()
-		})
+		wg.Go(func() { infos[i], _ = l.Load() })
 	}
 	wg.Wait()
+	require.NotNil(t, infos[0])
 	for _, info := range infos {
 		assert.Same(t, infos[0], info)
 	}
-	assert.Zero(t, testing.AllocsPerRun(100, func() { present.Addr(); absent.Addr() }))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, _ = l.Load() }))
 }

@@ -1,0 +1,5 @@
+//go:build race
+
+package ffi_test
+
+func init() { racing = true }
