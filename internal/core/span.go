@@ -1,6 +1,10 @@
 package core
 
-import "github.com/purecuda/purecuda/driver/cu"
+import (
+	"slices"
+
+	"github.com/purecuda/purecuda/driver/cu"
+)
 
 // Region describes a whole allocation.
 type Region struct {
@@ -10,6 +14,9 @@ type Region struct {
 
 	// Everywhere is set if kernels on other GPUs can use it with no more ado.
 	Everywhere bool
+	// Only, unless it is nil, lists by ordinal the GPUs that it is mapped for.
+	// Peer access between contexts adds none.
+	Only []int
 }
 
 // MemoryOwner is the Owner of an allocation.
@@ -102,8 +109,13 @@ func (s Span) CheckReach(d *Device) error {
 	if err := d.CheckSameDriver(s.object.dev); err != nil {
 		return err
 	}
-	if m, ok := s.object.owner.(MemoryOwner); ok && m.Region().Everywhere {
-		return nil
+	if m, ok := s.object.owner.(MemoryOwner); ok {
+		switch r := m.Region(); {
+		case r.Everywhere || slices.Contains(r.Only, d.Ordinal()):
+			return nil
+		case r.Only != nil:
+			return Invalid("the buffer is not mapped for GPU %d; name that GPU in alloc.Peers", d.Ordinal())
+		}
 	}
 	if _, ok := d.primary.peers.Load(home); ok {
 		return nil
