@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/share"
 )
 
 // Event stands for a point in a stream: the one at which it was last recorded.
@@ -18,12 +19,15 @@ type Event struct {
 	handle   cu.Event
 	flags    calls.EventFlags
 	recorded atomic.Bool
+
+	exported share.Record // zero unless it was made with Interprocess
+	drop     func() error // set if other Events may have the same handle
 }
 
 // EventOption is an option of [Device.NewEvent].
 type EventOption func(*eventOptions)
 
-type eventOptions struct{ timing bool }
+type eventOptions struct{ timing, interprocess bool }
 
 // Timing has an event note the GPU's time, for [Event.Since]. That makes it
 // slower to record.
@@ -31,19 +35,27 @@ func Timing() EventOption { return func(o *eventOptions) { o.timing = true } }
 
 // NewEvent creates an event. The caller closes it, or leaves that to the device.
 func (d *Device) NewEvent(options ...EventOption) (*Event, error) {
+	const op = "create event"
 	flags := calls.EventDisableTiming
-	if core.Apply(options).timing {
+	switch o := core.Apply(options); {
+	case o.timing && o.interprocess:
+		return nil, core.Wrap(op, core.Invalid("an interprocess event cannot be timed"))
+	case o.interprocess:
+		return d.newEvent(op, interprocessFlags, (*Event).createShared)
+	case o.timing:
 		flags = 0
 	}
-	return d.newEvent("create event", flags, func(t calls.Table, c cu.Context) (cu.Event, error) {
-		return t.EventCreate(c, flags)
+	return d.newEvent(op, flags, func(e *Event, d *core.Device) (err error) {
+		t, c := d.Calls()
+		e.handle, err = t.EventCreate(c, flags)
+		return err
 	})
 }
 
-func (d *Device) newEvent(op string, flags calls.EventFlags, create func(calls.Table, cu.Context) (cu.Event, error)) (*Event, error) {
+func (d *Device) newEvent(op string, flags calls.EventFlags, create func(*Event, *core.Device) error) (*Event, error) {
 	e := &Event{flags: flags}
-	err := d.core().Call(op, func(t calls.Table, c cu.Context) (err error) {
-		if e.handle, err = create(t, c); err != nil {
+	err := d.core().Call(op, func(calls.Table, cu.Context) error {
+		if err := create(e, d.core()); err != nil {
 			return err
 		}
 		return e.object.Track(d.core(), core.Event, (*eventOwner)(e), core.Mark{})
@@ -58,6 +70,9 @@ type eventOwner Event
 
 // Release does not wait, since the driver keeps an event for the work that needs it.
 func (e *eventOwner) Release(core.Fence) error {
+	if e.drop != nil {
+		return e.drop()
+	}
 	t, c := e.object.Device().Calls()
 	return t.EventDestroy(c, e.handle)
 }
