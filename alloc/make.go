@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 )
 
@@ -48,7 +46,7 @@ type lease struct {
 }
 
 func (l *lease) Region() core.Region {
-	return core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host}
+	return core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
 }
 
 func (l *lease) Release(after core.Fence) error {
@@ -72,9 +70,9 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	var err error
 	switch {
 	case !o.hasFrom:
-		o.from, err = defaultResource.Get(s.Device())
+		o.from, err = defaultCache.Get(s.Device())
 	case o.from == nil:
-		err = core.Invalid("the resource is nil")
+		err = errNoResource
 	}
 	home := s
 	if err == nil && s.Capturing() {
@@ -86,16 +84,22 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 
 	l := &lease{from: o.from}
 	if size > 0 {
-		if l.block, err = o.from.Allocate((*driver.Stream)(home), size); err != nil {
+		allocate := func() (err error) {
+			l.block, err = allocateFrom(o.from, (*driver.Stream)(home), size)
+			return err
+		}
+		if o.hasFrom {
+			err = retryAfterTrim(s.Device(), size, allocate)
+		} else {
+			err = allocate()
+		}
+		if err != nil {
 			return core.Span{}, err
 		}
 	}
 	zero := size > 0 && !o.uninitialized
-	memset := func(t calls.Table, c cu.Context, h cu.Stream) error {
-		return t.MemsetAsync(c, l.block.Addr, 0, 1, size, h)
-	}
-	if zero && home == s {
-		err = s.Enqueue(makeOp, memset) // before the point that other streams wait for
+	if zero && (home == s || l.block.Kind != DeviceMemory) {
+		err = fillNew(makeOp, home, l.block.part(0, size), 0) // before the point that other streams wait for
 	}
 	born := home.Tail()
 	if err == nil {
@@ -105,7 +109,7 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 		return core.Span{}, errors.Join(err, l.Release(core.FenceAt(born)))
 	}
 	if zero && home != s {
-		if err := s.Enqueue(makeOp, memset, &l.object); err != nil {
+		if err := queueFill(makeOp, s, l.block.Addr, size, 0, &l.object); err != nil {
 			return core.Span{}, errors.Join(err, l.object.Close())
 		}
 	}

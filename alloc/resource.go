@@ -6,33 +6,119 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // Resource is where [Make] gets memory. It is safe from any goroutine.
+//
+// A [Supplier] or a [Pool] takes memory from the driver. A [Cache], [Limit],
+// [Meter] or [Debug] stands on another resource, and they stack in any order.
 type Resource interface {
 	// Allocate returns a block of size bytes, which is more than zero, aligned to
 	// 256. Work queued on s from now on may use it, and the CPU may at once if it
-	// can reach it. s is never being captured.
+	// can reach it. s is never being captured. If there is no room, the error
+	// matches [driver.ErrOutOfMemory].
 	Allocate(s *driver.Stream, size int) (Block, error)
 
 	// Free takes back a block exactly as Allocate returned it. Queued work may go
-	// on using it until the fence is done.
+	// on using it until the fence is done. An error that matches
+	// [driver.ErrInvalid] means that the block was not taken.
 	Free(b Block, after Fence) error
 }
 
-// Block is memory from a [Resource].
+// Block is memory from a [Resource]. It carries a receipt of the resource that
+// made it, so pass it on whole.
 type Block struct {
 	Addr cu.DevicePtr // as kernels see it
 	Size int
-	Host []byte // as the CPU sees it, or nil
+	Host []byte // as the CPU sees it; nil for DeviceMemory, and only then
 	Kind Kind
+
+	serial uint32 // tells this loan from others of the same memory
+	piece  *piece // set by a Cache
+}
+
+// part returns size bytes of b from offset, without the receipt.
+func (b *Block) part(offset, size int) Block {
+	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind}
+	if b.Host != nil {
+		p.Host = b.Host[offset : offset+size : offset+size]
+	}
+	return p
 }
 
 // Fence is the end of the queued work that uses a block. The zero Fence is done.
 type Fence struct{ fence core.Fence }
+
+// FenceOn returns the end of the work queued on s so far, for a block that only
+// s has used. It does not call the driver.
+func FenceOn(s *driver.Stream) Fence {
+	if stream := (*core.Stream)(s); stream.Valid() {
+		return Fence{core.FenceAt(stream.Tail())}
+	}
+	return Fence{}
+}
 
 // Done reports, without waiting, whether the work has finished or can never run.
 func (f Fence) Done() bool { return f.fence.Done() }
 
 // Wait waits until the fence is done or ctx ends.
 func (f Fence) Wait(ctx context.Context) error { return core.Wrap("wait for fence", f.fence.Wait(ctx)) }
+
+const (
+	allocateOp = "allocate"
+	freeOp     = "free"
+)
+
+var errNoResource = core.Invalid("the resource is nil or did not come from its constructor")
+
+func errNotLive(b Block) error {
+	return core.Invalid("the block at %#x was freed already, or is not from this resource", b.Addr)
+}
+
+// checkRequest checks the arguments of Allocate.
+func checkRequest(s *driver.Stream, size int) error {
+	if err := (*core.Stream)(s).Check(allocateOp); err != nil {
+		return err
+	}
+	switch {
+	case size <= 0:
+		return core.Wrap(allocateOp, core.Invalid("the size %d is not positive", size))
+	case (*core.Stream)(s).Capturing():
+		return core.Wrap(allocateOp, core.ErrCapturing)
+	}
+	return nil
+}
+
+// checkRequestOn is checkRequest for a resource of d. A buffer is closed with
+// its stream's device, so that must be the one whose closing takes the memory.
+func checkRequestOn(d *core.Device, s *driver.Stream, size int) error {
+	if err := checkRequest(s, size); err != nil {
+		return err
+	}
+	if other := (*core.Stream)(s).Device(); other != d {
+		return core.Wrap(allocateOp, core.Invalid(
+			"the resource belongs to one Device, on GPU %d, and the stream to another, on GPU %d", d.Ordinal(), other.Ordinal()))
+	}
+	return nil
+}
+
+// allocateFrom is r.Allocate for a resource that may be a user's. A block that
+// breaks the rules goes back.
+func allocateFrom(r Resource, s *driver.Stream, size int) (Block, error) {
+	b, err := r.Allocate(s, size)
+	switch {
+	case err != nil:
+		return Block{}, err
+	case b.Size < size:
+		err = core.Invalid("the resource %T returned %d bytes when asked for %d", r, b.Size, size)
+	case b.Addr == 0 || b.Addr%fit.Align != 0:
+		err = core.Invalid("the resource %T returned the address %#x, which is null or not aligned to %d", r, b.Addr, fit.Align)
+	case b.Kind > ManagedMemory || b.Kind == DeviceMemory && b.Host != nil || b.Kind != DeviceMemory && len(b.Host) != b.Size:
+		err = core.Invalid("the resource %T returned %d bytes of %v memory with a host view of %d", r, b.Size, b.Kind, len(b.Host))
+	default:
+		return b, nil
+	}
+	_ = r.Free(b, FenceOn(s)) // what was wrong with the block matters more
+	return Block{}, err
+}

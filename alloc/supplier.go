@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
@@ -9,34 +10,97 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// supplier takes each block straight from the driver.
-type supplier struct {
+// Supplier is a [Resource] that takes each block straight from the driver. That
+// is slow, and freeing waits for all the work on the GPU, so it belongs under a
+// [Cache]. It needs no closing: its device frees the blocks that are left.
+type Supplier struct {
 	dev  *core.Device
-	live sync.Map // a block's address to the *core.Hook that frees it
+	kind Kind
+
+	mu    sync.Mutex
+	live  map[cu.DevicePtr]*core.Hook // frees the block
+	bytes int64
 }
 
-var defaultResource = core.NewSlot(func(d *core.Device) (*supplier, error) { return &supplier{dev: d}, nil })
+// NewSupplier returns a supplier of one kind of memory for the streams of dev.
+func NewSupplier(dev *driver.Device, kind Kind) (*Supplier, error) {
+	const op = "create supplier"
+	d := (*core.Device)(dev)
+	if err := d.Check(op); err != nil {
+		return nil, err
+	}
+	if kind > ManagedMemory {
+		return nil, core.Wrap(op, core.Invalid("%v is not a kind of memory", kind))
+	}
+	return &Supplier{dev: d, kind: kind, live: map[cu.DevicePtr]*core.Hook{}}, nil
+}
 
-func (r *supplier) Allocate(_ *driver.Stream, size int) (b Block, err error) {
-	err = r.dev.Call("allocate", func(t calls.Table, c cu.Context) error {
-		addr, err := t.MemAlloc(c, size)
+// Allocate implements [Resource].
+func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
+	if r == nil || r.dev == nil {
+		return Block{}, core.Wrap(allocateOp, errNoResource)
+	}
+	if err := checkRequestOn(r.dev, s, size); err != nil {
+		return Block{}, err
+	}
+	err = r.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
+		b, err = supply(t, c, r.kind, size)
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		if err != nil {
-			return err
+			return explainShortage(r.dev, err, size, Stats{Live: r.bytes})
 		}
-		b = Block{Addr: addr, Size: size}
-		r.live.Store(addr, r.dev.OnClose(core.Supplies, func() error { return t.MemFree(c, addr) }))
+		block := b
+		r.bytes += int64(size)
+		r.live[b.Addr] = r.dev.OnClose(core.Supplies, func() error {
+			r.mu.Lock()
+			r.bytes -= int64(size)
+			r.mu.Unlock()
+			if r.kind == PinnedMemory {
+				return t.MemFreeHost(c, block.Host)
+			}
+			return t.MemFree(c, block.Addr)
+		})
 		return nil
 	})
+	if err != nil {
+		return Block{}, err
+	}
+	return b, nil
+}
+
+func supply(t calls.Table, c cu.Context, kind Kind, size int) (b Block, err error) {
+	b = Block{Size: size, Kind: kind}
+	switch kind {
+	case DeviceMemory:
+		b.Addr, err = t.MemAlloc(c, size)
+	case ManagedMemory:
+		b.Addr, b.Host, err = t.MemAllocManaged(c, size)
+	case PinnedMemory:
+		if b.Host, err = t.MemHostAlloc(c, size, calls.HostPortable|calls.HostDeviceMap); err != nil {
+			break
+		}
+		if b.Addr, err = t.MemHostGetDevicePointer(c, b.Host); err != nil {
+			err = errors.Join(err, t.MemFreeHost(c, b.Host))
+		}
+	}
 	return b, err
 }
 
-func (r *supplier) Free(b Block, after Fence) error {
+// Free implements [Resource]. It waits for the fence.
+func (r *Supplier) Free(b Block, after Fence) error {
+	if r == nil || r.dev == nil {
+		return core.Wrap(freeOp, errNoResource)
+	}
 	if err := after.fence.Settle(); err != nil {
-		return err // the device frees it when it closes
+		return core.Wrap(freeOp, err) // the device frees it when it closes
 	}
-	hook, ok := r.live.LoadAndDelete(b.Addr)
-	if !ok {
-		return core.Invalid("the block at %#x is not live in this resource", b.Addr)
+	r.mu.Lock()
+	hook := r.live[b.Addr]
+	delete(r.live, b.Addr)
+	r.mu.Unlock()
+	if hook == nil {
+		return core.Wrap(freeOp, errNotLive(b))
 	}
-	return hook.(*core.Hook).Run()
+	return core.Wrap(freeOp, hook.Run())
 }

@@ -1,0 +1,292 @@
+package alloc
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/fit"
+)
+
+// Cache is a [Resource] that takes large segments from another, cuts blocks from
+// them, and keeps what is freed for reuse. Free never waits, and an Allocate that
+// finds a free block does not call the driver.
+//
+// Device memory that one stream is still using is reused at once on that stream.
+// Other streams get it when that work has finished, and so does everyone if
+// several streams were using it or the CPU can reach it.
+//
+// Segments go back only on [Cache.Trim], on Close, and when the upstream resource
+// is out of memory. Allocate then waits for the work that holds up freed blocks,
+// trims, and tries once more.
+type Cache struct {
+	dev      *core.Device
+	upstream Resource
+	hook     *core.Hook
+	builtIn  bool // it is the device's default
+
+	lanes [laneCount]lane
+
+	growing sync.Mutex // keeps goroutines that miss together from each adding a segment
+
+	// mu is taken before a lane's lock, and never held across a call to the driver
+	// or upstream.
+	mu       sync.Mutex
+	closed   bool
+	heap     heap
+	segments map[*segment]struct{}
+	lastAge  uint64
+	tally    tally
+
+	reserved, peak, failures int64
+}
+
+// NewCache returns a cache over upstream for the streams of dev. The caller
+// closes it, or leaves that to the device.
+func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
+	const op = "create cache"
+	d := (*core.Device)(dev)
+	if err := d.Enter(op); err != nil {
+		return nil, err
+	}
+	defer d.Leave()
+	if upstream == nil {
+		return nil, core.Wrap(op, errNoResource)
+	}
+	c := &Cache{dev: d, upstream: upstream, segments: map[*segment]struct{}{}}
+	c.heap.ordered = map[*core.Stream]*pieceList{}
+	c.hook = d.OnClose(core.Caches, c.abandon)
+	return c, nil
+}
+
+var defaultCache = core.NewSlot(func(d *core.Device) (*Cache, error) {
+	supplier, err := NewSupplier((*driver.Device)(d), DeviceMemory)
+	if err != nil {
+		return nil, err
+	}
+	c, err := NewCache((*driver.Device)(d), supplier)
+	if err == nil {
+		c.builtIn = true
+	}
+	return c, err
+})
+
+// DefaultCache returns the cache of device memory that [Make] uses on the
+// streams of dev unless told otherwise. Only the device closes it.
+func DefaultCache(dev *driver.Device) (*Cache, error) {
+	const op = "get default cache"
+	d := (*core.Device)(dev)
+	if err := d.Check(op); err != nil {
+		return nil, err
+	}
+	c, err := defaultCache.Get(d)
+	return c, core.Wrap(op, err)
+}
+
+func (c *Cache) valid() bool { return c != nil && c.dev != nil }
+
+// Allocate implements [Resource].
+func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
+	if !c.valid() {
+		return Block{}, core.Wrap(allocateOp, errNoResource)
+	}
+	if err := checkRequestOn(c.dev, s, size); err != nil {
+		return Block{}, err
+	}
+	p, err := c.lend((*core.Stream)(s), size)
+	if err != nil {
+		return Block{}, core.Wrap(allocateOp, err)
+	}
+	b := p.Tag.segment.part(p.Offset, size)
+	b.piece, b.serial = p, p.Tag.serial
+	return b, nil
+}
+
+// lend is Allocate once the arguments have been checked.
+func (c *Cache) lend(s *core.Stream, size int) (p *piece, err error) {
+	lane := laneOf(s)
+	if p = c.lanes[lane].take(s, fit.Round(size)); p == nil {
+		if p, err = c.miss(s, size); err != nil {
+			return nil, err
+		}
+	}
+	p.Tag.lane = lane
+	return p, nil
+}
+
+// Free implements [Resource].
+func (c *Cache) Free(b Block, after Fence) error {
+	if !c.valid() {
+		return core.Wrap(freeOp, errNoResource)
+	}
+	if p := b.piece; p == nil || p.Tag.serial != b.serial || p.Tag.segment.cache != c {
+		return core.Wrap(freeOp, errNotLive(b))
+	}
+	return core.Wrap(freeOp, c.takeBack(b.piece, after.fence))
+}
+
+func (c *Cache) takeBack(p *piece, after core.Fence) error {
+	p.Tag.serial++
+	lane := p.Tag.lane
+	// With no fence, the piece keeps the one it was lent with, which may be open still.
+	if m, _ := after.Single(); m.Stream() != nil {
+		p.Tag.fence, lane = after, laneOf(m.Stream())
+	}
+	l := &c.lanes[lane]
+	kept, full := l.put(p)
+	switch {
+	case !kept:
+		return c.takeBackLate(p)
+	case full:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		l.drain(0, &c.heap)
+	}
+	return nil
+}
+
+// takeBackLate is for a piece that has outlived its cache.
+func (c *Cache) takeBackLate(p *piece) error {
+	if err := p.Tag.fence.Settle(); err != nil {
+		return err // the device frees it when it closes
+	}
+	p.Tag.fence = core.Fence{}
+	var idle []*segment
+	c.mu.Lock()
+	if p = c.heap.idle.Add(p); p.Whole() {
+		c.heap.idle.Remove(p)
+		idle = append(idle, p.Tag.segment)
+	}
+	c.mu.Unlock()
+	return c.release(idle)
+}
+
+// Stats returns the cache's figures. It counts a block as a multiple of 256 bytes.
+func (c *Cache) Stats() Stats {
+	if !c.valid() {
+		return Stats{}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := Stats{Peak: c.peak, Failures: c.failures}
+	c.tally.addTo(&s)
+	for i := range c.lanes {
+		l := &c.lanes[i]
+		l.mu.Lock()
+		defer l.mu.Unlock() // all at once, or a piece that changed lanes would count twice
+		l.tally.addTo(&s)
+	}
+	s.Live = min(s.Live, c.reserved) // a device that closes takes live blocks too
+	s.Cached = c.reserved - s.Live
+	return s
+}
+
+// Trim waits for the work that holds up freed blocks, then gives back every
+// segment that has no live block. The driver stalls the whole GPU to take one
+// back, so trim when something else needs the memory, and not by habit.
+func (c *Cache) Trim() error {
+	const op = "trim cache"
+	if !c.valid() {
+		return core.Wrap(op, errNoResource)
+	}
+	if err := c.dev.Check(op); err != nil {
+		return err
+	}
+	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
+}
+
+// Close trims the cache and refuses further allocation. Blocks that are live
+// stay valid, and each segment goes back when the last of its blocks is freed.
+func (c *Cache) Close() error {
+	const op = "close cache"
+	switch {
+	case !c.valid():
+		return core.Wrap(op, errNoResource)
+	case c.builtIn:
+		return core.Wrap(op, core.Invalid("the default cache closes with its device; Trim empties it"))
+	}
+	c.refuse()
+	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
+}
+
+// refuse closes the cache to requests, and its lanes to pieces.
+func (c *Cache) refuse() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for i := range c.lanes {
+		l := &c.lanes[i]
+		l.mu.Lock()
+		l.closed = true
+		l.mu.Unlock()
+	}
+}
+
+// gather empties every lane into the heap, and returns what the heap waits for.
+func (c *Cache) gather() []core.Mark {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.lanes {
+		c.lanes[i].drain(0, &c.heap)
+	}
+	return c.heap.pending()
+}
+
+// settle waits for the work that holds up the pieces freed so far.
+func (c *Cache) settle() error {
+	var errs []error
+	for _, m := range c.gather() {
+		errs = append(errs, m.Settle())
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Cache) releaseIdle() error {
+	c.mu.Lock()
+	c.heap.sweep()
+	idle := c.heap.removeIdleSegments()
+	c.mu.Unlock()
+	return c.release(idle)
+}
+
+// release gives segments back, and lets go of the device after a closed cache's last.
+func (c *Cache) release(segments []*segment) error {
+	err := c.giveBack(segments)
+	c.mu.Lock()
+	finished := c.closed && len(c.segments) == 0
+	c.mu.Unlock()
+	if finished {
+		return errors.Join(err, c.hook.Run())
+	}
+	return err
+}
+
+func (c *Cache) giveBack(segments []*segment) error {
+	var errs []error
+	for _, seg := range segments {
+		c.mu.Lock()
+		_, ours := c.segments[seg] // else the device has closed
+		if ours {
+			delete(c.segments, seg)
+			c.reserved -= int64(seg.Size)
+		}
+		c.mu.Unlock()
+		if ours {
+			errs = append(errs, c.upstream.Free(seg.Block, Fence{}))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// abandon gives back everything, live or not, because the device is closing.
+func (c *Cache) abandon() error {
+	c.refuse()
+	err := c.settle() // another device's streams may have used a block
+	c.mu.Lock()
+	all := slices.Collect(maps.Keys(c.segments))
+	c.mu.Unlock()
+	return errors.Join(err, c.giveBack(all))
+}

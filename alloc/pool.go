@@ -1,0 +1,267 @@
+package alloc
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Pool is a [Resource] of device memory from a private pool of the driver's
+// stream-ordered allocator, cuMemAllocAsync. Free never waits. Every call goes
+// to the driver, so it is slower than a [Cache], but it joins free memory that
+// does not adjoin. Kernels on other GPUs cannot reach its memory.
+type Pool struct {
+	dev    *core.Device
+	handle cu.MemoryPool
+	side   *core.Stream // frees the blocks that no user's stream should wait for
+	hook   *core.Hook
+
+	mu      sync.Mutex
+	closed  bool
+	users   int // live blocks and calls in flight, which keep the handle valid
+	live    map[cu.DevicePtr]poolBlock
+	freeing []core.Mark // the last free queued on each stream
+	stats   Stats
+}
+
+type poolBlock struct {
+	home *core.Stream
+	size int
+}
+
+// NewPool returns a pool for the streams of dev. Whenever the host waits for the
+// GPU, the driver may shrink the pool to releaseThreshold bytes; math.MaxInt64
+// keeps everything. The caller closes it, or leaves that to the device.
+func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
+	d := (*core.Device)(dev)
+	p := &Pool{dev: d, live: map[cu.DevicePtr]poolBlock{}}
+	err := d.Call("create pool", func(t calls.Table, c cu.Context) (err error) {
+		if releaseThreshold < 0 {
+			return core.Invalid("the release threshold of %d bytes is negative", releaseThreshold)
+		}
+		if p.side, err = d.NewStream(0); err != nil {
+			return err
+		}
+		if p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold)); err != nil {
+			return errors.Join(err, p.side.Close())
+		}
+		p.hook = d.OnClose(core.Supplies, p.destroy)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Pool) valid() bool { return p != nil && p.dev != nil }
+
+// use runs fn while the handle is valid.
+func (p *Pool) use(op string, fn func(calls.Table, cu.Context) error) error {
+	if !p.valid() {
+		return core.Wrap(op, errNoResource)
+	}
+	return p.dev.Call(op, func(t calls.Table, c cu.Context) error {
+		p.mu.Lock()
+		if p.closed {
+			p.mu.Unlock()
+			return fmt.Errorf("the pool is %w", core.ErrClosed)
+		}
+		p.users++
+		p.mu.Unlock()
+		err := fn(t, c)
+		if leaveErr := p.leave(); leaveErr != nil {
+			return errors.Join(err, leaveErr)
+		}
+		return err
+	})
+}
+
+// leave destroys a closed pool after its last user.
+func (p *Pool) leave() error {
+	p.mu.Lock()
+	p.users--
+	last := p.closed && p.users == 0
+	p.mu.Unlock()
+	if last {
+		return p.hook.Run()
+	}
+	return nil
+}
+
+// Allocate implements [Resource].
+func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
+	var addr cu.DevicePtr
+	err := p.use(allocateOp, func(t calls.Table, c cu.Context) error {
+		if err := checkRequestOn(p.dev, s, size); err != nil {
+			return err
+		}
+		home := (*core.Stream)(s)
+		if err := home.CheckLive(allocateOp); err != nil {
+			return err
+		}
+		allocate := func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
+			addr, err = t.MemAllocFromPoolAsync(c, size, p.handle, h)
+			return err
+		}
+		err := home.Enqueue(allocateOp, allocate)
+		if outOfMemory(err) && p.trim(t, c) == nil {
+			err = home.Enqueue(allocateOp, allocate)
+		}
+		reserved, _, _ := t.MemPoolUsage(c, p.handle) // only for the figures
+
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if err != nil {
+			p.stats.Failures++
+			return explainShortage(p.dev, err, size, p.statsAt(reserved))
+		}
+		p.users++
+		p.live[addr] = poolBlock{home, size}
+		p.stats.Allocations++
+		p.stats.Live += int64(size)
+		p.stats.Peak = max(p.stats.Peak, p.stats.Live, reserved)
+		return nil
+	})
+	if err != nil {
+		return Block{}, err
+	}
+	return Block{Addr: addr, Size: size}, nil
+}
+
+// Free implements [Resource].
+func (p *Pool) Free(b Block, after Fence) error {
+	if !p.valid() {
+		return core.Wrap(freeOp, errNoResource)
+	}
+	open := p.dev.Enter(freeOp) == nil
+	if open {
+		defer p.dev.Leave()
+	}
+	p.mu.Lock()
+	block, ok := p.live[b.Addr]
+	if open {
+		delete(p.live, b.Addr) // before the driver can give the address out again
+	}
+	p.mu.Unlock()
+	switch {
+	case !ok:
+		return core.Wrap(freeOp, errNotLive(b))
+	case !open:
+		// The device frees it as it closes, but waits only for its own streams.
+		return core.Wrap(freeOp, after.fence.Settle())
+	}
+
+	done, err := p.queueFree(b.Addr, block.home, after.fence)
+	p.mu.Lock()
+	if err != nil {
+		p.live[b.Addr] = block // for the device to free
+		p.mu.Unlock()
+		return core.Wrap(freeOp, errors.Join(p.dev.UnlessLost(err), after.fence.Settle()))
+	}
+	p.freeing = append(slices.DeleteFunc(p.freeing, func(m core.Mark) bool {
+		return m.Reached() || m.Stream() == done.Stream() && m.Before(done)
+	}), done)
+	p.stats.Frees++
+	p.stats.Live -= int64(block.size)
+	p.mu.Unlock()
+	return core.Wrap(freeOp, p.leave())
+}
+
+// queueFree frees a block on the one stream that uses it if it can, so that the
+// driver reuses it there at once, and else on the side. It returns the free's mark.
+func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence) (core.Mark, error) {
+	free := func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) }
+	m, single := after.Single()
+	if m.Stream() == nil {
+		m = home.Tail() // the allocation itself may not have run yet
+		after = core.FenceAt(m)
+	}
+	if s := m.Stream(); single && s.Device() == p.dev && s.CheckLive(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
+		return s.Tail(), nil
+	}
+	for m := range after.Marks() {
+		if err := p.side.After(freeOp, m); err != nil {
+			return core.Mark{}, err
+		}
+	}
+	err := p.side.Enqueue(freeOp, free)
+	return p.side.Tail(), err
+}
+
+// Stats returns the pool's figures.
+func (p *Pool) Stats() Stats {
+	if !p.valid() {
+		return Stats{}
+	}
+	var reserved int64
+	_ = p.use("read pool", func(t calls.Table, c cu.Context) (err error) { // a closed pool keeps nothing
+		reserved, _, err = t.MemPoolUsage(c, p.handle)
+		return err
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.statsAt(reserved)
+}
+
+func (p *Pool) statsAt(reserved int64) Stats {
+	stats := p.stats
+	stats.Cached = max(reserved-stats.Live, 0)
+	return stats
+}
+
+// Trim waits for the work that holds up freed blocks, then has the driver release
+// all of the pool that it can.
+func (p *Pool) Trim() error { return p.use("trim pool", p.trim) }
+
+func (p *Pool) trim(t calls.Table, c cu.Context) error {
+	if err := p.settle(); err != nil {
+		return err
+	}
+	return t.MemPoolTrimTo(c, p.handle, 0)
+}
+
+func (p *Pool) settle() error {
+	p.mu.Lock()
+	marks := slices.Clone(p.freeing)
+	p.mu.Unlock()
+	var errs []error
+	for _, m := range marks {
+		errs = append(errs, m.Settle())
+	}
+	return errors.Join(errs...)
+}
+
+// Close refuses further allocation, and does not wait. Blocks that are live stay
+// valid, and the pool goes when the last of them has been freed.
+func (p *Pool) Close() error {
+	const op = "close pool"
+	if !p.valid() {
+		return core.Wrap(op, errNoResource)
+	}
+	p.mu.Lock()
+	p.closed = true
+	p.users++
+	p.mu.Unlock()
+	return core.Wrap(op, p.leave())
+}
+
+// destroy runs once, and finds live blocks only if the device is closing. The
+// driver keeps a pool for as long as frees are queued.
+func (p *Pool) destroy() error {
+	t, c := p.dev.Calls()
+	errs := []error{p.side.Close()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for addr := range p.live {
+		errs = append(errs, t.MemFree(c, addr))
+	}
+	p.closed, p.stats.Live = true, 0
+	return errors.Join(append(errs, t.MemPoolDestroy(c, p.handle))...)
+}

@@ -1,0 +1,95 @@
+package fit
+
+// List is a set of free ranges, no two of which adjoin. The zero List is empty.
+type List[T Tag[T]] struct {
+	small, large *Range[T] // trees, by the size of the segment
+}
+
+func (l *List[T]) tree(r *Range[T]) **Range[T] {
+	if r.segment.size <= grain {
+		return &l.small
+	}
+	return &l.large
+}
+
+func (l *List[T]) insert(r *Range[T]) {
+	r.list = l
+	insert(l.tree(r), r)
+}
+
+// Add frees r into l, and returns the range that it has become part of.
+func (l *List[T]) Add(r *Range[T]) *Range[T] {
+	if next := r.after; next != nil && next.list == l {
+		l.Remove(next)
+		r.swallowNext()
+	}
+	if prev := r.before; prev != nil && prev.list == l {
+		l.Remove(prev)
+		prev.swallowNext()
+		r = prev
+	}
+	l.insert(r)
+	return r
+}
+
+// Remove takes r, which is in l, out of it.
+func (l *List[T]) Remove(r *Range[T]) {
+	r.list = nil
+	remove(l.tree(r), r)
+}
+
+// Empty reports whether l has no ranges.
+func (l *List[T]) Empty() bool { return l.small == nil && l.large == nil }
+
+// Ranges returns what l holds now.
+func (l *List[T]) Ranges() []*Range[T] { return l.large.appendTo(l.small.appendTo(nil)) }
+
+// Best returns the range that should serve a request, or nil. Either list may be nil.
+func Best[T Tag[T]](a, b *List[T], q Request) *Range[T] { return lesser(a.best(q), b.best(q)) }
+
+func (l *List[T]) best(q Request) (r *Range[T]) {
+	if l == nil {
+		return nil
+	}
+	if q.Size <= grain {
+		r = l.small.first(q)
+	}
+	if q.Size > Small || q.Anywhere {
+		r = lesser(r, l.large.first(q))
+	}
+	return r
+}
+
+// Annex looks for a run of adjoining ranges, of l and of other, that would
+// serve the request if it were one. It moves the shortest such run into l, and
+// reports whether there was any.
+func (l *List[T]) Annex(other *List[T], q Request) bool {
+	free := func(r *Range[T]) bool { return r != nil && (r.list == l || r.list == other) }
+	var best *Range[T]
+	bestSize := 0
+	for _, start := range l.Ranges() {
+		if free(start.before) {
+			start = start.before
+		}
+		if free(start.before) || !q.suits(start.segment.size) {
+			continue // an earlier range of l stands for this run
+		}
+		size := 0
+		for r := start; free(r); r = r.after {
+			size += r.Size
+		}
+		if size >= q.Size && (best == nil || size < bestSize) {
+			best, bestSize = start, size
+		}
+	}
+	if best == nil {
+		return false
+	}
+	best.list.Remove(best)
+	for best.Size < q.Size {
+		best.after.list.Remove(best.after)
+		best.swallowNext()
+	}
+	l.Add(best)
+	return true
+}
