@@ -1,0 +1,153 @@
+package driver_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime/pprof"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/measure"
+)
+
+func check(b *testing.B, err error) {
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// BenchmarkLaunch does what scripts/peers/cuda.cu does in C, beside the same
+// through raw calls on a locked thread. Its ratio is of times.
+func BenchmarkLaunch(b *testing.B) {
+	const batch, width = 500, 32
+	dev := cudatest.GPU(b)
+	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
+	want := gputest.Floats(1, batch*width)
+	buf := gputest.Upload(b, s, want)
+	factor, n := float32(-1), int64(width) // a variable, which a constant would hide the cost of
+
+	launch := func(i int) {
+		check(b, s.Launch(k.Scale, driver.Cover(width, width), buf.Slice(i*width, (i+1)*width), factor, n))
+	}
+	safe := func() {
+		for i := range batch {
+			launch(i)
+		}
+		check(b, s.Wait(b.Context()))
+	}
+	addr, stream, scale := buf.Addr(), gputest.Stream(b, dev).Handle(), k.Scale.Handle()
+	args := []unsafe.Pointer{unsafe.Pointer(&addr), unsafe.Pointer(&factor), unsafe.Pointer(&n)}
+	raw := func() {
+		check(b, dev.Do(func() error {
+			for i := range batch {
+				addr = buf.Addr() + cu.DevicePtr(4*i*width)
+				check(b, cu.LaunchKernel(scale, 1, 1, 1, width, 1, 1, 0, stream, &args[0], nil).Err())
+			}
+			return cu.StreamSynchronize(stream).Err()
+		}))
+	}
+	rounds := 0
+	counted := func(fn func()) func() { return func() { fn(); rounds++ } }
+	var t []time.Duration
+	for b.Loop() {
+		t = measure.Medians(time.Second, counted(safe), counted(raw))
+	}
+	b.ReportMetric(float64(t[0])/batch, "ns/op")
+	b.ReportMetric(float64(t[0])/float64(t[1]), "x-raw")
+	b.ReportMetric(testing.AllocsPerRun(batch-1, func() { launch(0) }), "allocs/launch") // an even number in all
+	if rounds%2 == 1 {
+		safe()
+	}
+	require.Equal(b, want, gputest.Download(b, s, buf))
+}
+
+// BenchmarkWait launches an empty kernel and waits. Its ratio is of times.
+func BenchmarkWait(b *testing.B) {
+	dev := cudatest.GPU(b)
+	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
+	other := gputest.Stream(b, dev)
+	raw := other.Handle()
+	var t []time.Duration
+	for b.Loop() {
+		check(b, dev.Do(func() error {
+			t = measure.Medians(500*time.Millisecond, func() {
+				check(b, s.Launch(k.Empty, driver.Cover(1, 1)))
+				check(b, s.Wait(b.Context()))
+			}, func() {
+				check(b, other.Launch(k.Empty, driver.Cover(1, 1)))
+				check(b, cu.StreamSynchronize(raw).Err())
+			})
+			return nil
+		}))
+	}
+	b.ReportMetric(float64(t[0]), "ns/op")
+	b.ReportMetric(float64(t[0])/float64(t[1]), "x-sync")
+}
+
+// BenchmarkWake measures how long after a kernel's end Wait returns, counting
+// the launch too, and the processor time that the whole process takes meanwhile.
+func BenchmarkWake(b *testing.B) {
+	dev := cudatest.GPU(b)
+	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
+	for _, length := range []time.Duration{100e3, 300e3, 1e6, 5e6, 100e6} {
+		b.Run(length.String(), func(b *testing.B) {
+			var late []time.Duration
+			begin, cpu := time.Now(), measure.CPUTime()
+			for b.Loop() {
+				d := length + rand.N(100*time.Microsecond) // out of step with the poller
+				start := time.Now()
+				check(b, s.Launch(k.Spin, driver.Cover(1, 1), d))
+				check(b, s.Wait(b.Context()))
+				late = append(late, time.Since(start)-d)
+			}
+			b.ReportMetric(100*float64(measure.CPUTime()-cpu)/float64(time.Since(begin)), "%core")
+			b.ReportMetric(float64(measure.Quantile(late, 0.5))/1e3, "µs-late-p50")
+			b.ReportMetric(float64(measure.Quantile(late, 0.95))/1e3, "µs-late-p95")
+		})
+	}
+}
+
+// BenchmarkWaiters counts the threads that a thousand waiting goroutines add.
+// Go keeps threads for ever, so each case is best run in a process of its own.
+func BenchmarkWaiters(b *testing.B) {
+	const waiters = 1000
+	dev := cudatest.GPU(b)
+	k := gputest.Load(b, dev)
+	for _, n := range []int{1, waiters} {
+		b.Run(fmt.Sprint(n, "-streams"), func(b *testing.B) {
+			streams := make([]*driver.Stream, n)
+			for i := range streams {
+				streams[i] = gputest.Stream(b, dev)
+			}
+			end, err := dev.NewEvent()
+			check(b, err)
+			threads := pprof.Lookup("threadcreate")
+			before := threads.Count()
+			for b.Loop() {
+				check(b, streams[0].Launch(k.Spin, driver.Cover(1, 1), 100*time.Millisecond))
+				check(b, streams[0].Record(end))
+				for _, s := range streams {
+					check(b, s.WaitEvent(end))
+				}
+				var wg sync.WaitGroup
+				for i := range waiters {
+					wg.Go(func() {
+						if err := streams[i%n].Wait(b.Context()); err != nil {
+							b.Error(err)
+						}
+					})
+				}
+				wg.Wait()
+			}
+			b.ReportMetric(float64(threads.Count()-before), "threads-added")
+		})
+	}
+}
