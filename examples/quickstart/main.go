@@ -1,0 +1,108 @@
+// Quickstart moves a Go slice to the GPU, doubles it with a kernel, brings it
+// back and checks every element.
+//
+// Without a GPU it says why there is none, and runs on the simulated device.
+package main
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+)
+
+//go:embed scale.ptx
+var ptx []byte
+
+func main() {
+	log.SetFlags(0)
+	mib := flag.Uint("mib", 0, "MiB of data (default 1024 on a GPU, 16 on the simulator)")
+	flag.Parse()
+	if err := run(context.Background(), *mib); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, mib uint) error {
+	size := uint(1024)
+	dev, err := driver.Open(0)
+	if errors.Is(err, driver.ErrUnavailable) && os.Getenv("PURECUDA_REQUIRE_GPU") != "1" {
+		fmt.Printf("There is no GPU, so this run is simulated.\n%v\n\n", err)
+		size = 16
+		dev, err = simulate()
+	}
+	if err != nil {
+		return err
+	}
+	defer dev.Close()
+	info, err := dev.Info()
+	if err != nil {
+		return err
+	}
+
+	size = cmp.Or(mib, size)
+	x := make([]float32, size<<20/4)
+	for i := range x {
+		x[i] = rand.Float32()
+	}
+	original := slices.Clone(x)
+
+	start := time.Now()
+	if err := double(ctx, dev, x); err != nil {
+		return err
+	}
+	took := time.Since(start)
+
+	for i, v := range original {
+		if x[i] != 2*v {
+			return fmt.Errorf("element %d is %v, not %v", i, x[i], 2*v)
+		}
+	}
+	fmt.Printf("%s doubled %d MiB in %v, set-up included. All %d elements are right.\n",
+		info.Name, size, took.Round(time.Millisecond), len(x))
+	return nil
+}
+
+// double is the main job.
+func double(ctx context.Context, dev *driver.Device, x []float32) error {
+	s, err := dev.NewStream()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	mod, err := dev.LoadModule(ptx)
+	if err != nil {
+		return err
+	}
+	defer mod.Close()
+	scale, err := mod.Kernel("scale")
+	if err != nil {
+		return err
+	}
+
+	buf, err := alloc.Make[float32](s, len(x))
+	if err != nil {
+		return err
+	}
+	defer buf.Close()
+
+	if err := async.Upload(ctx, s, buf, x); err != nil {
+		return err
+	}
+	if err := s.Launch(scale, driver.Cover(len(x), 256), buf, float32(2), int64(len(x))); err != nil {
+		return err
+	}
+	return async.Download(ctx, s, x, buf)
+}
