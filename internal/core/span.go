@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"slices"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -62,6 +63,20 @@ func (s Span) Check() error {
 		return err
 	}
 	return s.object.Check()
+}
+
+// Wait is Check, and then waits for the work queued so far that uses s's object.
+// Unlike a fence, it reports a fault, after which that work's results are missing.
+func (s Span) Wait(ctx context.Context) error {
+	if err := s.Check(); err != nil {
+		return err
+	}
+	for m := range s.object.Pending().Marks() {
+		if err := m.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return s.object.dev.Health()
 }
 
 // Object returns what keeps s alive.
