@@ -30,7 +30,7 @@ func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], err
 		case info.Device == 0:
 			return core.Invalid("the memory at %#x is not mapped for GPU %d", addr, a.dev.Ordinal())
 		}
-		if err := checkWithin(info, uintptr(addr), a.size); err != nil {
+		if err := a.checkWithin(info, uintptr(addr)); err != nil {
 			return err
 		}
 		a.kind, a.region = kindAt(info), core.Region{Addr: info.Device, Size: a.size, Everywhere: info.Managed}
@@ -51,17 +51,25 @@ func kindAt(info calls.PointerInfo) Kind {
 	return DeviceMemory
 }
 
-// checkWithin returns an error if size bytes at addr, which info describes,
-// overrun their allocation.
-func checkWithin(info calls.PointerInfo, addr uintptr, size int) error {
+// checkWithin returns an error if the buffer, were it at addr, would overrun the
+// allocation that info describes.
+func (a *assembly) checkWithin(info calls.PointerInfo, addr uintptr) error {
+	room := 0
 	// Where the two sides' addresses differ, the start may be either side's.
 	for _, at := range []uintptr{addr, uintptr(info.Device), info.Host} {
 		if offset := at - info.Start; offset < uintptr(info.Size) {
-			if room := info.Size - int(offset); size > room {
-				return core.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", size, addr, size-room)
-			}
-			return nil
+			room = info.Size - int(offset)
+			break
 		}
 	}
-	return core.Invalid("the driver does not say where the allocation at %#x ends", addr)
+	if a.size > room {
+		return core.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", a.size, addr, a.size-room)
+	}
+	// With virtual memory management, the allocation is a range of addresses that
+	// need not all have memory behind them.
+	last, err := a.table.PointerGetAttributes(a.ctx, addr+uintptr(a.size-1))
+	if err == nil && !last.Known {
+		return core.Invalid("%d bytes at %#x overrun the memory that is mapped there", a.size, addr)
+	}
+	return err
 }

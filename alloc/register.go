@@ -66,7 +66,7 @@ func (a *assembly) pin(mem []byte) error {
 		case info.Known && !info.OnHost:
 			return core.Invalid("the slice is %v memory, which cannot be registered; use Borrow", kindAt(info))
 		case info.Known:
-			return checkWithin(info, addressOf(mem), len(mem))
+			return a.checkWithin(info, addressOf(mem))
 		}
 		if r, err = newRegistration(a.dev, mem); err != nil {
 			return err

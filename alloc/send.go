@@ -39,10 +39,7 @@ func send(ctx context.Context, conn *net.UnixConn, s core.Span) error {
 	if err != nil {
 		return err
 	}
-	if err := s.Object().Pending().Wait(ctx); err != nil {
-		return err
-	}
-	if err := s.Object().Device().Health(); err != nil {
+	if err := s.Wait(ctx); err != nil {
 		return err
 	}
 	return interruptible(ctx, conn.SetWriteDeadline, func() error {

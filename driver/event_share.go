@@ -67,6 +67,9 @@ func (e *Event) Export() (h EventHandle, err error) {
 // Either process may record it or wait for it. A wait covers only a Record that
 // has already returned, so the producer must say when it has recorded. A handle
 // may be opened any number of times, in the exporting process too.
+//
+// If a process dies before its stream passes a Record, the event is never done.
+// [Event.Wait] then ends with its context, but a stream that waits is stuck.
 func (d *Device) OpenEvent(h EventHandle) (*Event, error) {
 	return d.newEvent("open event", interprocessFlags, func(e *Event, d *core.Device) (err error) {
 		if err := errors.Join(h.record.Check(), h.record.CheckGPU(d)); err != nil {

@@ -1,0 +1,171 @@
+package triton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// state is what the server may have been told of a region.
+type state uint8
+
+const (
+	unregistered state = iota
+	registered         // or asked to, with no answer
+	leaving            // asked to unregister, and not yet seen to have let go
+)
+
+// Register has the server open the region. It may be called again at any time,
+// such as after the server has restarted, and does nothing if the server still
+// has the region.
+//
+// If it fails with no clear answer, the server may have the region all the same,
+// and Close needs an Unregister first.
+func (r *Region) Register(ctx context.Context) error {
+	return r.converse(ctx, "register region", func(was state) error {
+		switch was {
+		case leaving:
+			if err := r.unregister(ctx); err != nil {
+				return err
+			}
+			was = unregistered
+		case unregistered:
+			// Asking first keeps another client's region from being taken for this one
+			// later, and a server that is down from being thought to have it.
+			if err := r.checkNameFree(ctx); err != nil {
+				return err
+			}
+		}
+		return r.register(ctx, was)
+	})
+}
+
+func (r *Region) checkNameFree(ctx context.Context) error {
+	if err := r.enter(unregistered); err != nil {
+		return err
+	}
+	switch _, err := r.server.Status(ctx, r.name); {
+	case err == nil:
+		return r.nameTaken()
+	case !errors.Is(err, ErrNotFound):
+		return err
+	}
+	return nil
+}
+
+func (r *Region) nameTaken() error { return fmt.Errorf("%w: %q. %s", ErrNameTaken, r.name, nameAdvice) }
+
+func (r *Region) register(ctx context.Context, was state) error {
+	if err := r.enter(registered); err != nil {
+		return err
+	}
+	err := r.server.Register(ctx, r.Registration())
+	taken := errors.Is(err, ErrNameTaken)
+	var reply *HTTPError
+	switch {
+	case was == registered && taken:
+		return r.checkOwn(ctx)
+	case was == unregistered && (taken || errors.As(err, &reply) && reply.refused()):
+		r.set(unregistered)
+	}
+	return err
+}
+
+// checkOwn returns an error if the server's region of r's name is plainly another.
+func (r *Region) checkOwn(ctx context.Context) error {
+	status, err := r.server.Status(ctx, r.name)
+	if errors.Is(err, ErrNotFound) || err == nil && status != (Status{r.name, uint64(r.deviceID), uint64(r.Size())}) {
+		r.set(unregistered)
+		return r.nameTaken()
+	}
+	return err
+}
+
+// Unregister has the server close the region, and waits until it has: until the
+// requests that use the region have ended, abandoned ones too. Then the memory
+// is safe to reuse, register again or close.
+//
+// After an error, the region still counts as registered, and Unregister can be repeated.
+func (r *Region) Unregister(ctx context.Context) error {
+	return r.converse(ctx, "unregister region", func(was state) error {
+		if was == unregistered {
+			return nil
+		}
+		return r.unregister(ctx)
+	})
+}
+
+const longestPause = 100 * time.Millisecond
+
+func (r *Region) unregister(ctx context.Context) error {
+	r.set(leaving)
+	if err := r.server.Unregister(ctx, r.name); err != nil {
+		return err
+	}
+	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
+		switch _, err := r.server.Status(ctx, r.name); {
+		case errors.Is(err, ErrNotFound):
+			r.set(unregistered)
+			return nil
+		case err != nil:
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return core.Explain(ctx.Err(), "the server is still using the region")
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Forget counts the region as unregistered without asking the server, so that it
+// can be closed. It is for when the server is known to have exited. It waits for
+// a Register or Unregister that is under way.
+func (r *Region) Forget() {
+	if r.made() {
+		r.turn <- struct{}{}
+		r.set(unregistered)
+		<-r.turn
+	}
+}
+
+var errNoServer = core.Invalid("the region was made with no server")
+
+// converse runs fn while no other goroutine talks to the server about r.
+func (r *Region) converse(ctx context.Context, op string, fn func(was state) error) error {
+	switch err := core.ContextErr(ctx); {
+	case !r.made():
+		return core.Wrap(op, errNoRegion)
+	case r.server == nil:
+		return core.Wrap(op, errNoServer)
+	case err != nil:
+		return core.Wrap(op, err)
+	}
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return core.Wrap(op, ctx.Err())
+	}
+	return core.Wrap(op, fn(r.state)) // only the goroutine whose turn it is writes the state
+}
+
+// enter is set for a region that must still be open.
+func (r *Region) enter(s state) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.checkOpen()
+	if err == nil {
+		r.state = s
+	}
+	return err
+}
+
+func (r *Region) set(s state) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state = s
+}
