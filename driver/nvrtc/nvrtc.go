@@ -1,0 +1,129 @@
+package nvrtc
+
+import (
+	"cmp"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/loader"
+)
+
+const opCompile = "compile"
+
+// Program is the result of a compilation.
+type Program struct {
+	// Image is a cubin or PTX, for [driver.Device.LoadModule].
+	Image []byte
+	// Target is what it was compiled for: "sm_90a" for a cubin, "compute_90" for PTX.
+	Target string
+	// Names gives the symbol for each expression passed to [Names].
+	Names map[string]string
+	// Log holds the compiler's warnings.
+	Log string
+}
+
+// An Option changes a compilation. Repeated options add up.
+type Option func(*request)
+
+type request struct {
+	file    string
+	headers []fs.FS
+	names   []string
+	flags   []string
+}
+
+// Headers makes the files in fsys available to #include. A quoted name is looked
+// for beside the file that includes it and then, like one in angle brackets, at
+// the root of each file system in order. Only the files that are named are read,
+// and a name that comes from a macro is not seen.
+func Headers(fsys fs.FS) Option {
+	return func(r *request) { r.headers = append(r.headers, fsys) }
+}
+
+// Names asks for the symbols of kernels or variables that C++ mangles, such as
+// "scale<float>" or "&filters::taps", and instantiates those that are templates.
+func Names(expressions ...string) Option {
+	return func(r *request) { r.names = append(r.names, expressions...) }
+}
+
+// Flags passes options to the compiler, such as "-DN=4" or "--use_fast_math".
+func Flags(flags ...string) Option {
+	return func(r *request) { r.flags = append(r.flags, flags...) }
+}
+
+// File sets the source's name in messages and line tables. The default is "kernel.cu".
+func File(name string) Option {
+	return func(r *request) { r.file = name }
+}
+
+// A CompileError reports a source or a flag that the compiler rejected.
+type CompileError struct {
+	// Log is all that the compiler said.
+	Log string
+
+	status error
+}
+
+func (e *CompileError) Error() string {
+	if e.Log == "" {
+		return e.status.Error()
+	}
+	return e.status.Error() + ":\n" + e.Log
+}
+
+// Version returns NVRTC's version, as 1000*major + 10*minor.
+func Version() (int, error) {
+	info, err := loader.NVRTC.Load()
+	if err != nil {
+		return 0, core.Wrap("load NVRTC", err)
+	}
+	return info.Version, nil
+}
+
+// Compile compiles source for dev. From compute capability 9.0 on, the features
+// specific to the device's architecture are enabled.
+func Compile(dev *driver.Device, source string, options ...Option) (*Program, error) {
+	gpu, err := describeGPU((*core.Device)(dev))
+	if err != nil {
+		return nil, err
+	}
+	compiler, err := describeCompiler()
+	if err != nil {
+		return nil, core.Wrap(opCompile, err)
+	}
+	target, err := chooseTarget(compiler, gpu)
+	if err != nil {
+		return nil, core.Wrap(opCompile, err)
+	}
+	return CompileFor(target, source, options...)
+}
+
+var targetForm = regexp.MustCompile(`^(sm|compute)_[0-9]+[a-z]?$`)
+
+// CompileFor compiles source to a cubin for a target such as "sm_80", or to PTX
+// for one such as "compute_80".
+func CompileFor(target, source string, options ...Option) (*Program, error) {
+	r := core.Apply(options)
+	r.file = cmp.Or(r.file, "kernel.cu")
+	prog, err := r.compile(target, source)
+	return prog, core.Wrap(opCompile+" "+r.file, err)
+}
+
+func (r *request) compile(target, source string) (*Program, error) {
+	if !targetForm.MatchString(target) {
+		return nil, core.Invalid("the target %q is not like sm_80 or compute_80", target)
+	}
+	for _, flag := range r.flags {
+		if flag = strings.TrimSpace(flag); strings.HasPrefix(flag, "-arch") || strings.HasPrefix(flag, "--gpu-architecture") {
+			return nil, core.Invalid("the flag %q sets the target; give that to CompileFor", flag)
+		}
+	}
+	sources, err := gather(r.headers, source)
+	if err != nil {
+		return nil, err
+	}
+	return run(r, target, sources)
+}

@@ -1,0 +1,59 @@
+package nvrtc
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Versions are 1000*major + 10*minor, and architectures 10*major + minor.
+type (
+	compiler struct {
+		version int
+		archs   []int
+	}
+	gpu struct{ driver, arch int }
+)
+
+func describeGPU(dev *core.Device) (g gpu, err error) {
+	err = dev.Call(opCompile, func(t calls.Table, _ cu.Context) error {
+		major, err := t.DeviceGetAttribute(dev.GPU(), cu.DeviceAttributeComputeCapabilityMajor)
+		if err != nil {
+			return err
+		}
+		minor, err := t.DeviceGetAttribute(dev.GPU(), cu.DeviceAttributeComputeCapabilityMinor)
+		g = gpu{t.DriverVersion(), 10*major + minor}
+		return err
+	})
+	return g, err
+}
+
+// chooseTarget returns the best target whose output the GPU's driver can load.
+func chooseTarget(c compiler, g gpu) (string, error) {
+	if c.version/1000 > g.driver/1000 {
+		return "", core.Unsupported("a CUDA %s driver cannot load what NVRTC %s makes; update the driver or install NVRTC %d",
+			release(g.driver), release(c.version), g.driver/1000)
+	}
+	known := slices.DeleteFunc(slices.Clone(c.archs), func(a int) bool { return a > g.arch })
+	if len(known) == 0 {
+		return "", core.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", release(c.version), g.arch)
+	}
+	switch best := slices.Max(known); {
+	case best == g.arch && best >= 90:
+		return fmt.Sprintf("sm_%da", best), nil
+	case best == g.arch:
+		return fmt.Sprintf("sm_%d", best), nil
+	case c.version <= g.driver:
+		return fmt.Sprintf("compute_%d", best), nil
+	case best/10 == g.arch/10:
+		// A cubin also runs on the later GPUs of its major architecture.
+		return fmt.Sprintf("sm_%d", best), nil
+	}
+	return "", core.Unsupported("NVRTC %s does not know sm_%d, and its PTX is too new for a CUDA %s driver; update the driver",
+		release(c.version), g.arch, release(g.driver))
+}
+
+func release(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }
