@@ -1,0 +1,92 @@
+package tile
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+	tk "github.com/purecuda/purecuda/internal/tilekernel"
+)
+
+// Load loads the kernels of the ready operations, which last until dev is closed.
+//
+// Calling it is optional: an operation loads what it needs. But loading compiles
+// PTX, unless the driver has the result in its cache, and can wait for kernels
+// that are running, so a server may prefer to do it at start-up.
+func Load(dev *driver.Device) error {
+	const op = "load tile kernels"
+	if err := (*core.Device)(dev).Check(op); err != nil {
+		return err
+	}
+	l, err := libraries.Get((*core.Device)(dev))
+	for path := range tk.Paths {
+		if err == nil && l.arch >= path.Arch() {
+			err = l.load(path)
+		}
+	}
+	return core.Wrap(op, err)
+}
+
+// library is the kernels on one device. The device closes their modules.
+type library struct {
+	dev  *core.Device
+	arch int // 10*major + minor
+
+	mu      sync.Mutex
+	loaded  [tk.Paths]atomic.Bool
+	kernels [len(tk.All)]*driver.Kernel
+}
+
+var libraries = core.NewSlot(func(dev *core.Device) (*library, error) {
+	info, err := (*driver.Device)(dev).Info()
+	return &library{dev: dev, arch: 10*info.Capability.Major + info.Capability.Minor}, err
+})
+
+func (l *library) load(path tk.Path) error {
+	if l.loaded[path].Load() {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.loaded[path].Load() {
+		return nil
+	}
+	module, err := (*driver.Device)(l.dev).LoadModule([]byte(path.PTX()))
+	if err != nil {
+		return err
+	}
+	for i := range tk.All {
+		if k := &tk.All[i]; k.Path == path {
+			if l.kernels[i], err = module.Kernel(k.Name()); err != nil {
+				_ = module.Close() // the first error says more
+				return err
+			}
+		}
+	}
+	l.loaded[path].Store(true)
+	return nil
+}
+
+// fastest is each task's best path where it is possible. A copy or a reduction
+// reads each byte once, so it gains nothing by a stop in shared memory.
+var fastest = [...]tk.Path{tk.Copy: tk.Plain, tk.Reduce: tk.Plain, tk.Transpose: tk.Pipelined}
+
+// choose returns the best kernel on the paths that the job's layout allows.
+func (o *operation) choose(task tk.Task, width int, pipelined, bulk bool) (*tk.Kernel, *driver.Kernel, error) {
+	possible := func(path tk.Path) bool {
+		return [tk.Paths]bool{true, pipelined, bulk}[path] && o.kernels.arch >= path.Arch() && tk.Find(task, path, width) >= 0
+	}
+	path := tk.Plain
+	if o.prefer != 0 && possible(o.prefer.internal()) {
+		path = o.prefer.internal()
+	} else if possible(fastest[task]) {
+		path = fastest[task]
+	}
+	if err := o.kernels.load(path); err != nil {
+		return nil, nil, err
+	}
+	o.took[path] = true
+	i := tk.Find(task, path, width)
+	return &tk.All[i], o.kernels.kernels[i], nil
+}

@@ -1,0 +1,345 @@
+package tile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/gputest"
+	tk "github.com/purecuda/purecuda/internal/tilekernel"
+)
+
+// trial is one operation to compare with the CPU.
+type trial struct {
+	Task     tk.Task
+	Op       Op
+	Dst, Src place
+	NaN      bool
+	MaxCount int // if not 0, makes a small job split as a huge one does
+}
+
+// routes are the library's own choice, and then each path.
+var routes = []Path{0, Plain, Pipelined, Bulk}
+
+func routeName(p Path) string {
+	if p == 0 {
+		return "chosen"
+	}
+	return p.String()
+}
+
+// compare runs a trial on every route, and counts in ran those that took it.
+func compare[T any](t *testing.T, s *driver.Stream, c trial, before, from []T, combine func(a, b T) T, ran map[Path]int) {
+	t.Helper()
+	want, anyNaN := slices.Clone(before), make([]bool, len(before))
+	sources, shape := c.Src.indices(), c.Src.Shape
+	for i, at := range c.Dst.indices() {
+		if c.Task == tk.Transpose {
+			rows, cols := shape[len(shape)-2], shape[len(shape)-1]
+			i = i - i%(rows*cols) + i%rows*cols + i/rows%cols
+		}
+		switch {
+		case sources[i] < 0:
+			want[at], anyNaN[at] = *new(T), c.NaN
+		case c.Task == tk.Reduce:
+			want[at] = combine(before[at], from[sources[i]])
+			anyNaN[at] = isNaN(want[at])
+		default:
+			want[at] = from[sources[i]]
+		}
+	}
+
+	src := gputest.Upload(t, s, from)
+	defer src.Close()
+	source := tensorAt(src, c.Src)
+	if c.NaN {
+		source = source.PadNaN()
+	}
+	for _, route := range routes {
+		dst := gputest.Upload(t, s, before)
+		o := newOperation(c.Task, s, tensorAt(dst, c.Dst), source, Prefer(route))
+		o.op, o.maxCount = c.Op, cmp.Or(c.MaxCount, o.maxCount)
+		require.NoError(t, o.run(), "%s, %+v", routeName(route), c)
+		requireBits(t, want, gputest.Download(t, s, dst), anyNaN, []any{reflect.TypeFor[T](), routeName(route), c})
+		if route != 0 && o.took[route.internal()] {
+			ran[route]++
+		}
+		require.NoError(t, dst.Close())
+	}
+}
+
+// randomTrial draws sides and origins that are multiples of a random grain, so
+// that every width of access comes up.
+func randomTrial(r *rand.Rand, task tk.Task, width int) trial {
+	grain := max(1, []int{1, 2, 4, 8, 16, 16, 16, 16}[r.IntN(8)]/alignment(width))
+	rank := 1 + r.IntN(maxRank)
+	if task == tk.Transpose {
+		rank = 2 + r.IntN(2)
+	}
+	longest := [][]int{{6000}, {90, 300}, {4, 20, 150}, {3, 4, 5, 70}, {3, 2, 3, 4, 40}}[rank-1]
+	shape := make([]int, rank)
+	for i := range shape {
+		shape[i] = 1 + r.IntN(longest[i])
+	}
+	if task == tk.Transpose {
+		shape[rank-2], shape[rank-1] = grain*(1+r.IntN(150/grain)), 1+r.IntN(150)
+	}
+	shape[rank-1] = ceilDiv(shape[rank-1], grain) * grain
+
+	around := func(shape []int, overhang bool) place {
+		p := place{grain * r.IntN(3), slices.Clone(shape), make([]int, rank), shape}
+		for i := range shape {
+			step := 1
+			if i == rank-1 {
+				step = grain
+			}
+			if r.IntN(3) == 0 {
+				continue
+			}
+			p.Origin[i] = step * r.IntN(3)
+			p.Whole[i] += p.Origin[i] + step*r.IntN(3)
+			if overhang && r.IntN(2) == 0 {
+				p.Origin[i] += step * (r.IntN(9) - 5)
+			}
+		}
+		return p
+	}
+	c := trial{Task: task, Op: Add + Op(r.IntN(3)), Src: around(shape, task == tk.Copy)}
+	if shape = slices.Clone(shape); task == tk.Transpose {
+		shape[rank-2], shape[rank-1] = shape[rank-1], shape[rank-2]
+	}
+	c.Dst = around(shape, false)
+	if r.IntN(4) == 0 {
+		c.MaxCount = 1 + product(shape)/(2+r.IntN(20))
+	}
+	return c
+}
+
+// edgeTrials are the shapes that chance would miss.
+func edgeTrials(task tk.Task) []trial {
+	var trials []trial
+	for _, shape := range [][]int{{1, 1}, {1, 1009}, {1009, 1}, {3, 1009}, {1009, 3}, {67, 131}, {128, 128}, {144, 272}, {2, 16, 16}, {0, 5}} {
+		c := trial{Task: task, Op: Add, Dst: dense(shape...), Src: dense(shape...)}
+		if n := len(shape); task == tk.Transpose {
+			c.Dst = dense(slices.Concat(shape[:n-2], []int{shape[n-1], shape[n-2]})...)
+		}
+		trials = append(trials, c)
+	}
+	if task == tk.Transpose {
+		return trials
+	}
+	// Aligned alike, with a ragged head and tail.
+	ragged := place{0, []int{5, 1024}, []int{0, 3}, []int{5, 1001}}
+	trials = append(trials, trial{Task: task, Op: Max, Dst: ragged, Src: ragged, MaxCount: 5000})
+	if task == tk.Copy {
+		for _, origin := range [][]int{{-16, -16}, {16, 16}, {-40, 0}, {0, 48}, {maxExtent, -maxExtent}} {
+			trials = append(trials, trial{Task: task, Dst: dense(40, 64), Src: place{0, []int{20, 32}, origin, []int{40, 64}}})
+		}
+		trials = append(trials, trial{Task: task, Dst: dense(4, 16), Src: place{0, []int{0, 16}, []int{0, 0}, []int{4, 16}}})
+	}
+	return trials
+}
+
+func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(op Op, a, b T) T) {
+	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
+		r, width := newRand(int(task)), core.Width[T]()
+		trials, count := edgeTrials(task), 150
+		if sanitized() {
+			count = 4
+		} else if s.Device().Simulated() {
+			count = 10
+		}
+		for range count {
+			trials = append(trials, randomTrial(r, task, width))
+		}
+		ran := map[Path]int{}
+		for i, c := range trials {
+			c.NaN = task == tk.Copy && numberOf[T]().float && i%2 == 0
+			compare(t, s, c, noise[T](r, c.Dst.bufferLen()), noise[T](r, c.Src.bufferLen()),
+				func(a, b T) T { return combine(c.Op, a, b) }, ran)
+		}
+
+		l, err := libraries.Get((*core.Device)(s.Device()))
+		require.NoError(t, err)
+		for _, route := range routes[1:] {
+			if p := route.internal(); l.arch >= p.Arch() && (task != tk.Transpose || tk.Find(task, p, width) >= 0) {
+				assert.GreaterOrEqual(t, ran[route], 2, "trials on the %v path", route)
+			}
+		}
+	})
+}
+
+func exerciseWidths(t *testing.T, task tk.Task) {
+	s := gputest.Stream(t, cudatest.Device(t))
+	exercise[uint8](t, s, task, nil)
+	exercise[alloc.Float16](t, s, task, nil)
+	exercise[float32](t, s, task, nil)
+	exercise[float64](t, s, task, nil)
+	exercise[complex128](t, s, task, nil)
+	exercise[[3]uint8](t, s, task, nil)
+	if task == tk.Copy {
+		exercise[alloc.BFloat16](t, s, task, nil)
+	} else {
+		exercise[[2]uint16](t, s, task, nil) // can be less aligned than its size
+	}
+}
+
+func TestCopy(t *testing.T)      { exerciseWidths(t, tk.Copy) }
+func TestTranspose(t *testing.T) { exerciseWidths(t, tk.Transpose) }
+
+func inGo[T Number](op Op, a, b T) T {
+	switch op {
+	case Min:
+		return min(a, b)
+	case Max:
+		return max(a, b)
+	}
+	return a + b
+}
+
+func inFloat16(op Op, a, b alloc.Float16) alloc.Float16 {
+	return alloc.ToFloat16(inGo(op, a.Float32(), b.Float32()))
+}
+
+func inBFloat16(op Op, a, b alloc.BFloat16) alloc.BFloat16 {
+	return alloc.ToBFloat16(inGo(op, a.Float32(), b.Float32()))
+}
+
+func TestReduce(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Device(t))
+	exercise(t, s, tk.Reduce, inGo[int8])
+	exercise(t, s, tk.Reduce, inFloat16)
+	exercise(t, s, tk.Reduce, inGo[float32])
+	exercise(t, s, tk.Reduce, inGo[uint64])
+}
+
+// pairs reduces every pair of some values, and of random ones, with each
+// operation, in vectors and one element at a time.
+func pairs[T Number](t *testing.T, s *driver.Stream, combine func(op Op, a, b T) T, values ...T) {
+	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
+		const n = 1024
+		for _, skip := range []int{0, 1} {
+			at := dense(n)
+			at.Skip = skip
+			r := newRand(skip)
+			a, b := noise[T](r, at.bufferLen()), noise[T](r, at.bufferLen())
+			for i := range len(values) * len(values) {
+				a[skip+i], b[skip+i] = values[i/len(values)], values[i%len(values)]
+			}
+			for op := Add; op <= Max; op++ {
+				compare(t, s, trial{Task: tk.Reduce, Op: op, Dst: at, Src: at}, a, b, func(a, b T) T { return combine(op, a, b) }, map[Path]int{})
+			}
+		}
+	})
+}
+
+func withSigns[T float32 | float64](values ...T) []T {
+	for _, v := range values {
+		values = append(values, -v)
+	}
+	return values
+}
+
+func TestReduceIsGoArithmetic(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Device(t))
+	type celsius float32
+	pairs(t, s, inGo[int8], 0, 1, -1, math.MinInt8, math.MaxInt8)
+	pairs(t, s, inGo[uint8], 0, 1, math.MaxUint8)
+	pairs(t, s, inGo[int16], 0, 1, -1, math.MinInt16, math.MaxInt16)
+	pairs(t, s, inGo[uint16], 0, 1, math.MaxUint16)
+	pairs(t, s, inGo[int32], 0, 1, -1, math.MinInt32, math.MaxInt32)
+	pairs(t, s, inGo[uint32], 0, 1, math.MaxUint32)
+	pairs(t, s, inGo[int64], 0, 1, -1, math.MinInt64, math.MaxInt64)
+	pairs(t, s, inGo[uint64], 0, 1, math.MaxUint64)
+	pairs(t, s, inGo[int], 0, 1, -1, math.MinInt, math.MaxInt)
+	pairs(t, s, inGo[uint], 0, 1, math.MaxUint)
+	pairs(t, s, inGo[celsius], -1, 2.5)
+	pairs(t, s, inGo[float32], withSigns(0, 1, 0x1p-24, 0x3p-24, math.SmallestNonzeroFloat32, math.MaxFloat32, float32(math.Inf(1)), float32(math.NaN()))...)
+	pairs(t, s, inGo[float64], withSigns(0, 1, 0x1p-53, 0x3p-53, math.SmallestNonzeroFloat64, math.MaxFloat64, math.Inf(1), math.NaN())...)
+	// Zeros, the least and the greatest, ones, ties for rounding, infinities and NaNs.
+	pairs(t, s, inFloat16, 0, 0x8000, 1, 0x8001, 0x7bff, 0xfbff, 0x3c00, 0xbc00, 0x3c01, 0x1000, 0x7c00, 0xfc00, 0x7c01, 0xfe00)
+	pairs(t, s, inBFloat16, 0, 0x8000, 1, 0x8001, 0x7f7f, 0xff7f, 0x3f80, 0xbf80, 0x3f81, 0x3b80, 0x7f80, 0xff80, 0x7f81, 0xffc0)
+}
+
+func TestPathsOfOlderGPUs(t *testing.T) {
+	for major, want := range map[int][2]Path{5: {Plain, Plain}, 8: {Pipelined, Pipelined}, 9: {Pipelined, Bulk}} {
+		dev := cudatest.Simulated(t, cudatest.ComputeCapability(major, 0), cudatest.DriverVersion(12, 0))
+		require.NoError(t, Load(dev))
+		s := gputest.Stream(t, dev)
+		dst, src := Of(gputest.Make[float32](t, s, 256), 16, 16), Of(gputest.Make[float32](t, s, 256), 16, 16)
+		for i, route := range []Path{0, Bulk} {
+			o := newOperation(tk.Transpose, s, dst, src, Prefer(route))
+			require.NoError(t, o.run())
+			assert.True(t, o.took[want[i].internal()], "sm_%d0, %s: took %v", major, routeName(route), o.took)
+		}
+		if _, err := NewMap(src, []int{4, 4}); major < 9 {
+			assert.ErrorIs(t, err, errors.ErrUnsupported)
+		}
+	}
+}
+
+func TestWindowsOfOneBuffer(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Device(t))
+	buf := gputest.Upload(t, s, []int32{
+		1, 2, 0, 0,
+		3, 4, 0, 0,
+	})
+	all := Of(buf, 2, 4)
+	left, right := all.Box([]int{0, 0}, []int{2, 2}), all.Box([]int{0, 2}, []int{2, 2})
+	require.NoError(t, Transpose(s, right, left))
+	require.NoError(t, Reduce(s, Max, left, right))
+	require.NoError(t, Reduce(s, Add, all, all))
+	assert.Equal(t, []int32{2, 6, 2, 6, 6, 8, 4, 8}, gputest.Download(t, s, buf))
+}
+
+func TestOperationsInAGraph(t *testing.T) {
+	dev := cudatest.Device(t)
+	s := gputest.Stream(t, dev)
+	const n = 64
+	values := noise[int32](newRand(1), n*n)
+	in, turned, sum := gputest.Upload(t, s, values), gputest.Make[int32](t, s, n*n), gputest.Make[int32](t, s, n*n)
+	graph, err := dev.Capture(func(s *driver.Stream) error {
+		return errors.Join(Transpose(s, Of(turned, n, n), Of(in, n, n)), Reduce(s, Add, Of(sum, n*n), Of(turned, n*n)))
+	})
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(in.Close(), turned.Close()), "the graph keeps them")
+	for range 3 {
+		require.NoError(t, s.LaunchGraph(graph))
+	}
+	want := make([]int32, n*n)
+	for i := range want {
+		want[i] = 3 * values[i%n*n+i/n]
+	}
+	assert.Equal(t, want, gputest.Download(t, s, sum))
+}
+
+func TestFirstUseFromManyGoroutines(t *testing.T) {
+	dev := cudatest.Device(t)
+	const workers = 8
+	errs, outs := make(chan error), make([]alloc.Buffer[float32], workers)
+	streams := make([]*driver.Stream, workers)
+	for i := range streams {
+		s := gputest.Stream(t, dev)
+		in := gputest.Upload(t, s, slices.Repeat([]float32{float32(i)}, 32*16))
+		streams[i], outs[i] = s, gputest.Make[float32](t, s, 32*16)
+		go func() { errs <- errors.Join(Transpose(s, Of(outs[i], 16, 32), Of(in, 32, 16)), Load(dev)) }()
+	}
+	for range workers {
+		assert.NoError(t, <-errs)
+	}
+	for i, s := range streams {
+		assert.Equal(t, slices.Repeat([]float32{float32(i)}, 32*16), gputest.Download(t, s, outs[i]), fmt.Sprint("worker ", i))
+	}
+}

@@ -1,0 +1,118 @@
+// Package tilekernel holds the kernels behind package tile: their list, their
+// parameters and their PTX.
+//
+// The kernels are templates in the cuda folder. scripts/generate-ptx makes an
+// entry point for each of [All], so the shapes here are the only copy.
+package tilekernel
+
+import (
+	_ "embed"
+	"fmt"
+)
+
+// Path is a way of moving memory. Each has a module of its own.
+type Path int
+
+// The paths, from the one that always works to the one that needs most.
+const (
+	Plain     Path = iota // loads and stores
+	Pipelined             // cp.async
+	Bulk                  // bulk tensor copies
+	Paths                 // how many there are
+)
+
+func (p Path) String() string { return [Paths]string{"plain", "pipelined", "bulk"}[p] }
+
+// Arch is the oldest architecture that has the path, as 10*major + minor.
+func (p Path) Arch() int { return [Paths]int{50, 80, 90}[p] }
+
+// PTX returns the path's module.
+func (p Path) PTX() string { return [Paths]string{plainPTX, pipelinedPTX, bulkPTX}[p] }
+
+var (
+	//go:embed ptx/plain.ptx
+	plainPTX string
+	//go:embed ptx/pipelined.ptx
+	pipelinedPTX string
+	//go:embed ptx/bulk.ptx
+	bulkPTX string
+)
+
+// Task is what a kernel does.
+type Task int
+
+// The tasks.
+const (
+	Copy Task = iota
+	Reduce
+	Transpose
+)
+
+func (t Task) String() string { return [...]string{"copy", "reduce", "transpose"}[t] }
+
+// Kernel is one entry point. Those of the bulk path take two tensor maps and
+// [Tiles]. The others take two pointers and a [Box] or, to transpose, [Matrices].
+// The destination comes first.
+type Kernel struct {
+	Task  Task
+	Path  Path
+	Width int // in bytes: of a thread's access, or of the element to transpose
+
+	Threads int
+	Steps   int // units for each thread to copy or reduce
+	Stages  int // how many of the steps are in flight, if pipelined
+	Side    int // of a tile to transpose, in elements
+}
+
+// Name returns the kernel's symbol.
+func (k *Kernel) Name() string { return fmt.Sprintf("purecuda_tile_%v_%v_%d", k.Task, k.Path, k.Width) }
+
+// Vector is the widest access, and the alignment that bulk copies need.
+const Vector = 16
+
+// All lists the kernels.
+var All = [...]Kernel{
+	{Task: Copy, Path: Plain, Width: 1, Threads: 256, Steps: 8},
+	{Task: Copy, Path: Plain, Width: 2, Threads: 256, Steps: 8},
+	{Task: Copy, Path: Plain, Width: 4, Threads: 256, Steps: 4},
+	{Task: Copy, Path: Plain, Width: 8, Threads: 256, Steps: 2},
+	{Task: Copy, Path: Plain, Width: 16, Threads: 256, Steps: 1},
+	{Task: Copy, Path: Pipelined, Width: 4, Threads: 256, Steps: 8, Stages: 4},
+	{Task: Copy, Path: Pipelined, Width: 8, Threads: 256, Steps: 8, Stages: 4},
+	{Task: Copy, Path: Pipelined, Width: 16, Threads: 128, Steps: 2, Stages: 2},
+	{Task: Copy, Path: Bulk, Width: 16, Threads: 1},
+
+	{Task: Reduce, Path: Plain, Width: 1, Threads: 256, Steps: 4},
+	{Task: Reduce, Path: Plain, Width: 2, Threads: 256, Steps: 4},
+	{Task: Reduce, Path: Plain, Width: 4, Threads: 256, Steps: 4},
+	{Task: Reduce, Path: Plain, Width: 8, Threads: 256, Steps: 2},
+	{Task: Reduce, Path: Plain, Width: 16, Threads: 1024, Steps: 1},
+	{Task: Reduce, Path: Pipelined, Width: 4, Threads: 256, Steps: 8, Stages: 4},
+	{Task: Reduce, Path: Pipelined, Width: 8, Threads: 256, Steps: 4, Stages: 2},
+	{Task: Reduce, Path: Pipelined, Width: 16, Threads: 128, Steps: 2, Stages: 2},
+	{Task: Reduce, Path: Bulk, Width: 16, Threads: 128},
+
+	{Task: Transpose, Path: Plain, Width: 1, Threads: 128, Side: 64},
+	{Task: Transpose, Path: Plain, Width: 2, Threads: 256, Side: 64},
+	{Task: Transpose, Path: Plain, Width: 4, Threads: 512, Side: 64},
+	{Task: Transpose, Path: Plain, Width: 8, Threads: 256, Side: 32},
+	{Task: Transpose, Path: Plain, Width: 16, Threads: 256, Side: 32},
+	{Task: Transpose, Path: Pipelined, Width: 1, Threads: 64, Side: 128},
+	{Task: Transpose, Path: Pipelined, Width: 2, Threads: 256, Side: 128},
+	{Task: Transpose, Path: Pipelined, Width: 4, Threads: 256, Side: 64},
+	{Task: Transpose, Path: Pipelined, Width: 8, Threads: 256, Side: 32},
+	{Task: Transpose, Path: Bulk, Width: 1, Threads: 64, Side: 128},
+	{Task: Transpose, Path: Bulk, Width: 2, Threads: 256, Side: 128},
+	{Task: Transpose, Path: Bulk, Width: 4, Threads: 256, Side: 64},
+	{Task: Transpose, Path: Bulk, Width: 8, Threads: 256, Side: 32},
+}
+
+// Find returns a kernel's index in All, or -1 if there is none.
+func Find(task Task, path Path, width int) int {
+	for i := range All {
+		if k := &All[i]; k.Task == task && k.Path == path && k.Width == width {
+			return i
+		}
+	}
+	return -1
+}
