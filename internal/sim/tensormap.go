@@ -18,10 +18,10 @@ type tensorMapFields struct {
 	Box                                                       [5]uint32
 	ElementStrides                                            [5]uint32
 	DataType, Rank, Interleave, Swizzle, L2Promotion, OOBFill uint8
-	Magic                                                     uint32
+	Magic                                                     uint16
 }
 
-const tensorMapMagic = 0x70616D74
+const tensorMapMagic = 0x6D74
 
 // Tiling returns what the map was made from. It faults the calling kernel if the
 // bytes are not a simulated tensor map.
