@@ -1,9 +1,6 @@
 package alloc
 
 import (
-	"errors"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
@@ -36,6 +33,9 @@ type Cache struct {
 	// or upstream.
 	mu       sync.Mutex
 	closed   bool
+	gone     bool   // all its memory has gone back, or will with the device
+	arena    *arena // nil until a large block needs it
+	onHost   bool   // the CPU could reach the latest segment
 	heap     heap
 	segments map[*segment]struct{}
 	lastAge  uint64
@@ -154,14 +154,10 @@ func (c *Cache) takeBackLate(p *piece) error {
 		return err // the device frees it when it closes
 	}
 	p.Tag.fence = core.Fence{}
-	var idle []*segment
 	c.mu.Lock()
-	if p = c.heap.idle.Add(p); p.Whole() {
-		c.heap.idle.Remove(p)
-		idle = append(idle, p.Tag.segment)
-	}
+	spare := c.detach(nil, c.heap.idle.Add(p))
 	c.mu.Unlock()
-	return c.release(idle)
+	return c.release(spare)
 }
 
 // Stats returns the cache's figures. It counts a block as a multiple of 256 bytes.
@@ -179,114 +175,8 @@ func (c *Cache) Stats() Stats {
 		defer l.mu.Unlock() // all at once, or a piece that changed lanes would count twice
 		l.tally.addTo(&s)
 	}
-	s.Live = min(s.Live, c.reserved) // a device that closes takes live blocks too
-	s.Cached = c.reserved - s.Live
+	if s.Cached = c.reserved - s.Live; c.gone {
+		s.Live, s.Cached = 0, 0
+	}
 	return s
-}
-
-// Trim waits for the work that holds up freed blocks, then gives back every
-// segment that has no live block. The driver stalls the whole GPU to take one
-// back, so trim when something else needs the memory, and not by habit.
-func (c *Cache) Trim() error {
-	const op = "trim cache"
-	if !c.valid() {
-		return core.Wrap(op, errNoResource)
-	}
-	if err := c.dev.Check(op); err != nil {
-		return err
-	}
-	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
-}
-
-// Close trims the cache and refuses further allocation. Blocks that are live
-// stay valid, and each segment goes back when the last of its blocks is freed.
-func (c *Cache) Close() error {
-	const op = "close cache"
-	switch {
-	case !c.valid():
-		return core.Wrap(op, errNoResource)
-	case c.builtIn:
-		return core.Wrap(op, core.Invalid("the default cache closes with its device; Trim empties it"))
-	}
-	c.refuse()
-	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
-}
-
-// refuse closes the cache to requests, and its lanes to pieces.
-func (c *Cache) refuse() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.closed = true
-	for i := range c.lanes {
-		l := &c.lanes[i]
-		l.mu.Lock()
-		l.closed = true
-		l.mu.Unlock()
-	}
-}
-
-// gather empties every lane into the heap, and returns what the heap waits for.
-func (c *Cache) gather() []core.Mark {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i := range c.lanes {
-		c.lanes[i].drain(0, &c.heap)
-	}
-	return c.heap.pending()
-}
-
-// settle waits for the work that holds up the pieces freed so far.
-func (c *Cache) settle() error {
-	var errs []error
-	for _, m := range c.gather() {
-		errs = append(errs, m.Settle())
-	}
-	return errors.Join(errs...)
-}
-
-func (c *Cache) releaseIdle() error {
-	c.mu.Lock()
-	c.heap.sweep()
-	idle := c.heap.removeIdleSegments()
-	c.mu.Unlock()
-	return c.release(idle)
-}
-
-// release gives segments back, and lets go of the device after a closed cache's last.
-func (c *Cache) release(segments []*segment) error {
-	err := c.giveBack(segments)
-	c.mu.Lock()
-	finished := c.closed && len(c.segments) == 0
-	c.mu.Unlock()
-	if finished {
-		return errors.Join(err, c.hook.Run())
-	}
-	return err
-}
-
-func (c *Cache) giveBack(segments []*segment) error {
-	var errs []error
-	for _, seg := range segments {
-		c.mu.Lock()
-		_, ours := c.segments[seg] // else the device has closed
-		if ours {
-			delete(c.segments, seg)
-			c.reserved -= int64(seg.Size)
-		}
-		c.mu.Unlock()
-		if ours {
-			errs = append(errs, c.upstream.Free(seg.Block, Fence{}))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// abandon gives back everything, live or not, because the device is closing.
-func (c *Cache) abandon() error {
-	c.refuse()
-	err := c.settle() // another device's streams may have used a block
-	c.mu.Lock()
-	all := slices.Collect(maps.Keys(c.segments))
-	c.mu.Unlock()
-	return errors.Join(err, c.giveBack(all))
 }

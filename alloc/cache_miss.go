@@ -85,7 +85,7 @@ func (c *Cache) pollOrGrow(s *core.Stream, q fit.Request) (*piece, error) {
 	if p := c.cut(s, q); p != nil {
 		return p, nil
 	}
-	return c.grow(s, q.Size, fit.SegmentSize(q.Size))
+	return c.grow(s, q)
 }
 
 // reclaim is for when upstream has no room for a segment of the usual size.
@@ -101,10 +101,9 @@ func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*piece, error) {
 	if err := c.releaseIdle(); err != nil {
 		return nil, err
 	}
-	usual := fit.SegmentSize(q.Size)
-	p, err := c.grow(s, q.Size, usual)
-	if outOfMemory(err) && usual > q.Size {
-		p, err = c.grow(s, q.Size, q.Size)
+	p, err := c.grow(s, q)
+	if outOfMemory(err) && c.segmentSize(q) > q.Size {
+		p, err = c.addSegment(s, q.Size, q.Size)
 	}
 	if outOfMemory(err) {
 		q.Anywhere = true
@@ -115,8 +114,33 @@ func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*piece, error) {
 	return p, err
 }
 
-// grow adds a segment and takes a piece from its start.
-func (c *Cache) grow(s *core.Stream, size, segmentSize int) (*piece, error) {
+// grow takes a piece from new memory. The growing lock is held.
+func (c *Cache) grow(s *core.Stream, q fit.Request) (*piece, error) {
+	if q.Size > fit.Large {
+		if p, err := c.growArena(s, q); p != nil || err != nil {
+			return p, err
+		}
+	}
+	return c.addSegment(s, q.Size, c.segmentSize(q))
+}
+
+func (c *Cache) segmentSize(q fit.Request) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.onHost {
+		return fit.SegmentSize(q.Size, 0) // it is slow to pin, and taken from the whole machine
+	}
+	return fit.SegmentSize(q.Size, c.reserved)
+}
+
+// reserve counts new memory. The lock is held.
+func (c *Cache) reserve(size int) {
+	c.reserved += int64(size)
+	c.peak = max(c.peak, c.reserved)
+}
+
+// addSegment takes a segment from upstream, and a piece from its start.
+func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*piece, error) {
 	b, err := allocateFrom(c.upstream, (*driver.Stream)(s), segmentSize)
 	if err != nil {
 		return nil, err
@@ -133,8 +157,8 @@ func (c *Cache) grow(s *core.Stream, size, segmentSize int) (*piece, error) {
 	}
 	defer c.mu.Unlock()
 	c.segments[tag.segment] = struct{}{}
-	c.reserved += int64(b.Size)
-	c.peak = max(c.peak, c.reserved)
+	c.reserve(b.Size)
+	c.onHost = b.Kind != DeviceMemory
 	c.lastAge++
 	p := fit.NewSegment(b.Size&^(fit.Align-1), c.lastAge, tag)
 	c.heap.add(p)

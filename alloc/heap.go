@@ -11,7 +11,8 @@ import (
 // segment is a block that a cache has from its upstream.
 type segment struct {
 	Block
-	cache *Cache
+	cache   *Cache
+	isArena bool // it is the cache's arena, and not from upstream
 }
 
 // piece is part of a segment: on loan, in a lane, or in the heap.
@@ -135,15 +136,4 @@ func (h *heap) pending() []core.Mark {
 		note(list.Ranges())
 	}
 	return slices.Collect(maps.Values(last))
-}
-
-// removeIdleSegments takes out the segments of which no part is in use.
-func (h *heap) removeIdleSegments() (idle []*segment) {
-	for _, p := range h.idle.Ranges() {
-		if p.Whole() {
-			h.idle.Remove(p)
-			idle = append(idle, p.Tag.segment)
-		}
-	}
-	return idle
 }

@@ -6,7 +6,7 @@ type List[T Tag[T]] struct {
 }
 
 func (l *List[T]) tree(r *Range[T]) **Range[T] {
-	if r.segment.size <= grain {
+	if r.segment.unit <= Grain {
 		return &l.small
 	}
 	return &l.large
@@ -51,7 +51,7 @@ func (l *List[T]) best(q Request) (r *Range[T]) {
 	if l == nil {
 		return nil
 	}
-	if q.Size <= grain {
+	if q.Size <= Grain {
 		r = l.small.first(q)
 	}
 	if q.Size > Small || q.Anywhere {
@@ -71,7 +71,7 @@ func (l *List[T]) Annex(other *List[T], q Request) bool {
 		if free(start.before) {
 			start = start.before
 		}
-		if free(start.before) || !q.suits(start.segment.size) {
+		if free(start.before) || !q.suits(start.segment.unit) {
 			continue // an earlier range of l stands for this run
 		}
 		size := 0
@@ -92,4 +92,20 @@ func (l *List[T]) Annex(other *List[T], q Request) bool {
 	}
 	l.Add(best)
 	return true
+}
+
+// Gap returns the range of l, the gaps of an arena, where the least new memory
+// makes room for size bytes, given the ranges of a and b just before it. That
+// much is needed at the gap's start. If no gap will do, it returns nil.
+func (l *List[T]) Gap(a, b *List[T], size int) (best *Range[T], need int) {
+	for _, gap := range l.Ranges() {
+		short := size
+		for r := gap.before; r != nil && r.list != nil && (r.list == a || r.list == b); r = r.before {
+			short -= r.Size
+		}
+		if n := roundUp(max(short, 1), Grain); n <= gap.Size && (best == nil || n < need) {
+			best, need = gap, n
+		}
+	}
+	return best, need
 }

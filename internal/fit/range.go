@@ -19,7 +19,7 @@ type Range[T Tag[T]] struct {
 	Offset, Size int
 	Tag          T
 
-	segment       segment
+	segment       *segment
 	before, after *Range[T] // its neighbours in the segment
 
 	list        *List[T] // nil unless it is free
@@ -28,13 +28,20 @@ type Range[T Tag[T]] struct {
 
 type segment struct {
 	size int
+	unit int    // the most that one small block can keep from being released
 	age  uint64 // lower is older
 }
 
-// NewSegment returns the one range of a new segment. Ages are distinct, and
-// count up.
+// NewSegment returns the one range of a new segment, which is released whole.
+// Ages are distinct, count up, and are not 0.
 func NewSegment[T Tag[T]](size int, age uint64, tag T) *Range[T] {
-	return &Range[T]{Size: size, Tag: tag, segment: segment{size, age}}
+	return &Range[T]{Size: size, Tag: tag, segment: &segment{size, size, age}}
+}
+
+// NewArena returns the one range of a segment whose memory comes and goes in
+// chunks of up to [Chunk] bytes. Its gaps are ranges in a list of their own.
+func NewArena[T Tag[T]](size int, tag T) *Range[T] {
+	return &Range[T]{Size: size, Tag: tag, segment: &segment{size, Chunk, 0}}
 }
 
 // Whole reports whether r is all of its segment.
@@ -54,6 +61,21 @@ func (r *Range[T]) Take(size int) {
 	}
 	r.Size, r.after = size, rest
 	l.insert(rest)
+}
+
+// Carve removes size bytes at offset from a free range, and returns them. What
+// lies on either side stays free.
+func (r *Range[T]) Carve(offset, size int) *Range[T] {
+	if offset == r.Offset {
+		r.Take(size)
+		return r
+	}
+	l := r.list
+	r.Take(offset - r.Offset)
+	middle := r.after
+	middle.Take(size)
+	l.insert(r)
+	return middle
 }
 
 // swallowNext joins r with the range after it. Neither is in a list.

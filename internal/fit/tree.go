@@ -79,7 +79,7 @@ func (r *Range[T]) first(q Request) *Range[T] {
 		if found := r.left.first(q); found != nil {
 			return found
 		}
-		if q.suits(r.segment.size) {
+		if q.suits(r.segment.unit) {
 			return r
 		}
 	}
