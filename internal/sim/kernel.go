@@ -167,7 +167,7 @@ func (s *Sim) pointer(x *context, addr uint64, queueing bool) span {
 	case r == nil && s.wasFreed(addr), r != nil && r.doomed && queueing:
 		_ = s.violate(cu.ErrorIllegalAddress, "a kernel is given address %#x, which was freed or lies past the end of an allocation", addr)
 	case r != nil && r.reachable(x):
-		return span{r, int(addr - r.base), int(r.end() - addr)}
+		return span{r, int(addr - r.base), int(s.reach(r, x) - addr)}
 	}
 	return span{}
 }

@@ -216,7 +216,7 @@ type span struct {
 	offset, length int
 }
 
-func (p span) bytes() []byte { return p.region.bytes()[p.offset:][:p.length] }
+func (p span) bytes() []byte { return p.region.bytes()[p.offset:][:p.length:p.length] }
 
 // span checks a range that a copy or fill in x is given.
 func (s *Sim) span(x *context, addr, length uint64) (span, error) {
@@ -226,7 +226,7 @@ func (s *Sim) span(x *context, addr, length uint64) (span, error) {
 		return span{}, s.violate(cu.ErrorInvalidValue, "address %#x was freed, or lies past the end of an allocation", addr)
 	case r == nil:
 		return span{}, s.violate(cu.ErrorInvalidValue, "address %#x is in no allocation", addr)
-	case length > r.end()-addr:
+	case length > s.reach(r, x)-addr:
 		return span{}, s.violate(cu.ErrorInvalidValue, "%d bytes at offset %d run past the end of %v", length, addr-r.base, r)
 	case r.mapping != nil && !r.mapping.devices[x.dev] && !r.mapping.devices[r.dev]:
 		return span{}, s.violate(cu.ErrorInvalidValue, "device %d was not given access to %v", x.dev.ordinal, r)

@@ -68,6 +68,11 @@ func withdraw(b []byte) {
 	_ = remap(b, -1, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) // on failure it stays reachable
 }
 
+// blank leaves fresh pages in b, so that work which should have ended harms nothing.
+func blank(b []byte) {
+	_ = remap(b, -1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) // on failure the old ones stay
+}
+
 // unmap releases the whole of what reserve or view returned, which cannot fail.
 func unmap(b []byte) { _ = unix.Munmap(b) }
 

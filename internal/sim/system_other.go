@@ -26,6 +26,7 @@ type memFile struct {
 
 func reserve(int) ([]byte, error)              { return nil, errNoSharing }
 func withdraw([]byte)                          {}
+func blank([]byte)                             {}
 func unmap([]byte)                             {}
 func newMemFile(string, int) (*memFile, error) { return nil, errNoSharing }
 func openMemFile(int, int) (*memFile, error)   { return nil, errNoSharing }

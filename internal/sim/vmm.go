@@ -38,11 +38,19 @@ type reservation struct {
 	owned
 	whole     []byte
 	addresses []byte // the aligned part of whole
+	inside    []byte // where devices see its mappings, side by side as in addresses
+	refs      int    // itself, and mappings that work may still touch
 }
 
 func (*reservation) count(n *Objects) { n.Reservations++ }
-func (v *reservation) discard(*Sim)   { unmap(v.whole) }
+func (v *reservation) discard(*Sim)   { unmap(v.whole); v.unref() }
 func (v *reservation) base() uint64   { return addressOf(v.addresses) }
+
+func (v *reservation) unref() {
+	if v.refs--; v.refs == 0 {
+		unmap(v.inside)
+	}
+}
 
 // mapping is the part of a region that is particular to mapped memory.
 type mapping struct {
@@ -241,7 +249,12 @@ func (s *Sim) MemAddressReserve(c cu.Context, size, align int) (cu.DevicePtr, er
 		return 0, err
 	}
 	skip := roundUp(addressOf(whole), uint64(align)) - addressOf(whole)
-	v := &reservation{owned{x}, whole, whole[skip:][:size]}
+	inside, err := reserve(size)
+	if err != nil {
+		unmap(whole)
+		return 0, err
+	}
+	v := &reservation{owned{x}, whole, whole[skip:][:size], inside, 1}
 	s.add(v)
 	return cu.DevicePtr(v.base()), nil
 }
@@ -289,14 +302,20 @@ func (s *Sim) MemMap(c cu.Context, p cu.DevicePtr, size int, h calls.Physical) e
 	case size != mem.file.size:
 		return cu.ErrorNotSupported
 	}
-	data, err := mem.file.view()
-	if err != nil {
+	data := v.inside[uint64(p)-v.base():][:size] // its capacity reaches over later mappings
+	if err := mem.file.viewAt(data); err != nil {
 		return err
 	}
+	v.refs++
 	m := &mapping{backing: mem.backing, within: v, addresses: v.addresses[uint64(p)-v.base():][:size], devices: map[*device]bool{}}
 	m.refs++
 	r := s.addRegion(mappedMemory, x, uint64(p), data)
-	r.mapping, r.release = m, func() { unmap(data) }
+	r.mapping, r.release = m, func() {
+		if s.overlap(r.base, size) == nil {
+			blank(data)
+		}
+		v.unref()
+	}
 	r.refund = func() {
 		if m.host {
 			withdraw(m.addresses)
@@ -307,6 +326,19 @@ func (s *Sim) MemMap(c cu.Context, p cu.DevicePtr, size int, h calls.Physical) e
 		r.dev = m.dev
 	}
 	return nil
+}
+
+// reach returns how far work that starts in r can go: to r's end, or on through
+// the mappings that adjoin it. Only r counts as used by such work.
+func (s *Sim) reach(r *region, x *context) uint64 {
+	for r.mapping != nil {
+		next := s.regionAt(r.end())
+		if next == nil || next.mapping == nil || next.mapping.within != r.mapping.within || !next.reachable(x) && !next.mapping.devices[next.dev] {
+			break
+		}
+		r = next
+	}
+	return r.end()
 }
 
 // mappings returns the mappings that exactly cover a range, or nil.
