@@ -1,0 +1,156 @@
+package alloc_test
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/measure"
+)
+
+// cycle makes and closes n buffers, one at a time, going round a power of two of sizes.
+func cycle(b *testing.B, s *driver.Stream, n int, sizes ...int) {
+	for i := range n {
+		buf, err := alloc.Make[byte](s, sizes[i&(len(sizes)-1)], alloc.Uninitialized())
+		if err == nil {
+			err = buf.Close()
+		}
+		if err != nil {
+			b.Error(err)
+			return
+		}
+	}
+}
+
+func BenchmarkMakeClose(b *testing.B) {
+	s := gputest.Stream(b, cudatest.Device(b))
+	cycle(b, s, 1, 1<<20)
+	b.ReportAllocs()
+	b.ResetTimer()
+	cycle(b, s, b.N, 1<<20)
+}
+
+// Turns are long enough for each to include its share of garbage collection.
+const cyclesPerTurn = 200_000
+
+func perCycle(d time.Duration, cycles int) float64 { return float64(d) / float64(cycles) }
+
+// BenchmarkCacheAgainstDriver compares the cache with cuMemAllocFromPoolAsync and
+// cuMemFreeAsync, called bare, on a pool that releases nothing.
+func BenchmarkCacheAgainstDriver(b *testing.B) {
+	const size, driverCycles = 1 << 20, 5000
+	dev := cudatest.GPU(b)
+	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Handle()
+	t, c := gputest.Calls(dev)
+	pool := sure(t.MemPoolCreate(c, sure(t.DeviceGet(0))(b), math.MaxUint64))(b)
+	defer func() { assert.NoError(b, errors.Join(t.StreamSynchronize(c, raw), t.MemPoolDestroy(c, pool))) }()
+
+	addr := new(cu.DevicePtr)
+	bare := func() error {
+		for range driverCycles {
+			if r := cu.MemAllocFromPoolAsync(addr, size, pool, raw); r != cu.Success {
+				return r
+			}
+			if r := cu.MemFreeAsync(*addr, raw); r != cu.Success {
+				return r
+			}
+		}
+		return nil
+	}
+	for b.Loop() {
+		times := measure.Medians(time.Second,
+			func() { cycle(b, s, cyclesPerTurn, size) },
+			func() { require.NoError(b, dev.Do(bare)) })
+		cached, pooled := perCycle(times[0], cyclesPerTurn), perCycle(times[1], driverCycles)
+		b.ReportMetric(cached, "ns/op")
+		b.ReportMetric(pooled, "driver-ns/op")
+		b.ReportMetric(pooled/cached, "times-faster")
+	}
+	b.ReportMetric(testing.AllocsPerRun(1000, func() { cycle(b, s, 1, size) }), "Go-allocs/op")
+}
+
+var benchSizes = []struct {
+	name  string
+	sizes func() []int
+}{
+	{"oneSize", func() []int { return []int{1 << 20} }},
+	{"64Sizes", func() (sizes []int) {
+		for r := rand.New(rand.NewPCG(1, 2)); len(sizes) < 64; {
+			sizes = append(sizes, int(256*math.Exp2(12*r.Float64())))
+		}
+		return sizes
+	}},
+	{"4LargeSizes", func() []int { return []int{3 << 20, 8 << 20, 5 << 20, 20 << 20} }},
+}
+
+// BenchmarkCacheCrowded compares 100,000 live blocks, with holes between, to 100.
+// The two take turns, since the garbage collector sees all that is live.
+func BenchmarkCacheCrowded(b *testing.B) {
+	for _, mix := range benchSizes {
+		b.Run(mix.name, func(b *testing.B) {
+			s, sizes := gputest.Stream(b, cudatest.Device(b)), mix.sizes()
+			beside := func(live int) float64 {
+				buffers := make([]alloc.Buffer[byte], 2*live)
+				for i := range buffers {
+					buffers[i] = sure(alloc.Make[byte](s, 256*(1+i%7), alloc.Uninitialized()))(b)
+				}
+				closeEveryOther := func(first int) {
+					for i := first; i < len(buffers); i += 2 {
+						require.NoError(b, buffers[i].Close())
+					}
+				}
+				closeEveryOther(0)
+				defer closeEveryOther(1)
+				runtime.GC()
+				start := time.Now()
+				cycle(b, s, 10*cyclesPerTurn, sizes...)
+				return perCycle(time.Since(start), 10*cyclesPerTurn)
+			}
+			for b.Loop() {
+				few, many := beside(100), beside(100_000)
+				b.ReportMetric(many, "ns/op")
+				b.ReportMetric(many/few, "times-slower")
+			}
+		})
+	}
+}
+
+// BenchmarkCacheParallel compares the throughput of 16 goroutines, each on its
+// own stream, to that of one.
+func BenchmarkCacheParallel(b *testing.B) {
+	for _, mix := range benchSizes {
+		b.Run(mix.name, func(b *testing.B) {
+			dev, sizes := cudatest.Device(b), mix.sizes()
+			streams := make([]*driver.Stream, 16)
+			for i := range streams {
+				streams[i] = gputest.Stream(b, dev)
+			}
+			on := func(streams []*driver.Stream) func() {
+				return func() {
+					var wg sync.WaitGroup
+					for _, s := range streams {
+						wg.Go(func() { cycle(b, s, cyclesPerTurn/len(streams), sizes...) })
+					}
+					wg.Wait()
+				}
+			}
+			for b.Loop() {
+				times := measure.Medians(time.Second/2, on(streams[:1]), on(streams))
+				b.ReportMetric(perCycle(times[1], cyclesPerTurn), "ns/op")
+				b.ReportMetric(float64(times[0])/float64(times[1]), "times-faster")
+			}
+		})
+	}
+}
