@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 )
 
@@ -33,80 +34,74 @@ func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], err
 		return Buffer[T]{}, core.Wrap(makeOp, err)
 	}
 	span, err := makeBytes((*core.Stream)(s), size, options)
-	return bufferOf[T](span), core.Wrap(makeOp, err)
+	if err != nil {
+		return Buffer[T]{}, core.Wrap(makeOp, err)
+	}
+	return bufferOf[T](span), nil
 }
 
 const makeOp = "make buffer"
-
-// lease is a block that a buffer has on loan from a resource.
-type lease struct {
-	object core.Object
-	from   Resource
-	block  Block
-}
-
-func (l *lease) Region() core.Region {
-	return core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
-}
-
-func (l *lease) Release(after core.Fence) error {
-	if l.block.Size == 0 {
-		return nil
-	}
-	return l.from.Free(l.block, Fence{after})
-}
 
 func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error) {
 	if err := s.Check(makeOp); err != nil {
 		return core.Span{}, err
 	}
-	var o MakeOption
-	for _, option := range options {
-		if option.hasFrom {
-			o.from, o.hasFrom = option.from, true
+	var from Resource
+	zero := size > 0
+	for i := range options {
+		o := &options[i]
+		if o.hasFrom {
+			if from = o.from; from == nil {
+				return core.Span{}, errNoResource
+			}
 		}
-		o.uninitialized = o.uninitialized || option.uninitialized
+		zero = zero && !o.uninitialized
 	}
-	var err error
+	if from != nil {
+		return makeFrom(from, s, size, zero)
+	}
+	cache, err := defaultCache.Get(s.Device())
 	switch {
-	case !o.hasFrom:
-		o.from, err = defaultCache.Get(s.Device())
-	case o.from == nil:
-		err = errNoResource
+	case err != nil:
+		return core.Span{}, err
+	case size == 0 || s.Capturing():
+		return makeFrom(cache, s, size, zero)
 	}
-	home := s
-	if err == nil && s.Capturing() {
-		home, err = s.Device().Utility()
-	}
+
+	p, err := cache.lend(s, size)
 	if err != nil {
 		return core.Span{}, err
 	}
+	l := &loan{piece: p, addr: p.Tag.segment.Addr + cu.DevicePtr(p.Offset), size: size}
+	if zero {
+		err = queueFill(makeOp, s, l.addr, size, 0)
+	}
+	return core.NewSpan(&l.object, l.addr, size), track(&l.object, l, s, err)
+}
 
-	l := &lease{from: o.from}
+// makeFrom is makeBytes for any resource and any stream.
+func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, err error) {
+	home := s
+	if s.Capturing() {
+		if home, err = s.Device().Utility(); err != nil {
+			return core.Span{}, err
+		}
+	}
+	l := &lease{from: from}
 	if size > 0 {
-		allocate := func() (err error) {
-			l.block, err = allocateFrom(o.from, (*driver.Stream)(home), size)
+		err = retryAfterTrim(s.Device(), size, func() (err error) {
+			l.block, err = allocateFrom(from, (*driver.Stream)(home), size)
 			return err
-		}
-		if o.hasFrom {
-			err = retryAfterTrim(s.Device(), size, allocate)
-		} else {
-			err = allocate()
-		}
+		})
 		if err != nil {
 			return core.Span{}, err
 		}
 	}
-	zero := size > 0 && !o.uninitialized
 	if zero && (home == s || l.block.Kind != DeviceMemory) {
-		err = fillNew(makeOp, home, l.block.part(0, size), 0) // before the point that other streams wait for
+		err = fillNew(makeOp, home, l.block.part(0, size), 0)
 	}
-	born := home.Tail()
-	if err == nil {
-		err = l.object.Track(s.Device(), core.Buffer, l, born)
-	}
-	if err != nil {
-		return core.Span{}, errors.Join(err, l.Release(core.FenceAt(born)))
+	if err := track(&l.object, l, home, err); err != nil {
+		return core.Span{}, err
 	}
 	if zero && home != s {
 		if err := queueFill(makeOp, s, l.block.Addr, size, 0, &l.object); err != nil {
@@ -114,4 +109,17 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 		}
 	}
 	return core.NewSpan(&l.object, l.block.Addr, size), nil
+}
+
+// track enters a new buffer in the ledger, so that other streams wait for all
+// that home has queued so far. If that fails, or err says that zeroing did, the
+// memory goes back.
+func track(o *core.Object, owner core.Owner, home *core.Stream, err error) error {
+	born := home.Tail()
+	if err == nil {
+		if err = o.Track(home.Device(), core.Buffer, owner, born); err == nil {
+			return nil
+		}
+	}
+	return errors.Join(err, owner.Release(core.FenceAt(born)))
 }
