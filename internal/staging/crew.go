@@ -1,112 +1,117 @@
 package staging
 
 import (
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// pieceSize is what one goroutine copies at a time: some 25 µs of work.
-const pieceSize = 256 << 10
+const (
+	// Ten cores fill a PCIe 5 link even where one copies only 6 GB/s.
+	maxWorkers = 10
 
-// chunk is the part of a transfer that goes through one slot.
-type chunk struct {
-	slot   *slot
-	offset int // in the transfer
-	size   int
+	// linger is how long a goroutine looks for more to do before it sleeps: longer
+	// than the bus takes over a slot, and about what being woken costs.
+	linger = 150 * time.Microsecond
 
-	claimed int          // bytes handed to goroutines; guarded by the crew's lock
-	left    atomic.Int32 // bytes that they have yet to finish
-}
+	// retireAfter is how long a worker sleeps before it ends.
+	retireAfter = 100 * time.Millisecond
+)
 
-// crew does the host's half of a transfer. Work is claimed only by a goroutine
-// that is already running, so none waits for one that is slow to wake.
-type crew struct {
-	move  func(mem []byte, offset int) error
-	piece int
+// crew is the goroutines that help with every transfer in the process. There
+// are none while there are no transfers.
+var crew pool
+
+type pool struct {
+	todo atomic.Pointer[[]*chunk] // oldest first; replaced, never changed
+	bell bell
 
 	mu       sync.Mutex
-	posted   sync.Cond // there is work, or the crew has stopped
-	finished sync.Cond // a chunk is done, or a piece has failed
-	todo     []*chunk
-	stopped  bool
-	failed   atomic.Bool
-	err      error
-	workers  sync.WaitGroup
+	awake    int
+	sleeping int
 }
 
-func (w *crew) start(workers int) {
-	w.posted.L, w.finished.L = &w.mu, &w.mu
-	for range workers {
-		w.workers.Go(func() {
-			for w.work(true) {
-				continue
+// post offers a chunk's pieces to the workers.
+func (p *pool) post(c *chunk) {
+	p.mu.Lock()
+	p.keep(c)
+	p.mu.Unlock()
+	p.rouse(c.job.workers)
+}
+
+// tidy forgets finished chunks, which refer to their callers' memory.
+func (p *pool) tidy() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.keep()
+}
+
+func (p *pool) keep(more ...*chunk) {
+	todo := slices.Concat(p.chunks(), more)
+	todo = slices.DeleteFunc(todo, func(c *chunk) bool { return !c.unclaimed() })
+	p.todo.Store(&todo)
+}
+
+func (p *pool) chunks() []*chunk {
+	if todo := p.todo.Load(); todo != nil {
+		return *todo
+	}
+	return nil
+}
+
+// rouse sees to it that n workers are awake, or soon will be.
+func (p *pool) rouse(n int) {
+	p.mu.Lock()
+	wake := max(0, min(n-p.awake, p.sleeping))
+	start := max(0, n-p.awake-wake)
+	p.awake += wake + start
+	p.sleeping -= wake
+	p.bell.give(wake)
+	p.mu.Unlock()
+	p.bell.ring(wake)
+	for range start {
+		go p.serve()
+	}
+}
+
+func (p *pool) serve() {
+	for {
+		for idle := time.Now(); time.Since(idle) < linger; {
+			if slices.ContainsFunc(p.chunks(), (*chunk).work) {
+				idle = time.Now()
 			}
-		})
-	}
-}
-
-func (w *crew) post(c *chunk) {
-	c.left.Store(int32(c.size))
-	w.mu.Lock()
-	w.todo = append(w.todo, c)
-	w.mu.Unlock()
-	w.posted.Broadcast()
-}
-
-// work does one piece and reports whether there was one. If block is set, it
-// waits for one until the crew stops.
-func (w *crew) work(block bool) bool {
-	w.mu.Lock()
-	for block && len(w.todo) == 0 && !w.stopped {
-		w.posted.Wait()
-	}
-	if len(w.todo) == 0 || w.stopped {
-		w.mu.Unlock()
-		return false
-	}
-	c := w.todo[0]
-	from := c.claimed
-	to := min(from+w.piece, c.size)
-	if c.claimed = to; to == c.size {
-		w.todo = w.todo[1:]
-	}
-	w.mu.Unlock()
-
-	err := w.move(c.slot.mem[from:to], c.offset+from)
-	if err != nil || c.left.Add(int32(from-to)) == 0 {
-		w.mu.Lock()
-		if err != nil && w.err == nil {
-			w.err, w.stopped = err, true
-			w.failed.Store(true)
 		}
-		w.mu.Unlock()
-		w.finished.Signal()
-	}
-	return true
-}
-
-// await waits for the last pieces of a chunk, which others have in hand.
-func (w *crew) await(c *chunk) {
-	ready := func() bool { return c.left.Load() == 0 || w.failed.Load() }
-	for start := time.Now(); time.Since(start) < 100*time.Microsecond; {
-		if ready() {
-			return // sooner than a sleeper could be woken
+		if !p.sleep() {
+			return
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for !ready() {
-		w.finished.Wait()
-	}
 }
 
-// stop returns once no goroutine is touching memory, with the first failure.
-func (w *crew) stop() error {
-	w.mu.Lock()
-	w.stopped = true
-	w.mu.Unlock()
-	w.posted.Broadcast()
-	w.workers.Wait()
-	return w.err
+// sleep reports whether the worker is wanted again.
+func (p *pool) sleep() bool {
+	p.mu.Lock()
+	p.awake--
+	p.sleeping++
+	p.mu.Unlock()
+	if p.bell.wait(retireAfter) {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bell.take() {
+		return true
+	}
+	p.sleeping--
+	return false
+}
+
+// workersFor returns how many workers a transfer is worth.
+func workersFor(size int) int {
+	const alone, perWorker = 1 << 20, 512 << 10
+	if size <= alone {
+		return 0
+	}
+	return min(size/perWorker, maxWorkers, runtime.GOMAXPROCS(0)-1)
 }

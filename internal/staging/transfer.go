@@ -14,7 +14,7 @@ package staging
 import (
 	"cmp"
 	"context"
-	"runtime"
+	"time"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -54,10 +54,6 @@ const (
 	depth      = 8 // the most slots that one transfer has
 	blindDepth = 2 // and while earlier work holds up its stream
 
-	// Ten cores fill a PCIe 5 link even where one copies only 6 GB/s. Each has to
-	// earn its waking.
-	maxWorkers     = 10
-	bytesPerWorker = 512 << 10
 )
 
 // pipeline is a running transfer. A chunk passes through two stages, the host's
@@ -66,13 +62,15 @@ type pipeline struct {
 	Transfer
 	up        bool
 	ring      *ring
-	crew      crew
+	job       job
 	chunkSize int
 
-	chunks [depth]chunk
+	chunks [depth]*chunk
 	opened int // chunks that have begun the first stage
 	passed int // the second
 	closed int // and that have finished it
+
+	stuck time.Time // since when nothing has moved, or zero
 
 	gate core.Mark // after the latest work on the stream that is not ours
 	last core.Mark // after the latest that we know of
@@ -94,15 +92,32 @@ func run(ctx context.Context, t Transfer, up bool) (err error) {
 	if p.ring, err = rings.Get(d.Keeper()); err != nil {
 		return core.Wrap(t.Op, err)
 	}
-	p.crew.move, p.crew.piece = t.Host, pieceSize
-	p.crew.start(workers(t.Size))
-	defer func() {
-		err = core.Wrap(t.Op, cmp.Or(p.crew.stop(), err))
-		for p.closed < p.opened {
-			p.close()
-		}
-	}()
-	return p.flow(ctx)
+	p.job.move, p.job.piece = t.Host, pieceSize
+	if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
+		p.job.piece = min(pieceSize, p.chunkSize/4) &^ 4095
+		p.job.finished = make(chan struct{}, 1)
+		crew.rouse(p.job.workers) // now, so that they are up by the time there is work
+	}
+	defer p.stop()
+	return core.Wrap(t.Op, p.flow(ctx))
+}
+
+// stop returns once no goroutine is touching the caller's memory, and gives
+// back the slots.
+func (p *pipeline) stop() {
+	from, to := p.onHost()
+	for n := from; n < to; n++ {
+		p.at(n).abandon()
+	}
+	for n := from; n < to; n++ {
+		p.at(n).await()
+	}
+	for p.closed < p.opened {
+		p.close()
+	}
+	if p.job.workers > 0 {
+		crew.tidy()
+	}
 }
 
 // chunkSize cuts a transfer in at least four, so that the stages overlap, unless
@@ -115,40 +130,50 @@ func chunkSize(size int) int {
 	return min((size/4+page)&^(page-1), SlotSize)
 }
 
-func workers(size int) int {
-	if size <= 2*bytesPerWorker {
-		return 0
-	}
-	return min(size/bytesPerWorker, maxWorkers, runtime.GOMAXPROCS(0)-1)
-}
-
-func (p *pipeline) at(n int) *chunk { return &p.chunks[n%depth] }
+func (p *pipeline) at(n int) *chunk { return p.chunks[n%depth] }
 
 func (p *pipeline) flow(ctx context.Context) error {
 	total := (p.Size + p.chunkSize - 1) / p.chunkSize
-	for p.closed < total && (!p.up || p.passed < total) && !p.crew.failed.Load() {
-		if err := ctx.Err(); err != nil {
+	for p.closed < total && (!p.up || p.passed < total) {
+		if err := cmp.Or(p.job.failure(), ctx.Err()); err != nil {
 			return err
 		}
 		moved, err := p.step(ctx, total)
-		if err == nil && !moved && !p.crew.work(false) {
+		switch {
+		case err != nil:
+		case moved || p.help():
+			p.stuck = time.Time{}
+		default:
 			err = p.await(ctx)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return p.job.failure()
+}
+
+// help moves one of the transfer's own pieces, and reports whether there was one.
+func (p *pipeline) help() bool {
+	for n, to := p.onHost(); n < to; n++ {
+		if p.at(n).work() {
+			return true
+		}
+	}
+	return false
 }
 
 // step moves one chunk on, if any can. The GPU gets its work first.
 func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) {
 	if p.up {
-		if p.passed < p.opened && p.at(p.passed).left.Load() == 0 {
+		if p.passed < p.opened && p.at(p.passed).finished() {
+			if err := p.job.failure(); err != nil {
+				return false, err // the slot is not all filled
+			}
 			p.passed++
 			return true, p.queue(p.at(p.passed - 1))
 		}
-	} else if p.closed < p.passed && p.at(p.closed).left.Load() == 0 {
+	} else if p.closed < p.passed && p.at(p.closed).finished() {
 		p.close()
 		return true, nil
 	}
@@ -159,10 +184,11 @@ func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) 
 		}
 	}
 
-	c := p.onGPU()
-	if c == nil || p.up && p.opened == total { // an upload's last slots cool in the ring
+	n, to := p.onGPU()
+	if n == to || p.up && p.opened == total { // an upload's last slots cool in the ring
 		return false, nil
 	}
+	c := p.at(n)
 	done, err := c.slot.mark.Poll()
 	switch {
 	case !done:
@@ -170,35 +196,41 @@ func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) 
 		p.close()
 	default:
 		p.passed++
-		p.crew.post(c)
+		c.post()
 	}
 	return done, err
 }
 
-// onGPU returns the oldest chunk in the GPU's stage, or nil.
-func (p *pipeline) onGPU() *chunk { return p.oldest(!p.up) }
+// onGPU returns the range of chunks that are in the GPU's stage.
+func (p *pipeline) onGPU() (from, to int) { return p.stage(!p.up) }
 
-// onHost returns the oldest chunk in the host's stage, or nil.
-func (p *pipeline) onHost() *chunk { return p.oldest(p.up) }
+// onHost returns the range of chunks that are in the host's stage.
+func (p *pipeline) onHost() (from, to int) { return p.stage(p.up) }
 
-func (p *pipeline) oldest(firstStage bool) *chunk {
-	switch {
-	case firstStage && p.passed < p.opened:
-		return p.at(p.passed)
-	case !firstStage && p.closed < p.passed:
-		return p.at(p.closed)
+func (p *pipeline) stage(first bool) (from, to int) {
+	if first {
+		return p.passed, p.opened
 	}
-	return nil
+	return p.closed, p.passed
 }
 
-// await waits until step can move a chunk. The host's stage goes first, since
-// it is sure to end soon.
+// await waits until step may be able to move a chunk. While workers are
+// standing by, it only begins to wait when they would have given up.
 func (p *pipeline) await(ctx context.Context) error {
-	if c := p.onHost(); c != nil {
-		p.crew.await(c)
+	if p.job.workers > 0 {
+		if p.stuck.IsZero() {
+			p.stuck = time.Now()
+		}
+		if time.Since(p.stuck) < linger {
+			return nil
+		}
+	}
+	if n, to := p.onHost(); n < to { // which does not depend on the stream
+		p.at(n).await()
 		return nil
 	}
-	return p.onGPU().slot.mark.Wait(ctx)
+	n, _ := p.onGPU()
+	return p.at(n).slot.mark.Wait(ctx)
 }
 
 // open starts the next chunk if it can have a slot.
@@ -207,11 +239,12 @@ func (p *pipeline) open(ctx context.Context) (bool, error) {
 	if s == nil {
 		return false, err
 	}
-	c, offset := p.at(p.opened), p.opened*p.chunkSize
-	c.slot, c.offset, c.size, c.claimed = s, offset, min(p.chunkSize, p.Size-offset), 0
+	offset := p.opened * p.chunkSize
+	c := &chunk{job: &p.job, slot: s, offset: offset, size: min(p.chunkSize, p.Size-offset)}
+	p.chunks[p.opened%depth] = c
 	p.opened++
 	if p.up {
-		p.crew.post(c)
+		c.post()
 		return true, nil
 	}
 	return true, p.queue(c)
