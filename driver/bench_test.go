@@ -75,18 +75,19 @@ func BenchmarkWait(b *testing.B) {
 	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
 	other := gputest.Stream(b, dev)
 	raw := other.Handle()
+	thread := gputest.NewThread(b, dev)
+	defer thread.Unbind()
 	var t []time.Duration
 	for b.Loop() {
-		check(b, dev.Do(func() error {
-			t = measure.Medians(500*time.Millisecond, func() {
-				check(b, s.Launch(k.Empty, driver.Cover(1, 1)))
-				check(b, s.Wait(b.Context()))
-			}, func() {
-				check(b, other.Launch(k.Empty, driver.Cover(1, 1)))
-				check(b, cu.StreamSynchronize(raw).Err())
-			})
-			return nil
-		}))
+		t = measure.Medians(500*time.Millisecond, func() {
+			thread.Unbind()
+			check(b, s.Launch(k.Empty, driver.Cover(1, 1)))
+			check(b, s.Wait(b.Context()))
+		}, func() {
+			thread.Bind()
+			check(b, other.Launch(k.Empty, driver.Cover(1, 1)))
+			check(b, cu.StreamSynchronize(raw).Err())
+		})
 	}
 	b.ReportMetric(float64(t[0]), "ns/op")
 	b.ReportMetric(float64(t[0])/float64(t[1]), "x-sync")

@@ -54,21 +54,21 @@ var (
 )
 
 // shape checks the configuration's dimensions and writes them to l.
-func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) (err error) {
-	if l.Block, err = c.Block.within("block", 1, maxBlock); err != nil {
+func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) error {
+	if err := c.Block.store(&l.Block, "block", 1, &maxBlock); err != nil {
 		return err
 	}
 	if n := int(l.Block[0] * l.Block[1] * l.Block[2]); n > maxThreads {
 		return core.Invalid("the block %v has %d threads, and this kernel allows %d", c.Block, n, maxThreads)
 	}
-	if l.Grid, err = c.Grid.within("grid", 0, maxGrid); err != nil {
+	if err := c.Grid.store(&l.Grid, "grid", 0, &maxGrid); err != nil {
 		return err
 	}
 	l.Cluster, l.Cooperative = [3]uint32{}, c.Cooperative
 	if c.Cluster == (Dim{}) {
 		return nil
 	}
-	if l.Cluster, err = c.Cluster.within("cluster", 1, maxGrid); err != nil {
+	if err := c.Cluster.store(&l.Cluster, "cluster", 1, &maxGrid); err != nil {
 		return err
 	}
 	for i, n := range l.Cluster {
@@ -79,9 +79,11 @@ func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) (err error) {
 	return nil
 }
 
-func (d Dim) within(what string, leastX int, most Dim) ([3]uint32, error) {
+// store checks d's range and writes it to dst.
+func (d *Dim) store(dst *[3]uint32, what string, leastX int, most *Dim) error {
 	if d.X < leastX || d.Y < 0 || d.Z < 0 || d.X > most.X || d.Y > most.Y || d.Z > most.Z {
-		return [3]uint32{}, core.Invalid("the %s %v is not between %v and %v", what, d, Dim{X: leastX}, most)
+		return core.Invalid("the %s %v is not between %v and %v", what, *d, Dim{X: leastX}, *most)
 	}
-	return [3]uint32{uint32(d.X), uint32(orOne(d.Y)), uint32(orOne(d.Z))}, nil
+	dst[0], dst[1], dst[2] = uint32(d.X), uint32(orOne(d.Y)), uint32(orOne(d.Z))
+	return nil
 }

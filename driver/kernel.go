@@ -17,7 +17,8 @@ type Kernel struct {
 	name   string
 	op     string // of its launches, made once
 
-	params     []int // each one's size; nil if the driver cannot tell
+	params     []int                          // each one's size; nil if the driver cannot tell
+	passed     []atomic.Pointer[core.ArgType] // the type that each last accepted
 	maxThreads int
 
 	mu          sync.Mutex
@@ -47,6 +48,7 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 	for k.params = []int{}; ; {
 		_, size, err := t.FuncGetParamInfo(c, handle, len(k.params))
 		if errors.Is(err, cu.ErrorInvalidValue) {
+			k.passed = make([]atomic.Pointer[core.ArgType], len(k.params))
 			return k, nil
 		}
 		if err != nil {

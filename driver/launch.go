@@ -84,12 +84,9 @@ func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args [
 }
 
 func (l *launch) add(d *core.Device, k *Kernel, arg any) error {
-	t, err := core.ArgTypeOf(arg)
+	t, err := k.argType(len(l.Args), arg)
 	if err != nil {
 		return err
-	}
-	if i := len(l.Args); k.params != nil && t.Size != k.params[i] {
-		return wrongSize(t, k.params[i])
 	}
 	dst := l.reserve(t.Size)
 	l.Args = append(l.Args, dst)
@@ -102,6 +99,25 @@ func (l *launch) add(d *core.Device, k *Kernel, arg any) error {
 	}
 	l.uses = append(l.uses, span.Object())
 	return nil
+}
+
+// argType classifies an argument and checks it against parameter i.
+func (k *Kernel) argType(i int, arg any) (*core.ArgType, error) {
+	if k.params == nil {
+		return core.ArgTypeOf(arg)
+	}
+	if t := k.passed[i].Load(); t != nil && t.Type == reflect.TypeOf(arg) {
+		return t, nil
+	}
+	t, err := core.ArgTypeOf(arg)
+	if err != nil {
+		return nil, err
+	}
+	if t.Size != k.params[i] {
+		return nil, wrongSize(t, k.params[i])
+	}
+	k.passed[i].Store(t)
+	return t, nil
 }
 
 // reserve returns room for an argument, aligned as [calls.Launch] promises.

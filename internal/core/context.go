@@ -23,6 +23,9 @@ type primary struct {
 	peers  sync.Map // set of the *primary whose memory kernels here may use
 	poller poller
 
+	recording atomic.Int32 // see recordOn
+	crowd     sync.Mutex
+
 	spareMu sync.Mutex
 	spare   []*checkpoint
 }
@@ -123,11 +126,11 @@ func (p *primary) observe(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	err = Wrap(op, err)
-	if e := err.(*Error); fatal(e.Code) { //nolint:errorlint // Wrap made it
+	e := wrap(op, err)
+	if fatal(e.Code) {
 		p.fault.CompareAndSwap(nil, e)
 	}
-	return err
+	return e
 }
 
 // unlessLost drops the error of a release in a context that has faulted, where

@@ -60,7 +60,12 @@ func (d *Device) Keeper() *Device { return d.primary.keeper }
 func (d *Device) Health() error { return d.primary.health() }
 
 // Wrap is [Wrap] for errors from the call table: it also notes a fatal one.
-func (d *Device) Wrap(op string, err error) error { return d.primary.observe(op, err) }
+func (d *Device) Wrap(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return d.primary.observe(op, err)
+}
 
 // UnlessLost returns the error of a call that releases something, or nil if
 // the context has faulted, which leaves nothing to release.
@@ -161,7 +166,7 @@ func (d *Device) SameGPU(other *Device) bool { return d.primary == other.primary
 
 // CheckSameDriver returns an error unless d and other have one call table.
 func (d *Device) CheckSameDriver(other *Device) error {
-	if d.primary.table != other.primary.table {
+	if d.primary != other.primary && d.primary.table != other.primary.table {
 		return Invalid("a simulated device cannot be mixed with a real one or another simulator's")
 	}
 	return nil

@@ -37,6 +37,10 @@ func Wrap(op string, err error) error {
 	if err == nil {
 		return nil
 	}
+	return wrap(op, err)
+}
+
+func wrap(op string, err error) *Error {
 	if e, ok := err.(*Error); ok { //nolint:errorlint // deeper ones belong to the cause
 		return &Error{Op: op, Code: e.Code, Err: e.Err}
 	}

@@ -49,6 +49,26 @@ func (p *primary) newCheckpoint() (*checkpoint, error) {
 	return c, nil
 }
 
+// recordOn records a checkpoint's event. When many goroutines do so at once, most
+// queue here: in the driver, which has one lock, each would hold a thread.
+func (p *primary) recordOn(stream cu.Stream) (*checkpoint, error) {
+	const abreast = 2
+	defer p.recording.Add(-1)
+	if p.recording.Add(1) > abreast {
+		p.crowd.Lock()
+		defer p.crowd.Unlock()
+	}
+	c, err := p.newCheckpoint()
+	if err != nil {
+		return nil, err
+	}
+	if err := p.table.EventRecord(p.handle, c.event, stream); err != nil {
+		p.dropCheckpoint(c)
+		return nil, err
+	}
+	return c, nil
+}
+
 func (p *primary) dropCheckpoint(c *checkpoint) {
 	if c.refs.Add(-1) == 0 {
 		p.spareMu.Lock()
@@ -81,13 +101,8 @@ func (s *Stream) record(seq uint64) error {
 			return err
 		}
 	}
-	p := s.dev.primary
-	c, err := p.newCheckpoint()
+	c, err := s.dev.primary.recordOn(s.handle)
 	if err != nil {
-		return err
-	}
-	if err := p.table.EventRecord(p.handle, c.event, s.handle); err != nil {
-		p.dropCheckpoint(c)
 		return err
 	}
 	c.seq = seq

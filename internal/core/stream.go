@@ -107,6 +107,8 @@ func (s *Stream) Expose() cu.Stream {
 // Check returns an error unless s is open and its device healthy.
 func (s *Stream) Check(op string) error {
 	switch {
+	case s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil:
+		return nil
 	case !s.Valid():
 		return Wrap(op, Invalid("the stream is nil or did not come from a device"))
 	case s.Closed() && !s.dev.closing.Load():
