@@ -9,11 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
-	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
 )
 
@@ -22,37 +21,25 @@ import (
 func BenchmarkTransfer(b *testing.B) {
 	const most = 1 << 30
 	dev := cudatest.GPU(b)
-	newStream := func() *driver.Stream {
-		s, err := dev.NewStream()
-		require.NoError(b, err)
-		return s
-	}
-	s, raw := newStream(), newStream().Handle()
-	newBuffer := func() alloc.Buffer[byte] {
-		buf, err := alloc.Make[byte](s, most)
-		require.NoError(b, err)
-		b.Cleanup(func() { require.NoError(b, buf.Close()) })
-		return buf
-	}
-	ours, theirs := newBuffer(), newBuffer().Addr()
+	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Handle()
+	ours, theirs := gputest.Make[byte](b, s, most), gputest.Make[byte](b, s, most).Addr()
 	require.NoError(b, s.Wait(b.Context()))
 
 	var pinned unsafe.Pointer
 	require.NoError(b, dev.Do(func() error { return cu.MemHostAlloc(&pinned, most, 0).Err() }))
 	defer func() { require.NoError(b, dev.Do(func() error { return cu.MemFreeHost(pinned).Err() })) }()
-	data := measure.Random(1, most+64)
+	data := measure.Random(1, most+4096)
 	back, scratch := make([]byte, most), bytes.Clone(data)
 
 	for i, size := range []int{
 		1, 1 << 10, 4 << 10, 16 << 10, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 384 << 10, 512 << 10,
 		1 << 20, 3 << 19, 2 << 20, 4 << 20, 8 << 20, 16 << 20, 64 << 20, 256 << 20, most,
 	} {
-		src, dst, buf := data[i:i+size], back[:size], ours.Slice(0, size)
-		if size >= 64<<20 {
-			src = data[64 : 64+size]
-		}
+		src, dst, buf := data[64*i:][:size], back[:size], ours.Slice(0, size)
 		compare := func(b *testing.B, safe func() error, copyOf func(host unsafe.Pointer) cu.Result) {
 			b.Helper()
+			thread := gputest.NewThread(b, dev)
+			defer thread.Unbind()
 			check := func(err error) {
 				if err != nil {
 					b.Fatal(err)
@@ -60,16 +47,13 @@ func BenchmarkTransfer(b *testing.B) {
 			}
 			baseline := func(host unsafe.Pointer) func() {
 				return func() {
+					thread.Bind()
 					check(copyOf(host).Err())
 					check(cu.StreamSynchronize(raw).Err())
 				}
 			}
-			var t []time.Duration
-			check(dev.Do(func() error {
-				t = measure.Medians(150*time.Millisecond,
-					func() { check(safe()) }, baseline(unsafe.Pointer(&scratch[0])), baseline(pinned))
-				return nil
-			}))
+			t := measure.Medians(150*time.Millisecond,
+				func() { thread.Unbind(); check(safe()) }, baseline(unsafe.Pointer(&scratch[0])), baseline(pinned))
 			b.ReportMetric(float64(t[0]), "ns/op")
 			b.ReportMetric(float64(size)/float64(t[0]), "GB/s")
 			b.ReportMetric(float64(t[1])/float64(t[0]), "x-driver")
