@@ -1,8 +1,6 @@
 package alloc
 
 import (
-	"reflect"
-
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
@@ -84,14 +82,5 @@ func checkView[U any](s core.Span) error {
 	if err := s.Check(); err != nil {
 		return err
 	}
-	size, err := core.SizeOf[U]()
-	switch t := reflect.TypeFor[U](); {
-	case err != nil:
-		return err
-	case s.Size()%size != 0:
-		return core.Invalid("%d bytes are not a whole number of %v, which has %d", s.Size(), t, size)
-	case s.Addr()%cu.DevicePtr(t.Align()) != 0:
-		return core.Invalid("the address %#x is not aligned to the %d bytes that %v needs", s.Addr(), t.Align(), t)
-	}
-	return nil
+	return checkElements[U](s.Addr(), s.Size())
 }

@@ -29,12 +29,12 @@ func (a *assembly) newForFile() error {
 			return err
 		}
 	}
-	err = withSecurity(a.accessList, func(attributes uintptr) (err error) {
+	err = withSecurity(a.accessList, func(attributes uintptr) error {
 		props.Security = attributes
-		if a.physical, err = a.table.MemCreate(a.ctx, a.exported.Total, props); err != nil {
-			return core.Explain(err, "asked for %d bytes", a.exported.Total)
-		}
-		return nil
+		return a.obtain(a.exported.Total, func() (err error) {
+			a.physical, err = a.table.MemCreate(a.ctx, a.exported.Total, props)
+			return err
+		})
 	})
 	if err != nil {
 		return err

@@ -43,10 +43,26 @@ func New[T any](dev *driver.Device, kind Kind, n int, options ...Option) (Buffer
 	})
 }
 
+// obtain runs the call that takes size bytes from the driver. Only device memory
+// can be had by emptying the device's cache.
+func (a *assembly) obtain(size int, allocate func() error) error {
+	if a.kind == DeviceMemory {
+		return retryAfterTrim(a.dev, size, allocate)
+	}
+	if err := allocate(); err != nil {
+		return core.Explain(err, "requested %s", inBytes(int64(size)))
+	}
+	return nil
+}
+
 func (a *assembly) newOnDevice(size int) error {
-	addr, err := a.table.MemAlloc(a.ctx, size)
+	var addr cu.DevicePtr
+	err := a.obtain(size, func() (err error) {
+		addr, err = a.table.MemAlloc(a.ctx, size)
+		return err
+	})
 	if err != nil {
-		return core.Explain(err, "asked for %d bytes", size)
+		return err
 	}
 	a.undo.add(func() error { return a.table.MemFree(a.ctx, addr) })
 	a.region = core.Region{Addr: addr, Size: size}
@@ -54,9 +70,13 @@ func (a *assembly) newOnDevice(size int) error {
 }
 
 func (a *assembly) newPinned() error {
-	mem, err := a.table.MemHostAlloc(a.ctx, a.size, calls.HostPortable|calls.HostDeviceMap)
+	var mem []byte
+	err := a.obtain(a.size, func() (err error) {
+		mem, err = a.table.MemHostAlloc(a.ctx, a.size, calls.HostPortable|calls.HostDeviceMap)
+		return err
+	})
 	if err != nil {
-		return core.Explain(err, "asked for %d bytes", a.size)
+		return err
 	}
 	a.undo.add(func() error { return a.table.MemFreeHost(a.ctx, mem) })
 	if err := a.mapHost(mem); err != nil {
@@ -72,12 +92,15 @@ func (a *assembly) newManaged() error {
 			return err
 		}
 	}
-	addr, mem, err := a.table.MemAllocManaged(a.ctx, a.size)
+	a.region = core.Region{Size: a.size, Everywhere: true}
+	err := a.obtain(a.size, func() (err error) {
+		a.region.Addr, a.region.Host, err = a.table.MemAllocManaged(a.ctx, a.size)
+		return err
+	})
 	if err != nil {
-		return core.Explain(err, "asked for %d bytes", a.size)
+		return err
 	}
-	a.undo.add(func() error { return a.table.MemFree(a.ctx, addr) })
-	a.region = core.Region{Addr: addr, Size: a.size, Host: mem, Everywhere: true}
+	a.undo.add(func() error { return a.table.MemFree(a.ctx, a.region.Addr) })
 	return a.zero()
 }
 
