@@ -13,6 +13,8 @@ import (
 
 // Stream is a queue of work that knows how far it has got.
 type Stream struct {
+	queueTag
+
 	dev      *Device
 	handle   cu.Stream
 	id       uint32
