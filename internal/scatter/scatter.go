@@ -1,0 +1,97 @@
+// Package scatter copies many ranges of bytes with one kernel launch, where the
+// driver would take a call and a few microseconds for each.
+//
+// The ranges travel in the launch's parameters. So they need no memory that
+// must outlive the call, and a graph can capture them.
+package scatter
+
+import (
+	_ "embed"
+	"encoding/binary"
+
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+//go:embed scatter.ptx
+var ptx string
+
+const (
+	// Unit is the alignment, of target and source to each other, that is fastest.
+	Unit = 16
+
+	name      = "purecuda_scatter"
+	entrySize = 24
+	entries   = 168 // what fits in the 4 KiB of parameters that every driver allows
+
+	threads      = 256
+	blockBytes   = 2 * threads * Unit
+	blocksAtMost = 512 // for one entry
+)
+
+// Kernel is the loaded kernel, which lasts as long as its context.
+type Kernel struct{ function cu.Function }
+
+var kernels = core.NewSlot(func(keeper *core.Device) (*Kernel, error) {
+	k := new(Kernel)
+	return k, keeper.Call("load the copy kernel", func(t calls.Table, c cu.Context) error {
+		module, _, err := t.ModuleLoadData(c, []byte(ptx+"\x00"))
+		if err != nil {
+			return err
+		}
+		unload := keeper.OnClose(core.Supplies, func() error { return t.ModuleUnload(c, module) })
+		if k.function, err = t.ModuleGetFunction(c, module, name); err != nil {
+			_ = unload.Run() // the first error says more
+		}
+		return err
+	})
+})
+
+// Load returns the kernel of d's context. The first call loads it, which can
+// wait for running work.
+func Load(d *core.Device) (*Kernel, error) { return kernels.Get(d.Keeper()) }
+
+// List collects copies for one stream, and launches them whenever it is full.
+type List struct {
+	table   calls.Table
+	context cu.Context
+	stream  cu.Stream
+	launch  calls.Launch
+	filled  int
+	longest int
+}
+
+// NewList returns an empty list, for use within one [core.Work].
+func (k *Kernel) NewList(t calls.Table, c cu.Context, s cu.Stream) *List {
+	// The allocator aligns a block of this size to it, which is more than a launch needs.
+	room := make([]byte, 4096)
+	return &List{table: t, context: c, stream: s, launch: calls.Launch{
+		Function: k.function,
+		Block:    [3]uint32{threads, 1, 1},
+		Args:     [][]byte{room[:entries*entrySize]},
+	}}
+}
+
+// Add adds a copy. Those between two calls of Flush run in no particular order.
+func (l *List) Add(dst, src cu.DevicePtr, size int) error {
+	entry := l.launch.Args[0][l.filled*entrySize:]
+	binary.LittleEndian.PutUint64(entry, uint64(dst))
+	binary.LittleEndian.PutUint64(entry[8:], uint64(src))
+	binary.LittleEndian.PutUint64(entry[16:], uint64(size))
+	l.longest = max(l.longest, size)
+	if l.filled++; l.filled < entries {
+		return nil
+	}
+	return l.Flush()
+}
+
+// Flush queues what has been added.
+func (l *List) Flush() error {
+	if l.filled == 0 {
+		return nil
+	}
+	l.launch.Grid = [3]uint32{uint32(l.filled), uint32(min(l.longest/blockBytes+1, blocksAtMost)), 1}
+	l.filled, l.longest = 0, 0
+	return l.table.LaunchKernel(l.context, &l.launch, l.stream)
+}
