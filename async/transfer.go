@@ -11,14 +11,18 @@ import (
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
-// Upload copies src to dst, which has the same length, after the work already
-// queued on s. When it returns, src is the caller's again. The data may still be
-// on its way, but later work on s sees it.
+// Upload copies src to dst, which has the same length unless it is padded, after
+// the work already queued on c. On a stream, src is the caller's again when Upload
+// returns. The data may still be on its way, but later work on the stream sees it.
 //
-// A long upload, or many, waits for s to make room. If ctx ends first, part of
-// dst may have been written, and s is still usable.
-func Upload[T any](ctx context.Context, s *driver.Stream, dst alloc.Buffer[T], src []T) error {
+// A long upload, or many, waits for the stream to make room. If ctx ends first,
+// part of dst may have been written, and the stream is still usable.
+func Upload[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], src []T, options ...CopyOption) error {
 	const op = "upload"
+	s, ok := c.(*driver.Stream)
+	if !ok || len(options) > 0 {
+		return uploadVia(ctx, op, c, dst, src, options)
+	}
 	stream, span := (*core.Stream)(s), core.SpanOf(dst)
 	if err := checkTransfer(ctx, op, stream, span, dst.Len(), len(src)); err != nil || len(src) == 0 {
 		return err
@@ -27,12 +31,16 @@ func Upload[T any](ctx context.Context, s *driver.Stream, dst alloc.Buffer[T], s
 }
 
 // Download copies src to dst, which has the same length, after the work already
-// queued on s. When it returns, dst holds the data.
+// queued on c. On a stream, dst holds the data when Download returns.
 //
 // If ctx ends first, part of dst may have been written, but no more will be, and
-// s is still usable.
-func Download[T any](ctx context.Context, s *driver.Stream, dst []T, src alloc.Buffer[T]) error {
+// the stream is still usable.
+func Download[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[T]) error {
 	const op = "download"
+	s, ok := c.(*driver.Stream)
+	if !ok {
+		return downloadVia(ctx, op, c, dst, src)
+	}
 	stream, span := (*core.Stream)(s), core.SpanOf(src)
 	if err := checkTransfer(ctx, op, stream, span, src.Len(), len(dst)); err != nil || len(dst) == 0 {
 		return err

@@ -1,0 +1,135 @@
+package async
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// UploadBatch copies each src[i] to dst[i], which has the same length, as one
+// transfer. No two targets may overlap.
+//
+// A batch of many short copies runs as a kernel. The first on each GPU loads that,
+// which can wait for work that is running.
+func UploadBatch[T any](ctx context.Context, c Copier, dst []alloc.Buffer[T], src [][]T) error {
+	const op = "upload batch"
+	p, err := packBatch(dst, src)
+	if err == nil {
+		err = checkDisjoint(collect(p.spans, func(s packedSpan) interval { return intervalOf(s.span) }))
+	}
+	if err != nil {
+		return core.Wrap(op, err)
+	}
+	return submit(ctx, c, p.job(op, toGPU))
+}
+
+// DownloadBatch is the reverse of [UploadBatch].
+func DownloadBatch[T any](ctx context.Context, c Copier, dst [][]T, src []alloc.Buffer[T]) error {
+	const op = "download batch"
+	p, err := packBatch(src, dst)
+	if err == nil {
+		err = p.checkSlicesDisjoint()
+	}
+	if err != nil {
+		return core.Wrap(op, err)
+	}
+	return submit(ctx, c, p.job(op, toHost))
+}
+
+func (p *packing) checkSlicesDisjoint() error {
+	return checkDisjoint(collect(p.slices, func(s packedSlice) interval { return hostInterval(s.bytes) }))
+}
+
+// CopyBatch is [UploadBatch] between buffers. No target may overlap another, or
+// any source.
+//
+// CopyBatch can be captured in a graph.
+func CopyBatch[T any](ctx context.Context, c Copier, dst, src []alloc.Buffer[T]) error {
+	const op = "copy batch"
+	if len(dst) != len(src) {
+		return core.Wrap(op, errBatchLengths(len(dst), len(src)))
+	}
+	b := pairing{pairs: make([]pair, 0, len(dst))}
+	for i := range dst {
+		to, from := core.SpanOf(dst[i]), core.SpanOf(src[i])
+		err := from.Err()
+		if err == nil {
+			err = checkLengths(to, dst[i].Len(), src[i].Len())
+		}
+		if err != nil {
+			return core.Wrap(op, fmt.Errorf("entry %d: %w", i, err))
+		}
+		b.add(to, from)
+	}
+	j, err := b.job(op)
+	if err != nil {
+		return err
+	}
+	return submit(ctx, c, j)
+}
+
+func errBatchLengths(a, b int) error {
+	return core.Invalid("one side has %d entries and the other %d", a, b)
+}
+
+func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packing, error) {
+	if len(buffers) != len(rows) {
+		return nil, errBatchLengths(len(buffers), len(rows))
+	}
+	p := &packing{slices: make([]packedSlice, 0, len(rows)), spans: make([]packedSpan, 0, len(rows))}
+	for i, b := range buffers {
+		span := core.SpanOf(b)
+		if err := checkLengths(span, b.Len(), len(rows[i])); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i, err)
+		}
+		p.add(span, core.Bytes(rows[i]))
+	}
+	return p, nil
+}
+
+// pairing is a batch of copies between buffers.
+type pairing struct {
+	pairs []pair
+	uses  objectList
+}
+
+// add adds a copy between valid spans of the same size.
+func (b *pairing) add(dst, src core.Span) {
+	b.uses.add(dst)
+	b.uses.add(src)
+	switch n := len(b.pairs); {
+	case dst.Size() == 0:
+	case n > 0 && follows(dst, b.pairs[n-1].dst) && follows(src, b.pairs[n-1].src):
+		extend(&b.pairs[n-1].dst, dst)
+		extend(&b.pairs[n-1].src, src)
+	default:
+		b.pairs = append(b.pairs, pair{dst, src})
+	}
+}
+
+func (b *pairing) job(op string) (job, error) {
+	written := collect(b.pairs, func(p pair) interval { return intervalOf(p.dst) })
+	if err := checkDisjoint(written); err != nil {
+		return job{}, core.Wrap(op, err)
+	}
+	for _, p := range b.pairs {
+		if overlapsAny(written, intervalOf(p.src)) {
+			return job{}, core.Wrap(op, errOverlap)
+		}
+	}
+	j := job{op: op, uses: b.uses}
+	if len(b.pairs) > 0 {
+		j.run = func(_ context.Context, s *core.Stream) error { return copyPairs(op, s, b.pairs, b.uses) }
+	}
+	return j, nil
+}
+
+func collect[T, U any](items []T, fn func(T) U) []U {
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = fn(item)
+	}
+	return results
+}

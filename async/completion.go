@@ -1,0 +1,138 @@
+package async
+
+import (
+	"context"
+	"sync"
+
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Completion is the end of some work. It is safe from any goroutine, costs
+// nothing to ignore, and needs no closing. The zero Completion is complete.
+type Completion struct {
+	// queued is closed once all the work is with the driver, or has failed to get
+	// there, and mark or err is set. It is nil if that was so from the start.
+	queued chan struct{}
+	mark   core.Mark
+	err    error
+
+	watch sync.Once
+	done  chan struct{}
+}
+
+var errNilCompletion = core.Invalid("the completion is nil")
+
+// Checkpoint returns the completion of all that has been queued on c so far,
+// kernels included. It does not wait.
+func Checkpoint(c Copier) (*Completion, error) {
+	const op = "take checkpoint"
+	if p, ok := c.(*Pipeline); ok {
+		return p.checkpoint(op, false)
+	}
+	mark, err := streamOf(c).Checkpoint(op)
+	if err != nil {
+		return nil, err
+	}
+	return &Completion{mark: mark}, nil
+}
+
+// After makes later work on c wait for done, which may be of any stream or
+// pipeline, on any GPU. If done fails, so does c's pipeline, or else After.
+//
+// After does not wait for done to complete, unless c is [Blocking]. But a stream
+// can only be told to wait for work that the driver has been given. So if c is a
+// stream and done is of a pipeline that is still staging Go slices, After waits
+// for the staging. [Pipeline.Then] never waits.
+func After(ctx context.Context, c Copier, done *Completion) error {
+	const op = "order work"
+	if done == nil {
+		return core.Wrap(op, errNilCompletion)
+	}
+	j := job{op: op, onHost: !done.isQueued(), run: func(ctx context.Context, s *core.Stream) error {
+		if err := done.awaitQueued(ctx); err != nil {
+			return err
+		}
+		if from := done.mark.Stream(); from != nil && from.Device().Health() != nil {
+			return from.Device().Health()
+		}
+		return s.After(op, done.mark)
+	}}
+	if _, ok := c.(*Pipeline); !ok {
+		j.onHost = true // so that a capture refuses it, however far done has got
+	}
+	return submit(ctx, c, j)
+}
+
+func (c *Completion) isQueued() bool {
+	select {
+	case <-c.queued:
+		return true
+	default:
+		return c.queued == nil
+	}
+}
+
+func (c *Completion) awaitQueued(ctx context.Context) error {
+	if !c.isQueued() {
+		select {
+		case <-c.queued:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return c.err
+}
+
+// Wait waits until the work is complete or has failed. If ctx ends first, the
+// work goes on.
+func (c *Completion) Wait(ctx context.Context) error {
+	const op = "wait for completion"
+	switch {
+	case c == nil:
+		return core.Wrap(op, errNilCompletion)
+	case ctx == nil:
+		return core.Wrap(op, core.ContextErr(ctx))
+	}
+	if err := c.awaitQueued(ctx); err != nil {
+		if c.isQueued() && c.err != nil {
+			return c.err // which names the operation that failed
+		}
+		return core.Wrap(op, err)
+	}
+	return core.Wrap(op, c.mark.Wait(ctx))
+}
+
+// Poll reports whether Wait would return at once, and with which error.
+func (c *Completion) Poll() (done bool, err error) {
+	const op = "poll completion"
+	switch {
+	case c == nil:
+		return true, core.Wrap(op, errNilCompletion)
+	case !c.isQueued():
+		return false, nil
+	case c.err != nil:
+		return true, c.err
+	}
+	done, err = c.mark.Poll()
+	return done || err != nil, core.Wrap(op, err)
+}
+
+// Done returns a channel that is closed once the work is complete or has failed.
+// Poll then says which.
+func (c *Completion) Done() <-chan struct{} {
+	if c == nil {
+		return new(Completion).Done()
+	}
+	c.watch.Do(func() {
+		c.done = make(chan struct{})
+		if done, _ := c.Poll(); done {
+			close(c.done)
+			return
+		}
+		go func() {
+			defer close(c.done)
+			_ = c.Wait(context.Background()) // Poll gives the error
+		}()
+	})
+	return c.done
+}

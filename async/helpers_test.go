@@ -1,0 +1,228 @@
+package async_test
+
+import (
+	"context"
+	_ "embed"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/measure"
+)
+
+func TestMain(m *testing.M) {
+	// Defaults, which the command line overrides.
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "60", "rapid.nofailfile": "true", "rapid.shrinktime": "2s"} {
+		if flag.Set(name, value) != nil {
+			os.Exit(2)
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
+
+//go:embed testdata/kernels.ptx
+var kernelsPTX []byte
+
+// withKernels returns the options and the Go forms of the kernels.
+func withKernels(options ...cudatest.Option) []cudatest.Option {
+	return append(options,
+		cudatest.Kernel("affine", func(g cudatest.Grid, out, in []uint32, n int64) {
+			copy(out, affine(in[:min(n, g.Size())]))
+		}),
+		cudatest.Kernel("keep_odd", func(_ cudatest.Grid, count []uint64, data []uint32, capacity int64, in []uint32, n int64) {
+			for _, v := range in[:n] {
+				if v%2 == 1 {
+					if count[0]++; count[0] <= uint64(capacity) {
+						data[count[0]-1] = v
+					}
+				}
+			}
+		}),
+		// Each row that is not empty becomes its sum.
+		cudatest.Kernel("sum_rows", func(g cudatest.Grid, offsets, lengths []uint64, data []uint32) {
+			for i := range g.Blocks.X {
+				if row := data[offsets[i]:][:lengths[i]]; len(row) > 0 {
+					row[0], lengths[i] = sum(row), 1
+				}
+			}
+		}),
+	)
+}
+
+func affine(in []uint32) []uint32 {
+	out := make([]uint32, len(in))
+	for i, v := range in {
+		out[i] = 3*v + 1
+	}
+	return out
+}
+
+func sum(row []uint32) (total uint32) {
+	for _, v := range row {
+		total += v
+	}
+	return total
+}
+
+// rig is a device with a stream and the kernels.
+type rig struct {
+	t   testing.TB
+	ctx context.Context
+	dev *driver.Device
+	s   *driver.Stream
+	mod *driver.Module
+}
+
+func rigOf(t testing.TB, dev *driver.Device) *rig {
+	mod, err := dev.LoadModule(kernelsPTX)
+	require.NoError(t, err)
+	return &rig{t, t.Context(), dev, gputest.Stream(t, dev), mod}
+}
+
+// newRig uses the GPU if there is one.
+func newRig(t testing.TB) *rig { return rigOf(t, cudatest.Device(t, withKernels()...)) }
+
+func simulatedRig(t testing.TB, options ...cudatest.Option) *rig {
+	return rigOf(t, cudatest.Simulated(t, withKernels(options...)...))
+}
+
+func (r *rig) launch(s *driver.Stream, name string, config driver.LaunchConfig, args ...any) error {
+	k, err := r.mod.Kernel(name)
+	if err != nil {
+		return err
+	}
+	return s.Launch(k, config, args...)
+}
+
+func (r *rig) affine(s *driver.Stream, out, in alloc.Buffer[uint32]) error {
+	return r.launch(s, "affine", driver.Cover(in.Len(), 256), out, in, int64(in.Len()))
+}
+
+func (r *rig) pipeline() *async.Pipeline {
+	p, err := async.NewPipeline(r.dev)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = p.Close() })
+	return p
+}
+
+// copiers returns one of each kind.
+func (r *rig) copiers() []async.Copier { return []async.Copier{r.s, async.Blocking(r.s), r.pipeline()} }
+
+// finish waits for what has been queued on c.
+func (r *rig) finish(t require.TestingT, c async.Copier) {
+	done, err := async.Checkpoint(c)
+	require.NoError(t, err)
+	require.NoError(t, done.Wait(r.ctx))
+}
+
+// stall holds up a pipeline's stream, but not its goroutine.
+func (r *rig) stall(p *async.Pipeline) (release func()) {
+	s := gputest.Stream(r.t, r.dev)
+	release = gputest.Stall(r.t, s)
+	stalled, err := async.Checkpoint(s)
+	require.NoError(r.t, err)
+	require.NoError(r.t, async.After(r.ctx, p, stalled))
+	return release
+}
+
+// ready returns a zeroed buffer that any stream can use, until the test ends.
+func ready[T any](t testing.TB, dev *driver.Device, kind alloc.Kind, n int) alloc.Buffer[T] {
+	buf, err := alloc.New[T](dev, kind, n)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, buf.Close()) })
+	return buf
+}
+
+// arena is a buffer and what it should hold.
+type arena struct {
+	alloc.Buffer[byte]
+	want []byte
+}
+
+func (r *rig) arena(kind alloc.Kind, size int) arena {
+	a := arena{ready[byte](r.t, r.dev, kind, size), measure.Random(uint64(size)+uint64(kind), size)}
+	a.reset(r.t, r)
+	return a
+}
+
+// arenas returns one of each kind. Managed memory is slow, so that one is small.
+func (r *rig) arenas(size int) []arena {
+	return []arena{r.arena(alloc.DeviceMemory, size), r.arena(alloc.PinnedMemory, size), r.arena(alloc.ManagedMemory, min(size, 256<<10))}
+}
+
+func (a arena) reset(t require.TestingT, r *rig) {
+	require.NoError(t, async.Upload(r.ctx, async.Blocking(r.s), a.Buffer, a.want))
+}
+
+// verify checks every byte, and leaves the arena right for the next case.
+func (a arena) verify(t require.TestingT, r *rig) {
+	got := make([]byte, len(a.want))
+	require.NoError(t, async.Download(r.ctx, r.s, got, a.Buffer))
+	if !slices.Equal(a.want, got) {
+		a.reset(t, r)
+		requireSame(t, a.want, got)
+	}
+}
+
+// requireSame is require.Equal for slices too long to print.
+func requireSame[T comparable](t require.TestingT, want, got []T) {
+	require.Equal(t, len(want), len(got)) //nolint:testifylint // Len would print the slice
+	if slices.Equal(want, got) {
+		return
+	}
+	for i := range want {
+		if want[i] != got[i] {
+			require.Equal(t, want[i], got[i], "element %d of %d", i, len(want))
+		}
+	}
+}
+
+func words(seed uint64, n int) []uint32 {
+	source := rand.NewPCG(seed, 0)
+	x := make([]uint32, n)
+	for i := range x {
+		x[i] = uint32(source.Uint64())
+	}
+	return x
+}
+
+// pick draws from things that are too large for rapid to print.
+func pick[T any](t *rapid.T, label string, from []T) T {
+	return from[rapid.IntRange(0, len(from)-1).Draw(t, label)]
+}
+
+// drawSize draws up to most, with every magnitude as likely as any other.
+func drawSize(t *rapid.T, label string, most int) int {
+	r := drawRand(t, label)
+	return r.IntN(most>>r.IntN(bitsOf(most)+1) + 1)
+}
+
+func bitsOf(n int) (bits int) {
+	for ; n > 7; n >>= 1 {
+		bits++
+	}
+	return bits
+}
+
+func drawRand(t *rapid.T, label string) *rand.Rand {
+	return rand.New(rand.NewPCG(rapid.Uint64().Draw(t, label), uint64(len(label))))
+}
+
+func drawBytes(t *rapid.T, size int) []byte { return measure.Random(rapid.Uint64().Draw(t, "data"), size) }
+
+func hostOf[T any](t testing.TB, buf alloc.Buffer[T]) []T {
+	host, err := buf.Host()
+	require.NoError(t, err)
+	return host
+}

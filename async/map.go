@@ -1,0 +1,266 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Chunk is the part of the data that [Map] has on the GPU for one call of its
+// function. The buffers are Map's, and are only for the work that the call queues.
+type Chunk[In, Out any] struct {
+	In     alloc.Buffer[In]  // a part of src, which the work may overwrite
+	Out    alloc.Buffer[Out] // for the matching part of dst, and not cleared
+	Offset int               // of In in src, or of Out in dst if src is empty
+}
+
+// MapOption is an option of [Map].
+type MapOption func(*mapOptions)
+
+type mapOptions struct{ stages, chunkLen *int }
+
+// Stages sets how many chunks are on the GPU at once. The default, 3, overlaps an
+// upload, a computation and a download; 1 takes the least memory.
+func Stages(n int) MapOption { return func(o *mapOptions) { o.stages = &n } }
+
+// ChunkLen sets the length of every chunk but the last, in elements of src, or of
+// dst if src is empty. By default the larger side of a chunk is about 32 MiB.
+func ChunkLen(n int) MapOption { return func(o *mapOptions) { o.chunkLen = &n } }
+
+const (
+	mapOp         = "map"
+	defaultStages = 3
+	defaultChunk  = 32 << 20
+)
+
+// Map computes dst from src on the GPU, a chunk at a time, so both can be larger
+// than its memory. While one chunk is computed, the next is uploaded and the one
+// before is downloaded. Slices of pinned memory are copied without staging.
+//
+// Map calls compute for each chunk in order, on the calling goroutine, to queue
+// work on s. compute should not wait for that work.
+//
+// One length is a multiple of the other, and the two sides of every chunk are in
+// that proportion. dst is empty for a reduction, and src for data that is generated.
+// dst may be the same memory as src, but may not overlap it otherwise.
+//
+// Map returns when dst is complete, or with the first error: of compute, unchanged,
+// of a copy, or of ctx, with its cause. Either way it has finished with both slices.
+func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In, compute func(Chunk[In, Out]) error, options ...MapOption) (err error) {
+	if err := check(ctx, s, job{op: mapOp, onHost: true}); err != nil {
+		return err
+	}
+	m := mapping[In, Out]{stream: s, in: lane[In]{way: toGPU, data: src}, out: lane[Out]{way: toHost, data: dst}}
+	if err := m.plan(core.Apply(options)); err != nil {
+		return core.Wrap(mapOp, err)
+	}
+	if compute == nil {
+		return core.Wrap(mapOp, errNilFunc)
+	}
+	if m.chunks == 0 {
+		return nil
+	}
+	defer func() { // also after a panic
+		err = cmp.Or(err, core.Wrap(mapOp, errors.Join(m.in.close(), m.out.close())))
+	}()
+	var own error
+	err = m.run(ctx, func(c Chunk[In, Out]) error {
+		own = compute(c)
+		return own
+	})
+	return cmp.Or(own, core.Wrap(mapOp, withCause(ctx, err)))
+}
+
+// mapping is a call of Map.
+type mapping[In, Out any] struct {
+	stream         *driver.Stream
+	in             lane[In]
+	out            lane[Out]
+	chunks, stages int
+}
+
+func (m *mapping[In, Out]) plan(o mapOptions) error {
+	inSize, inErr := core.SizeOf[In]()
+	outSize, outErr := core.SizeOf[Out]()
+	if err := cmp.Or(inErr, outErr); err != nil {
+		return err
+	}
+	src, dst := hostInterval(core.Bytes(m.in.data)), hostInterval(core.Bytes(m.out.data))
+	ins, outs := len(m.in.data), len(m.out.data)
+	// An item is the least of both sides that a chunk can hold.
+	items := cmp.Or(min(ins, outs), ins, outs, 1)
+	inStep, outStep := ins/items, outs/items
+	step := cmp.Or(inStep, outStep, 1)
+
+	perChunk := max(defaultChunk/max(inStep*inSize, outStep*outSize, 1), 1)
+	m.stages = defaultStages
+	if o.stages != nil {
+		m.stages = *o.stages
+	}
+	switch {
+	case src != dst && src.overlaps(dst):
+		return errOverlap
+	case ins%items != 0 || outs%items != 0:
+		return core.Invalid("the source has %d elements and the target %d, and neither is a multiple of the other", ins, outs)
+	case m.stages < 1:
+		return core.Invalid("%d stages, but there must be at least one", m.stages)
+	case o.chunkLen != nil && (*o.chunkLen < 1 || *o.chunkLen%step != 0):
+		return core.Invalid("the chunk length %d is not a positive multiple of %d", *o.chunkLen, step)
+	case o.chunkLen != nil:
+		perChunk = *o.chunkLen / step
+	}
+	if ins > 0 || outs > 0 {
+		perChunk = min(perChunk, items)
+		m.in.chunkLen, m.out.chunkLen = perChunk*inStep, perChunk*outStep
+		m.chunks = (items-1)/perChunk + 1
+		m.stages = min(m.stages, m.chunks)
+	}
+	return nil
+}
+
+func (m *mapping[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) error) error {
+	if err := m.in.open(m.stream, m.stages); err != nil {
+		return err
+	}
+	if err := m.out.open(m.stream, m.stages); err != nil {
+		return err
+	}
+	for i := range m.stages {
+		if err := m.in.move(ctx, i, new(Completion)); err != nil {
+			return err
+		}
+	}
+	for i := range m.chunks {
+		if err := m.step(ctx, i, compute); err != nil {
+			return err
+		}
+	}
+	if err := m.out.pipeline.WaitAll(ctx); err != nil {
+		return err
+	}
+	return m.stream.Wait(ctx)
+}
+
+// step computes a chunk, and queues the copies that can follow that.
+func (m *mapping[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In, Out]) error) error {
+	for _, copied := range [...]*Completion{m.in.copied[i%m.stages], m.out.copied[i%m.stages]} {
+		if err := After(ctx, m.stream, copied); err != nil {
+			return err
+		}
+	}
+	in, _ := m.in.chunk(i)
+	out, _ := m.out.chunk(i)
+	if err := compute(Chunk[In, Out]{in, out, i * cmp.Or(m.in.chunkLen, m.out.chunkLen)}); err != nil {
+		return err
+	}
+	computed, err := Checkpoint(m.stream)
+	if err == nil {
+		err = m.out.move(ctx, i, computed)
+	}
+	if err == nil && i+m.stages < m.chunks {
+		err = m.in.move(ctx, i+m.stages, computed)
+	}
+	return err
+}
+
+// lane is one direction of a Map.
+type lane[T any] struct {
+	way      direction
+	data     []T
+	chunkLen int
+	pinned   bool
+	pipeline *Pipeline
+
+	// One for each stage.
+	buffers []alloc.Buffer[T]
+	copied  []*Completion
+}
+
+func (l *lane[T]) open(s *driver.Stream, stages int) (err error) {
+	if l.pinned, err = isPinned((*core.Stream)(s).Device(), core.Bytes(l.data)); err != nil {
+		return err
+	}
+	if l.pipeline, err = NewPipeline(s.Device()); err != nil {
+		return err
+	}
+	for range stages {
+		b, err := alloc.Make[T](s, l.chunkLen, alloc.Uninitialized())
+		if err != nil {
+			return err
+		}
+		l.buffers, l.copied = append(l.buffers, b), append(l.copied, new(Completion))
+	}
+	return nil
+}
+
+// isPinned reports whether all of b is within one range of pinned memory.
+func isPinned(d *core.Device, b []byte) (pinned bool, err error) {
+	if len(b) == 0 {
+		return false, nil
+	}
+	err = d.Call(mapOp, func(t calls.Table, c cu.Context) error {
+		at := hostInterval(b)
+		info, err := t.PointerGetAttributes(c, uintptr(at.start))
+		pinned = info.OnHost && !info.Managed && at.start >= uint64(info.Start) && at.end <= uint64(info.Start)+uint64(info.Size)
+		return err
+	})
+	return pinned, err
+}
+
+func (l *lane[T]) chunk(i int) (alloc.Buffer[T], []T) {
+	rest := l.data[i*l.chunkLen:]
+	n := min(l.chunkLen, len(rest))
+	return l.buffers[i%len(l.buffers)].Slice(0, n), rest[:n]
+}
+
+// move copies a chunk once the work that uses its buffer is done.
+func (l *lane[T]) move(ctx context.Context, i int, after *Completion) (err error) {
+	buffer, slice := l.chunk(i)
+	span, bytes := core.SpanOf(buffer), core.Bytes(slice)
+	var p packing
+	p.add(span, bytes)
+	j := p.job(mapOp, l.way)
+	if stage := j.run; stage != nil {
+		j.run = func(ctx context.Context, s *core.Stream) error {
+			// The pipeline waits, not its stream. A copy that sat behind a kernel would
+			// hold up a hardware queue, and could not be called off.
+			if err := after.Wait(ctx); err != nil {
+				return err
+			}
+			if !l.pinned {
+				return stage(ctx, s)
+			}
+			return s.EnqueueHeld(mapOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
+				if l.way == toGPU {
+					return t.MemcpyHtoDAsync(c, span.Addr(), bytes, h)
+				}
+				return t.MemcpyDtoHAsync(c, bytes, span.Addr(), h)
+			}, span.Object())
+		}
+	}
+	if err := submit(ctx, l.pipeline, j); err != nil {
+		return err
+	}
+	l.copied[i%len(l.copied)], err = l.pipeline.Commit()
+	return err
+}
+
+func (l *lane[T]) close() error {
+	var errs []error
+	if l.pipeline != nil {
+		errs = append(errs, l.pipeline.Close())
+		if l.pinned {
+			errs = append(errs, l.pipeline.stream.Tail().Settle()) // the driver has the caller's memory
+		}
+	}
+	for _, b := range l.buffers {
+		errs = append(errs, b.Close())
+	}
+	return errors.Join(errs...)
+}

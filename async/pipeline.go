@@ -1,0 +1,283 @@
+package async
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Pipeline is a [Copier] that works in the background, the way cp.async does in
+// a kernel: queue copies, commit them as a group, and later wait until only the
+// newest groups are pending. It is safe from any goroutine.
+//
+// A queued Go slice belongs to the pipeline until its group is complete or has
+// failed, or Close has returned. The copy's context matters for as long: the copy
+// may fail if that ends first.
+//
+// Copies run in order, on a stream of the pipeline's own. To use both directions
+// of the bus at once, make two pipelines.
+//
+// A call with bad arguments returns its error and changes nothing. A copy that
+// fails later stops the pipeline: what was queued behind it is dropped, and those
+// groups and all further calls return that first error.
+type Pipeline struct {
+	queueTag
+	stream *core.Stream
+
+	mu      sync.Mutex
+	backlog []task             // what has yet to reach the stream; the first is running
+	abandon context.CancelFunc // stops the one that is running
+	worker  sync.WaitGroup     // a goroutine, for as long as there is a backlog
+	groups  []*Completion      // oldest first, less those known to be complete
+	err     error              // why the pipeline has stopped
+	closed  bool
+}
+
+// task is a job that a pipeline has taken on.
+type task struct {
+	job
+	ctx  context.Context
+	done *Completion // if set, run fills in its mark
+}
+
+// NewPipeline returns an empty pipeline. The caller closes it, or leaves that to
+// the device.
+func NewPipeline(dev *driver.Device) (*Pipeline, error) {
+	s, err := (*core.Device)(dev).NewStream(0)
+	if err != nil {
+		return nil, core.Wrap("create pipeline", err)
+	}
+	return &Pipeline{stream: s}, nil
+}
+
+var (
+	errNoPipeline     = core.Invalid("the pipeline is nil or did not come from NewPipeline")
+	errPipelineClosed = fmt.Errorf("the pipeline is %w", core.ErrClosed)
+)
+
+// check returns an error unless p takes more work.
+func (p *Pipeline) check(op string) error {
+	if p == nil || p.stream == nil {
+		return core.Wrap(op, errNoPipeline)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.stopped(op); err != nil {
+		return err
+	}
+	if len(p.backlog) > 0 {
+		// An error would hand back slices that are in use. The goroutine will find it.
+		return nil
+	}
+	return p.stream.Check(op)
+}
+
+func (p *Pipeline) stopped(op string) error {
+	if p.closed {
+		return core.Wrap(op, errPipelineClosed)
+	}
+	return p.err
+}
+
+// add takes over t and its holds.
+func (p *Pipeline) add(t task) error {
+	p.mu.Lock()
+	kept, err := p.addLocked(t)
+	p.mu.Unlock()
+	if !kept {
+		drop(t.uses)
+	}
+	return err
+}
+
+func (p *Pipeline) addLocked(t task) (kept bool, err error) {
+	if err := p.stopped(t.op); err != nil || t.run == nil {
+		return false, err
+	}
+	if len(p.backlog) == 0 && !t.onHost {
+		p.err = core.Wrap(t.op, t.run(t.ctx, p.stream))
+		return false, p.err
+	}
+	if t.done != nil {
+		t.done.queued = make(chan struct{})
+	}
+	if p.backlog = append(p.backlog, t); len(p.backlog) == 1 {
+		p.worker.Go(p.drain)
+	}
+	return true, nil
+}
+
+// drain runs the backlog until it is empty.
+func (p *Pipeline) drain() {
+	for more := true; more; {
+		p.mu.Lock()
+		t, err := p.backlog[0], p.err
+		ctx, cancel := context.WithCancel(t.ctx)
+		p.abandon = cancel
+		p.mu.Unlock()
+
+		if err == nil {
+			if err = ctx.Err(); err == nil {
+				err = t.run(ctx, p.stream)
+			}
+			err = core.Wrap(t.op, withCause(t.ctx, err))
+		}
+		cancel()
+		drop(t.uses)
+
+		p.mu.Lock()
+		if p.err == nil {
+			p.err = err
+		} else if err != nil {
+			err = p.err
+		}
+		if t.done != nil {
+			t.done.err = err
+			close(t.done.queued)
+		}
+		p.backlog[0], p.backlog = task{}, p.backlog[1:]
+		more = len(p.backlog) > 0
+		p.mu.Unlock()
+	}
+}
+
+// Commit ends a group: the copies queued since the last one, or none. It does not
+// wait. The completion is of this group, and so of all earlier ones.
+func (p *Pipeline) Commit() (*Completion, error) { return p.checkpoint("commit group", true) }
+
+func (p *Pipeline) checkpoint(op string, group bool) (*Completion, error) {
+	if err := p.check(op); err != nil {
+		return nil, err
+	}
+	done := new(Completion)
+	run := func(_ context.Context, s *core.Stream) (err error) {
+		done.mark, err = s.Checkpoint(op)
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, err := p.addLocked(task{job{op: op, run: run}, context.Background(), done}); err != nil {
+		return nil, err
+	}
+	if group {
+		for len(p.groups) > 0 && p.groups[0].isQueued() && p.groups[0].mark.Reached() {
+			p.groups[0], p.groups = nil, p.groups[1:]
+		}
+		p.groups = append(p.groups, done)
+	}
+	return done, nil
+}
+
+// WaitGroup waits until at most the n newest groups are pending. Copies that have
+// not been committed do not count. If ctx ends first, the copies go on.
+func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
+	const op = "wait for group"
+	if err := p.check(op); err != nil {
+		return err
+	}
+	if n < 0 {
+		return core.Wrap(op, core.Invalid("the number of groups %d is negative", n))
+	}
+	newest := new(Completion)
+	p.mu.Lock()
+	if i := len(p.groups) - 1 - n; i >= 0 {
+		newest = p.groups[i]
+	}
+	p.mu.Unlock()
+	return newest.Wait(ctx)
+}
+
+// WaitAll commits a group and waits for it, and so for every copy queued so far.
+func (p *Pipeline) WaitAll(ctx context.Context) error {
+	done, err := p.checkpoint("wait for all groups", true)
+	if err != nil {
+		return err
+	}
+	return done.Wait(ctx)
+}
+
+// Then makes s wait for the copies queued so far, and has work queue what needs
+// them. It returns at once, with the completion of that work.
+//
+// The pipeline's goroutine calls work in its turn, when those copies are with the
+// driver; later copies do not wait for what it queues. Whatever else is queued on
+// s meanwhile does not wait for the copies. work must not wait for the pipeline,
+// nor close it or the device, and its buffers must stay open until it has run. If
+// it fails or panics, the pipeline stops.
+func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error) {
+	const op = "queue work after copies"
+	if err := p.check(op); err != nil {
+		return nil, err
+	}
+	compute := (*core.Stream)(s)
+	if err := compute.CheckLive(op); err != nil {
+		return nil, err
+	}
+	if work == nil {
+		return nil, core.Wrap(op, errNilFunc)
+	}
+	done := new(Completion)
+	run := func(_ context.Context, copies *core.Stream) (err error) {
+		if err := compute.After(op, copies.Tail()); err != nil {
+			return err
+		}
+		if err := guard(work); err != nil {
+			return err
+		}
+		done.mark, err = compute.Checkpoint(op)
+		return err
+	}
+	if err := p.add(task{job{op: op, onHost: true, run: run}, context.Background(), done}); err != nil {
+		return nil, err
+	}
+	return done, nil
+}
+
+var errNilFunc = core.Invalid("the function is nil")
+
+// guard calls fn on a goroutine of its own, so that neither a panic nor Goexit,
+// which a failing test calls, can end the pipeline's.
+func guard(fn func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		err := core.Invalid("the function ended its goroutine")
+		defer func() {
+			if p := recover(); p != nil {
+				err = panicError(p)
+			}
+			result <- err
+		}()
+		if err = fn(); err != nil {
+			err = fmt.Errorf("%w", err) // keeps the name of the operation that failed
+		}
+	}()
+	return <-result
+}
+
+// Close stops the pipeline, and returns once it has let go of every Go slice. It
+// does not wait for the GPU: what the driver has been given still runs. Anything
+// else is dropped, which Close reports as an error, so call WaitAll first.
+func (p *Pipeline) Close() error {
+	const op = "close pipeline"
+	if p == nil || p.stream == nil {
+		return core.Wrap(op, errNoPipeline)
+	}
+	var dropped error
+	p.mu.Lock()
+	if p.closed = true; p.err == nil && len(p.backlog) > 0 {
+		dropped = core.Wrap(op, fmt.Errorf("unfinished work was dropped, since %w", errPipelineClosed))
+		p.err = dropped
+		if p.abandon != nil {
+			p.abandon()
+		}
+	}
+	p.mu.Unlock()
+	p.worker.Wait()
+	if err := p.stream.Close(); err != nil {
+		return core.Wrap(op, err)
+	}
+	return dropped
+}

@@ -1,0 +1,120 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// Slot is one request's turn in a [StreamSet], from Acquire until Release. It is
+// safe from any goroutine.
+type Slot struct {
+	set      *StreamSet
+	index    int
+	released atomic.Bool
+}
+
+var (
+	errNoSlot   = core.Invalid("the slot is nil or did not come from Acquire")
+	errReleased = fmt.Errorf("the slot has been released, and so is %w", core.ErrClosed)
+)
+
+// Index returns a number below the set's Slots that no other slot has at present,
+// or -1 for a slot that did not come from Acquire. Memory that is kept by index is
+// no longer in use by the slot's streams when the slot is acquired.
+func (s *Slot) Index() int {
+	if s == nil || s.set == nil {
+		return -1
+	}
+	return s.index
+}
+
+func (s *Slot) check(op string) error {
+	switch {
+	case s == nil || s.set == nil:
+		return core.Wrap(op, errNoSlot)
+	case s.released.Load():
+		return core.Wrap(op, errReleased)
+	}
+	return s.set.check(op)
+}
+
+func (s *Slot) streams() []*core.Stream { return s.set.streams[s.index%len(s.set.streams)] }
+
+func (s *Slot) stream(op, component string) (*core.Stream, error) {
+	if err := s.check(op); err != nil {
+		return nil, err
+	}
+	i := slices.Index(s.set.components, component)
+	if i < 0 {
+		return nil, core.Wrap(op, core.Invalid("no component %q among %q", component, s.set.components))
+	}
+	streams := s.streams()
+	return streams[i%len(streams)], nil
+}
+
+// Stream returns a component's stream, to be used until the slot is released.
+// The set closes it.
+func (s *Slot) Stream(component string) (*driver.Stream, error) {
+	stream, err := s.stream("find stream", component)
+	return (*driver.Stream)(stream), err
+}
+
+// Copier returns a component's stream, or [Blocking] of it if the set is so configured.
+func (s *Slot) Copier(component string) (Copier, error) {
+	stream, err := s.stream("find copier", component)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.set.blocking:
+		return Blocking((*driver.Stream)(stream)), nil
+	}
+	return (*driver.Stream)(stream), nil
+}
+
+// Order makes later work of the component then wait for what the component first
+// has queued so far. It does not block the host, and costs nothing if the two
+// share a stream.
+func (s *Slot) Order(first, then string) error {
+	const op = "order components"
+	from, fromErr := s.stream(op, first)
+	to, toErr := s.stream(op, then)
+	if err := cmp.Or(fromErr, toErr); err != nil {
+		return err
+	}
+	return to.After(op, from.Tail())
+}
+
+// Wait is [driver.Stream.Wait] for all of the slot's streams.
+func (s *Slot) Wait(ctx context.Context) error {
+	const op = "wait for slot"
+	if err := s.check(op); err != nil {
+		return err
+	}
+	for _, stream := range s.streams() {
+		if err := stream.Wait(ctx, op); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Release ends the turn, and does not wait. The slot is issued again once its
+// streams have finished what is on them now, so a request that has been cancelled
+// can release it and leave. Further calls do nothing.
+func (s *Slot) Release() {
+	if s == nil || s.set == nil || s.released.Swap(true) {
+		return
+	}
+	s.set.reissue(s.index, collect(s.streams(), func(stream *core.Stream) core.Mark {
+		if m, err := stream.Checkpoint("release slot"); err == nil {
+			return m
+		}
+		return stream.Tail() // waiting for it brings up the error, if that matters
+	}))
+}
