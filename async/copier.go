@@ -95,7 +95,10 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 	if err != nil {
 		return err
 	}
-	return core.Wrap(j.op, core.ContextErr(ctx))
+	if ctx == nil {
+		return core.Wrap(j.op, core.ContextErr(ctx))
+	}
+	return core.Wrap(j.op, withCause(ctx, ctx.Err()))
 }
 
 // hold holds all of the objects, for work on d, or none.
