@@ -287,7 +287,7 @@ func TestTransferChecksItsArguments(t *testing.T) {
 }
 
 func TestTransferSurvivesEachFailingCall(t *testing.T) {
-	want := noise()[:1<<20+1]
+	want := noise()[:300<<10] // in four chunks
 	for nth := 1; ; nth++ {
 		dev, sim := gputest.Simulated(t)
 		s := gputest.Stream(t, dev)
@@ -308,7 +308,7 @@ func TestTransferSurvivesEachFailingCall(t *testing.T) {
 		}
 		sameBytes(t, want, got)
 		require.NoError(t, errors.Join(buf.Close(), dev.Close()))
-		if failed == "" || nth == 60 { // by then it is only polling
+		if failed == "" || nth == 40 { // by then it is only polling
 			return
 		}
 	}

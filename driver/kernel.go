@@ -17,13 +17,14 @@ type Kernel struct {
 	name   string
 	op     string // of its launches, made once
 
-	params     []int                          // each one's size; nil if the driver cannot tell
-	passed     []atomic.Pointer[core.ArgType] // the type that each last accepted
+	params     []int // each one's size; nil if the driver cannot tell
 	maxThreads int
 
 	mu          sync.Mutex
-	sharedLimit atomic.Int64 // the dynamic shared memory that launches may ask for
-	bigClusters atomic.Bool  // clusters may be larger than portable
+	signatures  []*core.Signature              // that it has been launched with
+	accepted    atomic.Pointer[core.Signature] // the latest of them
+	sharedLimit atomic.Int64                   // the dynamic shared memory that launches may ask for
+	bigClusters atomic.Bool                    // clusters may be larger than portable
 }
 
 const paramInfoSince = 12040
@@ -48,7 +49,6 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 	for k.params = []int{}; ; {
 		_, size, err := t.FuncGetParamInfo(c, handle, len(k.params))
 		if errors.Is(err, cu.ErrorInvalidValue) {
-			k.passed = make([]atomic.Pointer[core.ArgType], len(k.params))
 			return k, nil
 		}
 		if err != nil {
@@ -127,6 +127,14 @@ func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
 		return err
 	})
 	return o, err
+}
+
+// allow prepares the kernel for a launch's dynamic shared memory and clusters.
+func (k *Kernel) allow(t calls.Table, c cu.Context, shared int, cluster [3]uint32) error {
+	if err := k.allowShared(t, c, shared); err != nil || cluster[0] == 0 {
+		return err
+	}
+	return k.allowCluster(t, c, cluster)
 }
 
 // allowShared opts in to more dynamic shared memory than the default 48 KiB.

@@ -27,114 +27,110 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 		return err
 	}
 	l := launches.Get().(*launch)
-	defer l.recycle()
-	if err := l.prepare(s.core().Device(), k, &config, args); err != nil {
-		return core.Wrap(k.op, err)
-	}
-	return s.core().Enqueue(k.op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-		if err := k.allowShared(t, c, config.SharedMemory); err != nil {
-			return err
-		}
-		if l.Cluster[0] != 0 {
-			if err := k.allowCluster(t, c, l.Cluster); err != nil {
-				return err
+	err := l.prepare(s.core().Device(), k, &config, args)
+	if err == nil {
+		err = s.core().Enqueue(k.op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+			if config.SharedMemory != 0 || l.Cluster[0] != 0 {
+				if err := k.allow(t, c, config.SharedMemory, l.Cluster); err != nil {
+					return err
+				}
 			}
-		}
-		if l.Grid[0] == 0 {
-			return nil
-		}
-		l.Function, l.Shared = k.handle, uint32(config.SharedMemory)
-		return t.LaunchKernel(c, &l.Launch, h)
-	}, l.uses...)
+			if l.Grid[0] == 0 {
+				return nil
+			}
+			return t.LaunchKernel(c, &l.Launch, h)
+		}, l.uses...)
+	}
+	clear(l.uses)
+	launches.Put(l)
+	return core.Wrap(k.op, err)
 }
 
 // launch is the scratch space of one call of Launch.
 type launch struct {
 	calls.Launch
-	uses []*core.Object
-	room []byte // for the arguments; starts on a 128-byte boundary
-	used int
+	uses   []*core.Object
+	room   []byte          // that Args points into; starts on a 128-byte boundary
+	layout *core.Signature // that Args was laid out for
 }
 
 var launches = sync.Pool{New: func() any { return new(launch) }}
 
-func (l *launch) recycle() {
-	clear(l.uses)
-	l.uses, l.Args, l.used = l.uses[:0], l.Args[:0], 0
-	launches.Put(l)
-}
-
-func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args []any) error {
+func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args []any) (err error) {
 	if !d.SameGPU(k.module.object.Device()) {
 		return core.Invalid("the kernel was loaded on another GPU than the stream's")
 	}
 	if err := config.shape(&l.Launch, k.maxThreads); err != nil {
 		return err
 	}
-	if k.params != nil && len(args) != len(k.params) {
-		return core.Invalid("%d arguments for a kernel that takes %d, of sizes %v", len(args), len(k.params), k.params)
-	}
-	l.uses = append(l.uses, &k.module.object)
-	for i, arg := range args {
-		if err := l.add(d, k, arg); err != nil {
-			return fmt.Errorf("argument %d: %w", i+1, err)
+	l.Function, l.Shared = k.handle, uint32(config.SharedMemory)
+
+	signature := k.accepted.Load()
+	if signature == nil || !signature.Matches(args) {
+		if signature, err = k.accept(args); err != nil {
+			return err
 		}
 	}
-	return nil
+	if l.layout != signature {
+		l.layOut(signature)
+	}
+	l.uses, err = signature.Encode(l.Args, args, d, append(l.uses[:0], &k.module.object))
+	return err
 }
 
-func (l *launch) add(d *core.Device, k *Kernel, arg any) error {
-	t, err := k.argType(len(l.Args), arg)
-	if err != nil {
-		return err
+// layOut gives each argument room, aligned as [calls.Launch] promises.
+func (l *launch) layOut(signature *core.Signature) {
+	const narrow, wide = 16, 128
+	most := 0
+	for _, t := range *signature {
+		most += t.Size + wide
 	}
-	dst := l.reserve(t.Size)
-	l.Args = append(l.Args, dst)
-	span := t.Encode(dst, arg)
-	if !t.IsMemory() {
-		return nil
+	if most > len(l.room) {
+		room := make([]byte, 2*most+wide)
+		l.room = room[-reflect.ValueOf(room).Pointer()%wide:]
 	}
-	if err := span.CheckReach(d); err != nil {
-		return err
+	l.Args, l.layout = l.Args[:0], signature
+	end := 0
+	for _, t := range *signature {
+		align := narrow
+		if t.Size >= wide {
+			align = wide
+		}
+		start := (end + align - 1) &^ (align - 1)
+		end = start + t.Size
+		l.Args = append(l.Args, l.room[start:end:end])
 	}
-	l.uses = append(l.uses, span.Object())
-	return nil
 }
 
-// argType classifies an argument and checks it against parameter i.
-func (k *Kernel) argType(i int, arg any) (*core.ArgType, error) {
-	if k.params == nil {
-		return core.ArgTypeOf(arg)
+// accept checks the arguments' types against the kernel, and remembers them so
+// that the next launch need only compare. A kernel is seldom called in more
+// than a few ways, so it keeps each.
+func (k *Kernel) accept(args []any) (*core.Signature, error) {
+	if k.params != nil && len(args) != len(k.params) {
+		return nil, core.Invalid("%d arguments for a kernel that takes %d, of sizes %v", len(args), len(k.params), k.params)
 	}
-	if t := k.passed[i].Load(); t != nil && t.Type == reflect.TypeOf(arg) {
-		return t, nil
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, known := range k.signatures {
+		if known.Matches(args) {
+			k.accepted.Store(known)
+			return known, nil
+		}
 	}
-	t, err := core.ArgTypeOf(arg)
-	if err != nil {
-		return nil, err
+	signature := make(core.Signature, len(args))
+	for i, arg := range args {
+		t, err := core.ArgTypeOf(arg)
+		if err == nil && k.params != nil && t.Size != k.params[i] {
+			err = wrongSize(t, k.params[i])
+		}
+		if err != nil {
+			return nil, core.BadArgument(i, err)
+		}
+		signature[i] = t
 	}
-	if t.Size != k.params[i] {
-		return nil, wrongSize(t, k.params[i])
-	}
-	k.passed[i].Store(t)
-	return t, nil
-}
-
-// reserve returns room for an argument, aligned as [calls.Launch] promises.
-func (l *launch) reserve(size int) []byte {
-	const wide = 128
-	align := 16
-	if size >= wide {
-		align = wide
-	}
-	start := (l.used + align - 1) &^ (align - 1)
-	if start+size > len(l.room) {
-		// Earlier arguments stay in the old room until the launch is over.
-		room := make([]byte, 2*(len(l.room)+size)+4*wide)
-		l.room, start = room[-reflect.ValueOf(room).Pointer()%wide:], 0
-	}
-	l.used = start + size
-	return l.room[start:l.used:l.used]
+	k.signatures = append(k.signatures, &signature)
+	k.accepted.Store(&signature)
+	return &signature, nil
 }
 
 func wrongSize(t *core.ArgType, want int) error {

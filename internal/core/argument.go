@@ -2,6 +2,7 @@ package core
 
 import (
 	"encoding/binary"
+	"fmt"
 	"reflect"
 	"sync"
 	"unsafe"
@@ -12,7 +13,17 @@ type ArgType struct {
 	Type reflect.Type
 	Size int // as the kernel sees it
 	form argForm
+	word unsafe.Pointer // the first word of an interface that holds one
 }
+
+// words is the layout of an empty interface. A type switch cannot match every
+// instance of a generic buffer, and a method call or reflection would move the
+// caller's arguments to the heap, so arguments are read through this. The value
+// is behind a pointer for every type that classify accepts: only pointer-shaped
+// ones are stored directly.
+type words struct{ typ, value unsafe.Pointer }
+
+func wordsOf(arg *any) *words { return (*words)(unsafe.Pointer(arg)) }
 
 type argForm uint8
 
@@ -36,6 +47,8 @@ func ArgTypeOf(arg any) (*ArgType, error) {
 	}
 	a, err := classify(t)
 	if err == nil {
+		zero := reflect.Zero(t).Interface()
+		a.word = wordsOf(&zero).typ
 		argTypes.Store(t, a)
 	}
 	return a, err
@@ -46,9 +59,9 @@ func classify(t reflect.Type) (*ArgType, error) {
 	case t == nil:
 		return nil, Invalid("nil has no size; pass cu.DevicePtr(0) for a null pointer")
 	case wraps(t, reflect.TypeFor[Ref]()):
-		return &ArgType{t, 8, byAddress}, nil
+		return &ArgType{Type: t, Size: 8, form: byAddress}, nil
 	case wraps(t, reflect.TypeFor[Packed]()):
-		return &ArgType{t, len(Packed{}.bytes), byPacked}, nil
+		return &ArgType{Type: t, Size: len(Packed{}.bytes), form: byPacked}, nil
 	case t.Kind() == reflect.Slice:
 		return nil, Invalid("a %v is in Go memory; upload it to a buffer and pass that", t)
 	case t.Kind() == reflect.Pointer && t.Elem().Implements(reflect.TypeFor[Memory]()):
@@ -57,7 +70,7 @@ func classify(t reflect.Type) (*ArgType, error) {
 	if err := checkPlain(t); err != nil {
 		return nil, err
 	}
-	return &ArgType{t, int(t.Size()), byValue}, nil
+	return &ArgType{Type: t, Size: int(t.Size())}, nil
 }
 
 // wraps reports whether t is inner, or a struct with nothing else in it.
@@ -75,25 +88,52 @@ func wraps(t, inner reflect.Type) bool {
 	return false
 }
 
-// Encode writes arg, which has a's type, to dst as a kernel takes it, and
-// returns the Span that it refers to, if any.
-func (a *ArgType) Encode(dst []byte, arg any) Span {
-	// A type switch cannot match every instance of a generic buffer, and a method
-	// call or reflection would move the caller's arguments to the heap. So the
-	// value is read through the interface's second word, which points to it for
-	// every type that classify accepts: only pointer-shaped types are stored there
-	// directly.
-	value := (*[2]unsafe.Pointer)(unsafe.Pointer(&arg))[1]
-	switch a.form {
-	case byAddress:
-		s := *(*Span)(value)
-		binary.NativeEndian.PutUint64(dst, uint64(s.addr))
-		return s
-	case byPacked:
-		p := (*Packed)(value)
-		copy(dst, p.bytes[:])
-		return p.keeps
+// Signature is the types of one launch's arguments.
+type Signature []*ArgType
+
+// Matches reports whether args have exactly these types.
+func (g Signature) Matches(args []any) bool {
+	if len(g) != len(args) {
+		return false
 	}
-	copy(dst, unsafe.Slice((*byte)(value), a.Size))
-	return Span{}
+	for i, a := range g {
+		if a.word != wordsOf(&args[i]).typ {
+			return false
+		}
+	}
+	return true
 }
+
+// Encode writes each of args, which match g, to its place in dst as a kernel on
+// d takes it, and appends the objects that they refer to.
+func (g Signature) Encode(dst [][]byte, args []any, d *Device, uses []*Object) ([]*Object, error) {
+	for i, a := range g {
+		value := wordsOf(&args[i]).value
+		var span *Span
+		switch {
+		case a.form == byAddress:
+			span = (*Span)(value)
+			binary.NativeEndian.PutUint64(dst[i], uint64(span.addr))
+		case a.form == byPacked:
+			span = &(*Packed)(value).keeps
+			copy(dst[i], (*Packed)(value).bytes[:])
+		case a.Size == 4:
+			*(*[4]byte)(dst[i]) = *(*[4]byte)(value)
+		case a.Size == 8:
+			*(*[8]byte)(dst[i]) = *(*[8]byte)(value)
+		default:
+			copy(dst[i], unsafe.Slice((*byte)(value), a.Size))
+		}
+		if span == nil {
+			continue
+		}
+		if err := span.CheckReach(d); err != nil {
+			return uses, BadArgument(i, err)
+		}
+		uses = append(uses, span.object)
+	}
+	return uses, nil
+}
+
+// BadArgument says which of a launch's arguments err is about.
+func BadArgument(index int, err error) error { return fmt.Errorf("argument %d: %w", index+1, err) }

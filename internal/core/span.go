@@ -114,6 +114,13 @@ func (s Span) Host() []byte {
 
 // CheckReach is Err, and also fails if a kernel on d would fault on s.
 func (s Span) CheckReach(d *Device) error {
+	if s.object != nil && s.object.dev == d {
+		return nil
+	}
+	return s.checkForeign(d)
+}
+
+func (s Span) checkForeign(d *Device) error {
 	if err := s.Err(); err != nil {
 		return err
 	}

@@ -182,6 +182,9 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 		return err
 	}
 	for _, o := range uses {
+		if o.dev == s.dev && (o.home.stream == s || o.home.stream == nil) {
+			continue // nothing to wait for, and the usual case
+		}
 		if err := s.admit(o); err != nil {
 			return Wrap(op, err)
 		}
