@@ -60,10 +60,7 @@ func send(ctx context.Context, conn *net.UnixConn, s core.Span) error {
 // read deadline is cleared.
 func Receive[T any](ctx context.Context, conn *net.UnixConn, dev *driver.Device, options ...Option) (Buffer[T], error) {
 	const op = "receive buffer"
-	if err := (*core.Device)(dev).Check(op); err != nil {
-		return Buffer[T]{}, err
-	}
-	if err := checkConn(ctx, conn); err != nil {
+	if err := checkReceive[T](ctx, conn, (*core.Device)(dev), options); err != nil {
 		return Buffer[T]{}, core.Wrap(op, err)
 	}
 	var in incoming
@@ -83,6 +80,15 @@ func Receive[T any](ctx context.Context, conn *net.UnixConn, dev *driver.Device,
 		err = core.Invalid("the message came with too many descriptors")
 	}
 	return b, core.Wrap(op, err)
+}
+
+// checkReceive refuses what it can before a message has been used up.
+func checkReceive[T any](ctx context.Context, conn *net.UnixConn, dev *core.Device, options []Option) error {
+	if err := dev.Check(""); err != nil {
+		return err
+	}
+	a := assembly{wishes: core.Apply(options), dev: dev}
+	return errors.Join(checkElements[T](0, 0), a.checkForExisting(), a.checkPeers(), checkConn(ctx, conn))
 }
 
 // incoming is a message, and the files that came with it.
