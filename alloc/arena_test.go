@@ -113,3 +113,19 @@ func TestPeersReachLargeBlocks(t *testing.T) {
 	require.NoError(t, p.verify(buf.Slice(0, 100), 3))
 	assert.Zero(t, p.mistakes(t))
 }
+
+func TestArenaSurvivesEachFailure(t *testing.T) {
+	needArena(t, cudatest.Simulated(t))
+	failEachCall(t, stacked(byDefault), 34*mib, alloc.Uninitialized())
+}
+
+func TestArenaKeepsNothingOfAFailedRequest(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Memory(200*mib))
+	needArena(t, dev)
+	s := gputest.Stream(t, dev)
+	require.NoError(t, uninitialized(t, s, 40*mib).Close())
+	var shortage *alloc.OutOfMemoryError
+	require.ErrorAs(t, errorOf(alloc.Make[byte](s, 210*mib)), &shortage)
+	assert.Equal(t, alloc.OutOfMemoryError{Requested: 210 * mib, Free: 200 * mib}, *shortage)
+	assert.NoError(t, uninitialized(t, s, 200*mib).Close())
+}
