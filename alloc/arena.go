@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
@@ -142,6 +143,10 @@ func (c *Cache) growArena(s *core.Stream, q fit.Request) (*piece, error) {
 // fill maps memory over a gap: all of it, or none.
 func (a *arena) fill(offset, size int) (chunks []chunk, err error) {
 	err = a.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
+		// Finding out chunk by chunk would take all the GPU's memory for a moment.
+		if free, _, err := t.MemGetInfo(c); err != nil || free < int64(size) {
+			return cmp.Or(err, driver.ErrOutOfMemory)
+		}
 		for end := offset + size; offset < end; offset += fit.Chunk {
 			addr, size := a.base+cu.DevicePtr(offset), min(fit.Chunk, end-offset)
 			mapped, err := a.mapChunk(t, c, addr, size)

@@ -102,8 +102,8 @@ func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*piece, error) {
 		return nil, err
 	}
 	p, err := c.grow(s, q)
-	if outOfMemory(err) && c.segmentSize(q) > q.Size {
-		p, err = c.addSegment(s, q.Size, q.Size)
+	if outOfMemory(err) && (q.Size > fit.Large || c.segmentSize(q) > q.Size) {
+		p, err = c.addSegment(s, q.Size, q.Size) // a plain segment, with nothing to spare
 	}
 	if outOfMemory(err) {
 		q.Anywhere = true

@@ -164,9 +164,9 @@ func TestRequestBeyondTheGPUIsRefusedAndHarmless(t *testing.T) {
 	s := gputest.Stream(t, dev)
 	_, total, err := dev.MemoryInfo()
 	require.NoError(t, err)
-	for _, r := range []alloc.Resource{stacked(byDefault)(t, dev), stacked(pooled)(t, dev)} {
+	for r, size := range map[alloc.Resource]int64{stacked(byDefault)(t, dev): total + mib, stacked(pooled)(t, dev): 8 * total} {
 		var shortage *alloc.OutOfMemoryError
-		require.ErrorAs(t, errorOf(alloc.Make[byte](s, int(total+mib), alloc.From(r))), &shortage)
+		require.ErrorAs(t, errorOf(alloc.Make[byte](s, int(size), alloc.From(r))), &shortage)
 		assert.Positive(t, shortage.Free)
 		assert.Zero(t, shortage.Cached)
 		assert.NoError(t, sure(alloc.Make[byte](s, 64*mib, alloc.From(r)))(t).Close())
