@@ -59,7 +59,7 @@ func (h ipcHandle) open() (*memFile, error) {
 	if err == nil {
 		f.close()
 	}
-	return nil, explain(cu.ErrorInvalidValue, "process %d has released what the handle names, or has ended", h.PID)
+	return nil, explain(cu.ErrorInvalidHandle, "process %d has released what the handle names, or has ended", h.PID)
 }
 
 // IpcGetMemHandle implements [calls.Sharing].

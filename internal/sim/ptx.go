@@ -32,85 +32,6 @@ type variable struct {
 	initial     []byte
 }
 
-var (
-	// ptxNoise matches comments, strings, and the directives that end with their line.
-	ptxNoise = regexp.MustCompile(`//.*|(?s:/\*.*?\*/)|"[^"\n]*"|\.(?:loc|file)\s.*`)
-	ptxToken = regexp.MustCompile(`\n|[\w$%.]+(?:::[\w.]+)*|\S`)
-)
-
-// ptxScanner walks tokens. After the first error it yields only "".
-type ptxScanner struct {
-	tokens []string
-	line   int
-	err    error
-}
-
-func tokenize(text string) *ptxScanner {
-	text = ptxNoise.ReplaceAllStringFunc(text, func(noise string) string {
-		return " " + strings.Repeat("\n", strings.Count(noise, "\n"))
-	})
-	return &ptxScanner{tokens: ptxToken.FindAllString(text, -1), line: 1}
-}
-
-func (p *ptxScanner) peek() string {
-	for len(p.tokens) > 0 && p.tokens[0] == "\n" {
-		p.tokens = p.tokens[1:]
-		p.line++
-	}
-	if len(p.tokens) == 0 || p.err != nil {
-		return ""
-	}
-	return p.tokens[0]
-}
-
-func (p *ptxScanner) next() string {
-	t := p.peek()
-	if t == "" {
-		p.fail("unexpected end of input")
-	} else {
-		p.tokens = p.tokens[1:]
-	}
-	return t
-}
-
-func (p *ptxScanner) accept(t string) bool { return p.peek() == t && p.next() == t }
-
-func (p *ptxScanner) expect(t string) {
-	if !p.accept(t) {
-		p.fail("syntax error near '%s': expected '%s'", p.peek(), t)
-	}
-}
-
-// until skips to just before the first of the given tokens.
-func (p *ptxScanner) until(ends ...string) {
-	for p.err == nil && !slices.Contains(ends, p.peek()) {
-		p.next()
-	}
-}
-
-func (p *ptxScanner) fail(format string, args ...any) {
-	if p.err == nil {
-		p.err = fmt.Errorf("line %d; error   : %s", p.line, fmt.Sprintf(format, args...))
-	}
-}
-
-func (p *ptxScanner) number() int {
-	t := p.next()
-	n, err := strconv.ParseUint(strings.TrimSuffix(t, "U"), 0, 31)
-	if err != nil {
-		p.fail("syntax error near '%s': expected a number", t)
-	}
-	return int(n)
-}
-
-func (p *ptxScanner) dims() [3]uint32 {
-	d := [3]uint32{uint32(p.number()), 1, 1}
-	for i := 1; i < len(d) && p.accept(","); i++ {
-		d[i] = uint32(p.number())
-	}
-	return d
-}
-
 // module reads a whole module, which starts with .version.
 func (p *ptxScanner) module() (*ptx, error) {
 	m := &ptx{entries: map[string]*entry{}}
@@ -191,13 +112,13 @@ func (p *ptxScanner) body() (shared int) {
 		case t == "@":
 			p.accept("!")
 			p.next()
-		case t == ";", p.accept(":"):
+		case t == ";", !strings.Contains(t, ".") && p.accept(":"): // a label
 		case t == ".shared":
 			for _, v := range p.variables() {
 				shared = roundUp(shared, v.align) + v.size
 			}
 		default:
-			if name, _, _ := strings.Cut(t, "."); name != "" && !slices.Contains(instructions, name) {
+			if name, _, _ := strings.Cut(t, "."); name != "" && !isInstruction(name) {
 				p.fail("Not a name of any known instruction: '%s'", name)
 			}
 			p.until(";")
@@ -206,6 +127,12 @@ func (p *ptxScanner) body() (shared int) {
 	return shared
 }
 
+func isInstruction(name string) bool {
+	_, found := slices.BinarySearch(instructions, name)
+	return found
+}
+
+// instructions is sorted.
 var instructions = strings.Fields(`abs activemask add addc alloca and applypriority atom bar barrier bfe bfi bfind
 	bmsk bra brev brkpt brx call clusterlaunchcontrol clz cnot copysign cos cp createpolicy cvt cvta discard div dp2a
 	dp4a elect ex2 exit fence fma fns getctarank griddepcontrol isspacep istypep ld ldmatrix ldu lg2 lop3 mad mad24

@@ -190,7 +190,7 @@ func (s *Sim) MemExportToShareableHandle(c cu.Context, h calls.Physical) (uintpt
 	return p.file.dup()
 }
 
-// MemImportFromShareableHandle implements [calls.Sharing].
+// MemImportFromShareableHandle implements [calls.Sharing]. What is imported cannot be exported again.
 func (s *Sim) MemImportFromShareableHandle(c cu.Context, osHandle uintptr) (calls.Physical, error) {
 	x, err := s.enter("cuMemImportFromShareableHandle", c)
 	defer s.leave()
@@ -202,9 +202,9 @@ func (s *Sim) MemImportFromShareableHandle(c cu.Context, osHandle uintptr) (call
 	}
 	f, err := openMemFile(os.Getpid(), int(osHandle))
 	if err != nil {
-		return 0, explain(cu.ErrorOperatingSystem, "%v", err)
+		return 0, explain(cu.ErrorUnknown, "%v", err)
 	}
-	b := &backing{file: f, props: calls.PhysicalProps{Shareable: true}, refs: 1, refund: func() {}}
+	b := &backing{file: f, refs: 1, refund: func() {}}
 	if err := s.locate(b); err != nil {
 		f.close()
 		return 0, err
@@ -216,7 +216,7 @@ func (s *Sim) MemImportFromShareableHandle(c cu.Context, osHandle uintptr) (call
 func (s *Sim) locate(b *backing) error {
 	var uuid []byte
 	if _, err := fmt.Sscanf(b.file.label, physicalLabel, &b.props.Location.Host, &b.props.RDMA, &uuid); err != nil {
-		return explain(cu.ErrorOperatingSystem, "the descriptor is not of shareable memory")
+		return explain(cu.ErrorUnknown, "the descriptor is not of shareable memory")
 	}
 	if b.props.Location.Host {
 		return nil

@@ -120,7 +120,7 @@ func errOf2[T, U any](_ T, _ U, err error) error { return err }
 
 func codeOf(err error) (code cu.Result) {
 	if err != nil && !errors.As(err, &code) {
-		return cu.ErrorUnknown
+		return 1 << 20 // no driver's code
 	}
 	return code
 }

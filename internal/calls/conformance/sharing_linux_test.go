@@ -72,7 +72,7 @@ func TestLegacyHandlesBetweenProcesses(t *testing.T) {
 		g.ok(g.EventDestroy(g.c, e))
 		g.ok(g.IpcCloseMemHandle(g.c, p))
 		g.misuse(cu.ErrorInvalidValue, g.IpcCloseMemHandle(g.c, p), "close too often")
-		g.is(cu.ErrorInvalidValue, errOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
+		g.is(cu.ErrorInvalidHandle, errOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
 	}
 	both(t, func(g *gpu) {
 		g.needs(cu.DeviceAttributeIpcEventSupported)
@@ -173,8 +173,8 @@ func TestOnlyExportedDescriptorsImport(t *testing.T) {
 		g.needs(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported)
 		null := need(os.Open(os.DevNull))(g.t)
 		defer null.Close()
-		g.is(cu.ErrorOperatingSystem, errOf(g.MemImportFromShareableHandle(g.c, null.Fd())), "another kind of file")
-		g.is(cu.ErrorOperatingSystem, errOf(g.MemImportFromShareableHandle(g.c, 1<<20)), "no file")
+		g.is(cu.ErrorUnknown, errOf(g.MemImportFromShareableHandle(g.c, null.Fd())), "another kind of file")
+		g.is(cu.ErrorUnknown, errOf(g.MemImportFromShareableHandle(g.c, 1<<20)), "no file")
 
 		h := g.physical(calls.PhysicalProps{Shareable: true})
 		file := os.NewFile(need(g.MemExportToShareableHandle(g.c, h))(g.t), "memory")
@@ -199,6 +199,8 @@ func TestDescriptorsBetweenProcesses(t *testing.T) {
 			if isChild() {
 				handles[i] = need(g.MemImportFromShareableHandle(g.c, uintptr(3+i)))(g.t)
 				g.atEnd(func() error { return g.MemRelease(g.c, handles[i]) })
+				g.is(cu.ErrorInvalidValue, errOf(g.MemExportToShareableHandle(g.c, handles[i])), "export imported memory")
+				props.Shareable = false
 			} else {
 				handles[i] = g.physical(props)
 				files = append(files, os.NewFile(need(g.MemExportToShareableHandle(g.c, handles[i]))(g.t), "memory"))
