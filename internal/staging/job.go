@@ -14,6 +14,9 @@ type job struct {
 	piece   int
 	workers int // how many it can keep busy, besides its own goroutine
 
+	// own, if set, feeds goroutines that work for this job alone: a chunk for each piece.
+	own chan *chunk
+
 	err      atomic.Pointer[error] // the first failure
 	finished chan struct{}         // signalled when a chunk is; nil without workers
 }
@@ -37,6 +40,9 @@ func (c *chunk) post() {
 	if c.job.workers > 0 {
 		crew.post(c)
 	}
+	for at := 0; c.job.own != nil && at < c.size; at += c.job.piece {
+		c.job.own <- c
+	}
 }
 
 func (c *chunk) unclaimed() bool { return c.claimed.Load() < int64(c.size) }
@@ -54,18 +60,22 @@ func (c *chunk) work() bool {
 		return false
 	}
 	to := min(from+j.piece, c.size)
+	defer c.finish(to - from) // also if a writer panics
 	if j.failure() == nil {
 		if err := j.move(c.slot.mem[from:to], c.offset+from); err != nil {
 			j.fail(err)
 		}
 	}
-	if c.left.Add(int64(from-to)) == 0 && j.finished != nil {
+	return true
+}
+
+func (c *chunk) finish(size int) {
+	if c.left.Add(int64(-size)) == 0 && c.job.finished != nil {
 		select {
-		case j.finished <- struct{}{}:
+		case c.job.finished <- struct{}{}:
 		default:
 		}
 	}
-	return true
 }
 
 // abandon gives up the pieces that nobody has claimed.

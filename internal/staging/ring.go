@@ -49,6 +49,16 @@ func (r *ring) try(limit int) (*slot, error) {
 	return r.pin(s)
 }
 
+// lend takes a slot for a reader or writer, which may keep it for any time. So
+// it is never one of the last, and never waited for.
+func (r *ring) lend() (*slot, error) {
+	s, err := r.try(spareLimit)
+	if s == nil && err == nil {
+		err = ErrCrowded
+	}
+	return s, err
+}
+
 // wait takes a slot in turn.
 func (r *ring) wait(ctx context.Context) (*slot, error) {
 	r.mu.Lock()

@@ -45,22 +45,26 @@ type Chunk struct {
 }
 
 // Upload returns once Host has read everything and the GPU's part is queued.
-func Upload(ctx context.Context, t Transfer) error { return run(ctx, t, true) }
+func Upload(ctx context.Context, t Transfer) error {
+	return (&pipeline{Transfer: t, up: true}).run(ctx)
+}
 
 // Download returns once Host has been given everything.
-func Download(ctx context.Context, t Transfer) error { return run(ctx, t, false) }
+func Download(ctx context.Context, t Transfer) error { return (&pipeline{Transfer: t}).run(ctx) }
 
 const (
 	depth      = 8 // the most slots that one transfer has
 	blindDepth = 2 // and while earlier work holds up its stream
-
 )
 
 // pipeline is a running transfer. A chunk passes through two stages, the host's
 // and the GPU's in one order or the other, and chunks pass each in order.
 type pipeline struct {
 	Transfer
-	up        bool
+	up     bool
+	mode   Mode                // of a reader or writer; zero for memory
+	queued func(end int) error // if set, follows the queueing of each chunk of an upload
+
 	ring      *ring
 	job       job
 	chunkSize int
@@ -76,7 +80,8 @@ type pipeline struct {
 	last core.Mark // after the latest that we know of
 }
 
-func run(ctx context.Context, t Transfer, up bool) (err error) {
+func (p *pipeline) run(ctx context.Context) (err error) {
+	t := &p.Transfer
 	d := t.Stream.Device()
 	if err := d.Enter(t.Op); err != nil {
 		return err
@@ -88,12 +93,14 @@ func run(ctx context.Context, t Transfer, up bool) (err error) {
 		}
 		defer o.Drop()
 	}
-	p := &pipeline{Transfer: t, up: up, chunkSize: chunkSize(t.Size)}
+	p.chunkSize = chunkSize(t.Size)
 	if p.ring, err = rings.Get(d.Keeper()); err != nil {
 		return core.Wrap(t.Op, err)
 	}
 	p.job.move, p.job.piece = t.Host, pieceSize
-	if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
+	if p.mode != 0 {
+		defer p.startIO()()
+	} else if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
 		p.job.piece = min(pieceSize, p.chunkSize/4) &^ 4095
 		p.job.finished = make(chan struct{}, 1)
 		crew.rouse(p.job.workers) // now, so that they are up by the time there is work
@@ -155,6 +162,9 @@ func (p *pipeline) flow(ctx context.Context) error {
 
 // help moves one of the transfer's own pieces, and reports whether there was one.
 func (p *pipeline) help() bool {
+	if p.job.own != nil {
+		return false // a piece could take long, and keep the others' chunks from the GPU
+	}
 	for n, to := p.onHost(); n < to; n++ {
 		if p.at(n).work() {
 			return true
@@ -171,7 +181,11 @@ func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) 
 				return false, err // the slot is not all filled
 			}
 			p.passed++
-			return true, p.queue(p.at(p.passed - 1))
+			c := p.at(p.passed - 1)
+			if err := p.queue(c); err != nil || p.queued == nil {
+				return true, err
+			}
+			return true, p.queued(c.offset + c.size)
 		}
 	} else if p.closed < p.passed && p.at(p.closed).finished() {
 		p.close()
@@ -255,7 +269,7 @@ func (p *pipeline) open(ctx context.Context) (bool, error) {
 // so that it cannot keep the ring from streams that are moving.
 func (p *pipeline) acquire(ctx context.Context) (*slot, error) {
 	held := p.opened - p.closed
-	if held == depth {
+	if held == depth || p.mode == Serial && held == serialDepth {
 		return nil, nil
 	}
 	p.noteOthers()
@@ -267,6 +281,9 @@ func (p *pipeline) acquire(ctx context.Context) (*slot, error) {
 	if held == 0 {
 		if err := p.gate.Wait(ctx); err != nil {
 			return nil, err
+		}
+		if p.mode != 0 {
+			return p.ring.lend()
 		}
 		return p.ring.wait(ctx)
 	}
