@@ -219,7 +219,9 @@ func drawRand(t *rapid.T, label string) *rand.Rand {
 	return rand.New(rand.NewPCG(rapid.Uint64().Draw(t, label), uint64(len(label))))
 }
 
-func drawBytes(t *rapid.T, size int) []byte { return measure.Random(rapid.Uint64().Draw(t, "data"), size) }
+func drawBytes(t *rapid.T, size int) []byte {
+	return measure.Random(rapid.Uint64().Draw(t, "data"), size)
+}
 
 func hostOf[T any](t testing.TB, buf alloc.Buffer[T]) []T {
 	host, err := buf.Host()

@@ -68,7 +68,7 @@ const (
 	// but cannot be cancelled. So it is used where it will not wait: on an idle
 	// stream, and for what fits in the command buffer, so long as that has room.
 	// The buffer takes about 4 MiB or a thousand copies.
-	idleDirect    = 256 << 10
+	idleDirect    = 2 << 20
 	directWindow  = 512 << 10
 	directMinCost = 4 << 10
 )

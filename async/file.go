@@ -1,0 +1,78 @@
+package async
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// LoadFile returns a new buffer of device memory with the contents of a regular
+// file, as elements in the machine's byte order. The caller closes it. Later work on
+// s sees the data.
+//
+// Several goroutines read the file straight into the ring of pinned memory, so the
+// host needs no more than that, however large the file. For part of a file, or
+// another kind of memory, see [Cursor.ReadFrom].
+func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options ...IOOption) (alloc.Buffer[T], error) {
+	const op = "load file"
+	if err := check(ctx, s, job{op: op, onHost: true}); err != nil {
+		return alloc.Buffer[T]{}, err
+	}
+	n, err := fileLen[T](name)
+	if err != nil {
+		return alloc.Buffer[T]{}, core.Wrap(op, err)
+	}
+	buf, err := alloc.Make[T](s, n, alloc.Uninitialized())
+	if err != nil {
+		return alloc.Buffer[T]{}, core.Wrap(op, err)
+	}
+	f := &flow{ctx: ctx, op: op, stream: (*core.Stream)(s), way: toGPU, span: core.SpanOf(buf), progress: core.Apply(options).progress}
+	if err := f.readFile(name); err != nil {
+		return alloc.Buffer[T]{}, errors.Join(core.Wrap(op, err), buf.Close())
+	}
+	return buf, nil
+}
+
+// fileLen returns how many elements a file holds. It does not open it, which for
+// a named pipe would block.
+func fileLen[T any](name string) (int, error) {
+	width, err := core.SizeOf[T]()
+	if err != nil {
+		return 0, err
+	}
+	info, err := os.Stat(name)
+	switch {
+	case err != nil:
+		return 0, err
+	case !info.Mode().IsRegular():
+		return 0, core.Invalid("%s is not a regular file", name)
+	case info.Size() > math.MaxInt:
+		return 0, core.Invalid("the %d bytes of %s overflow an int", info.Size(), name)
+	case info.Size()%int64(width) != 0:
+		return 0, core.Invalid("the %d bytes of %s are not a whole number of %d-byte elements", info.Size(), name, width)
+	}
+	return int(info.Size()) / width, nil
+}
+
+func (f *flow) readFile(name string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	n, more, err := f.readFrom(file)
+	switch {
+	case more:
+		return fmt.Errorf("%s holds more than its size of %d bytes", name, n)
+	case err == nil && n < f.span.Size():
+		return fmt.Errorf("%s ends after %d of its %d bytes: %w", name, n, f.span.Size(), io.ErrUnexpectedEOF)
+	}
+	return err
+}
