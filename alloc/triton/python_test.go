@@ -1,0 +1,54 @@
+package triton_test
+
+import (
+	"bufio"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/alloc/triton"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+)
+
+func TestInferenceInACuPyProcess(t *testing.T) {
+	dev := cudatest.GPU(t)
+	cmd := gputest.Python(t, "cupy", "../../scripts/peers/triton_server.py")
+	stdout := sure(cmd.StdoutPipe())(t)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // it has been killed by then
+	url := strings.TrimSpace(sure(bufio.NewReader(stdout).ReadString('\n'))(t))
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	checkInference(t, dev, sure(triton.NewHTTPServer(client, url))(t), url)
+}
+
+func TestRequestsMatchTritonclient(t *testing.T) {
+	dev, server := setUp(t)
+	ctx, r := t.Context(), newRegion(t, dev, server, "a b+c:d@e&f=g?h#i%j~k_l.m-é", 1000, triton.DeviceID(2))
+	cmd := gputest.Python(t, "tritonclient", "../../scripts/peers/triton_client.py",
+		strings.TrimPrefix(server.url, "http://"), r.Name(), hex.EncodeToString(r.Registration().RawHandle), "2", "1000")
+	require.NoError(t, cmd.Run())
+	theirs := server.takeRequests()
+	require.Len(t, theirs, 6)
+
+	// For an output in a region, tritonclient spells out this default.
+	output := theirs[4].Body["outputs"].([]any)[0].(map[string]any)["parameters"].(map[string]any)
+	assert.Equal(t, false, output["binary_data"])
+	delete(output, "binary_data")
+
+	require.NoError(t, server.Check(ctx))
+	require.NoError(t, server.Register(ctx, r.Registration()))
+	sure(server.Status(ctx, r.Name()))(t)
+	sure(server.Regions(ctx))(t)
+	x := sure(sure(triton.NewTensor[float32](r, "x", 2, 5))(t).Input(ctx))(t)
+	mask := sure(sure(triton.NewTensor[alloc.BFloat16](r, "mask", 3))(t).Input(ctx))(t)
+	y := sure(sure(triton.NewTensor[float32](r, "y", 2, 5))(t).Output(ctx))(t)
+	post(t, server.url, inference{[]triton.Input{x, mask}, []triton.Output{y}})
+	require.NoError(t, server.Unregister(ctx, r.Name()))
+	assert.Equal(t, theirs, server.takeRequests())
+}

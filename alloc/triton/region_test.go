@@ -1,0 +1,203 @@
+package triton_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc/triton"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/gputest"
+)
+
+func newRegion(t *testing.T, dev *driver.Device, server triton.Server, name string, size int, options ...triton.Option) *triton.Region {
+	t.Helper()
+	r := sure(triton.NewRegion(dev, server, name, size, options...))(t)
+	t.Cleanup(func() {
+		r.Forget()
+		assert.NoError(t, r.Close())
+	})
+	return r
+}
+
+func TestRegisteredRegionIsNotFreed(t *testing.T) {
+	dev, server := setUp(t)
+	r := newRegion(t, dev, server, "a b?%2F#é", 1000, triton.DeviceID(3))
+	tensor := sure(triton.NewTensor[byte](r, "x", 10))(t)
+	require.NoError(t, tensor.Buffer().Close()) // which must not take the memory with it
+	require.NoError(t, r.Register(t.Context()))
+	assert.Equal(t, []triton.Status{{Name: "a b?%2F#é", DeviceID: 3, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
+
+	assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
+	tensor = sure(triton.NewTensor[byte](r, "y", 10))(t)
+	for range 2 {
+		require.NoError(t, r.Unregister(t.Context()))
+		assert.Empty(t, sure(server.Regions(t.Context()))(t))
+	}
+	require.NoError(t, r.Close())
+	assert.ErrorIs(t, tensor.Buffer().Err(), driver.ErrClosed)
+	assert.ErrorIs(t, errorOf(tensor.Input(t.Context())), driver.ErrClosed)
+	assert.ErrorIs(t, errorOf(triton.NewTensor[byte](r, "z")), driver.ErrClosed)
+	assert.ErrorIs(t, r.Register(t.Context()), driver.ErrClosed)
+}
+
+func TestRegisterCanBeRepeated(t *testing.T) {
+	dev, server := setUp(t)
+	r := newRegion(t, dev, server, "r", 1000)
+	for _, before := range []func(){func() {}, func() {}, server.restart} {
+		before()
+		require.NoError(t, r.Register(t.Context()))
+		assert.Len(t, sure(server.Regions(t.Context()))(t), 1)
+	}
+}
+
+func TestAnotherClientsRegionIsLeftAlone(t *testing.T) {
+	dev, server := setUp(t)
+	ours, theirs := newRegion(t, dev, server, "r", 1000), newRegion(t, dev, server, "r", 2000)
+	require.NoError(t, ours.Register(t.Context()))
+	server.restart()
+	require.NoError(t, theirs.Register(t.Context()))
+
+	for _, r := range []*triton.Region{ours, newRegion(t, dev, server, "r", 2000)} {
+		err := r.Register(t.Context())
+		assert.ErrorIs(t, err, triton.ErrNameTaken)
+		assert.ErrorContains(t, err, "end the name with *")
+		require.NoError(t, r.Unregister(t.Context()))
+		require.NoError(t, r.Close())
+		assert.EqualValues(t, 2000, sure(server.Status(t.Context(), "r"))(t).ByteSize)
+	}
+
+	a, b := newRegion(t, dev, server, "r-*", 1), newRegion(t, dev, server, "r-*", 1)
+	assert.Regexp(t, `^r-\w{20,}$`, a.Name())
+	assert.NotEqual(t, a.Name(), b.Name())
+}
+
+func TestUnregisterWaitsUntilTheServerLetsGo(t *testing.T) {
+	dev, server := setUp(t)
+	r := newRegion(t, dev, server, "r", 1000)
+	require.NoError(t, r.Register(t.Context()))
+	done := server.use("r")
+	polled := func() bool { return len(server.takeRequests()) > 0 }
+
+	// Nor does Register take a region that is on its way out for a registered one.
+	for _, call := range []func(context.Context) error{r.Unregister, r.Register} {
+		polled()
+		ctx, cancel := context.WithCancel(t.Context())
+		result := make(chan error, 1)
+		go func() { result <- call(ctx) }()
+		for range 3 {
+			require.Eventually(t, polled, 10*time.Second, time.Millisecond)
+		}
+		assert.ErrorIs(t, r.Unregister(gputest.Soon(t)), context.DeadlineExceeded) // waiting for its turn
+		cancel()
+		assert.ErrorIs(t, <-result, context.Canceled)
+		assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
+	}
+	done()
+	require.NoError(t, r.Register(t.Context()))
+	sure(server.Status(t.Context(), "r"))(t)
+	require.NoError(t, r.Unregister(t.Context()))
+	require.NoError(t, r.Close())
+}
+
+func TestRegisterWithNoClearAnswerCountsAsRegistered(t *testing.T) {
+	for name, answer := range map[string]func(http.ResponseWriter, *http.Request, func()){
+		"gateway": func(w http.ResponseWriter, _ *http.Request, serve func()) {
+			w.WriteHeader(http.StatusGatewayTimeout)
+			serve()
+		},
+		"dropped": func(_ http.ResponseWriter, _ *http.Request, serve func()) {
+			serve()
+			panic(http.ErrAbortHandler)
+		},
+	} {
+		dev, server := setUp(t)
+		r := newRegion(t, dev, server, "r", 1000)
+		server.onPost(answer)
+		require.Error(t, r.Register(t.Context()), name)
+		assert.ErrorIs(t, r.Close(), triton.ErrRegistered, name)
+
+		server.onPost(nil)
+		require.NoError(t, r.Register(t.Context()), name)
+		require.NoError(t, r.Unregister(t.Context()), name)
+		assert.Empty(t, sure(server.Regions(t.Context()))(t), name)
+	}
+}
+
+func TestRefusedRegionCanBeClosed(t *testing.T) {
+	dev, server := setUp(t)
+	server.onPost(func(w http.ResponseWriter, _ *http.Request, _ func()) { w.WriteHeader(http.StatusNotImplemented) })
+	r := newRegion(t, dev, server, "r", 1000)
+	assert.ErrorContains(t, r.Register(t.Context()), "--allow-client-shm")
+	assert.NoError(t, r.Close())
+
+	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer broken.Close()
+	r = newRegion(t, dev, sure(triton.NewHTTPServer(broken.Client(), broken.URL))(t), "r", 1000)
+	assert.Error(t, r.Register(t.Context()))
+	assert.NoError(t, r.Close())
+}
+
+func TestForgetFreesARegionOfADeadServer(t *testing.T) {
+	dev, server := setUp(t)
+	r := newRegion(t, dev, server, "r", 1000)
+	require.NoError(t, r.Register(t.Context()))
+	server.restart()
+	server.onPost(func(http.ResponseWriter, *http.Request, func()) { panic(http.ErrAbortHandler) })
+	assert.Error(t, r.Unregister(t.Context()))
+	assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
+	r.Forget()
+	assert.NoError(t, r.Close())
+}
+
+func TestCloseBesideRegister(t *testing.T) {
+	dev, server := setUp(t)
+	for range 10 {
+		r := newRegion(t, dev, server, "r-*", 1000)
+		var registerErr, closeErr error
+		var group sync.WaitGroup
+		group.Go(func() { registerErr = r.Register(t.Context()) })
+		group.Go(func() { closeErr = r.Close() })
+		group.Wait()
+		assert.NotEqual(t, registerErr == nil, closeErr == nil, "%v, %v", registerErr, closeErr)
+		require.NoError(t, r.Unregister(t.Context()))
+	}
+}
+
+func TestRegionWithNoServer(t *testing.T) {
+	dev, server := setUp(t)
+	r := newRegion(t, dev, nil, "r", 1000)
+	assert.ErrorContains(t, r.Register(t.Context()), "no server")
+	require.NoError(t, server.Register(t.Context(), r.Registration()))
+	assert.Equal(t, triton.Status{Name: "r", ByteSize: 1000}, sure(server.Status(t.Context(), "r"))(t))
+	server.restart()
+}
+
+func TestRegionArgumentsAreChecked(t *testing.T) {
+	dev, server := setUp(t)
+	for _, name := range []string{"", "a/b", ".", "..", "a\n", "\xff", strings.Repeat("n", 256)} {
+		assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, name, 1)), driver.ErrInvalid, name)
+		assert.ErrorIs(t, server.Unregister(t.Context(), name), driver.ErrInvalid, name)
+	}
+	assert.Empty(t, server.takeRequests())
+	assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, "r", 0)), driver.ErrInvalid)
+	assert.ErrorIs(t, errorOf(triton.NewRegion(nil, server, "r", 1)), driver.ErrInvalid)
+	assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, "r", 1, triton.DeviceID(-1))), driver.ErrInvalid)
+	assert.ErrorIs(t, newRegion(t, dev, (*triton.HTTPServer)(nil), "r", 1).Register(t.Context()), driver.ErrInvalid)
+
+	for _, r := range []*triton.Region{nil, {}} {
+		for _, err := range []error{r.Register(t.Context()), r.Unregister(t.Context()), r.Close(), errorOf(triton.NewTensor[byte](r, "x"))} {
+			assert.ErrorIs(t, err, driver.ErrInvalid)
+		}
+		r.Forget()
+		assert.Zero(t, r.Registration())
+		assert.Zero(t, r.Addr())
+	}
+}
