@@ -244,7 +244,11 @@ func (d *Debug) Leaks() error {
 	slices.SortStableFunc(leaks, func(a, b *leak) int { return cmp.Compare(b.bytes, a.bytes) })
 	var errs []error
 	for _, l := range leaks {
-		errs = append(errs, fmt.Errorf("leak of %d bytes in %d blocks, allocated at\n%v", l.bytes, l.blocks, l.at))
+		noun := "blocks"
+		if l.blocks == 1 {
+			noun = "block"
+		}
+		errs = append(errs, fmt.Errorf("leak of %d bytes in %d %s, allocated at\n%v", l.bytes, l.blocks, noun, l.at))
 	}
 	return core.Wrap(op, errors.Join(errs...))
 }

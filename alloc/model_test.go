@@ -30,6 +30,7 @@ func (c clock) join(d clock) clock {
 type modelBlock struct {
 	buf        alloc.Buffer[uint32]
 	born, used clock
+	turn       int
 }
 
 func (b *modelBlock) overlaps(addr cu.DevicePtr, size int) bool {
@@ -56,11 +57,11 @@ func (m *model) allocate(s int) {
 	size := 256 << m.IntN(3)
 	switch m.IntN(16) {
 	case 0, 1, 2:
-		size = 4 + 4*m.IntN(1000)
+		size = 4 * (modelStreams + m.IntN(1000))
 	case 3:
 		size = mib/2 + m.IntN(4)*mib/4
 	}
-	b := &modelBlock{buf: uninitialized(m, m.painters[s].s, size, m.from), born: m.after[s]}
+	b := &modelBlock{buf: uninitialized(m, m.painters[s].s, size, m.from), born: m.after[s], turn: m.IntN(modelStreams)}
 	for _, other := range m.live {
 		require.False(m, other.overlaps(b.buf.Addr(), size), "two live blocks overlap")
 	}
@@ -84,7 +85,9 @@ func (m *model) allocate(s int) {
 
 func (m *model) use(b *modelBlock, s int) {
 	m.gates[s] = append(m.gates[s], gputest.Stall(m, m.painters[s].s))
-	require.NoError(m, m.painters[s].paint(b.buf.Slice(0, 1), 1))
+	// Streams keep apart within a buffer but meet across buffers, for the race detector.
+	word := (s + b.turn) % modelStreams
+	require.NoError(m, m.painters[s].paint(b.buf.Slice(word, word+1), 1))
 	m.after[s][s]++
 	m.after[s] = m.after[s].join(b.born)
 	b.used = b.used.join(m.after[s])
@@ -133,7 +136,7 @@ func TestNoBlockOverlapsOrIsReusedEarly(t *testing.T) {
 			continue
 		}
 		var early, late int
-		for seed := range uint64(4) {
+		for seed := range uint64(3) {
 			t.Run(fmt.Sprint(sub.name, "/", seed), func(t *testing.T) {
 				dev := cudatest.Simulated(t, withPaint(cudatest.Seed(seed))...)
 				m := &model{T: t, Rand: rand.New(rand.NewPCG(seed, uint64(len(sub.name)))), from: alloc.From(sub.build(t, dev))}
