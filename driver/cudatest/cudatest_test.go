@@ -202,7 +202,8 @@ func TestAKernelSeesItsLaunch(t *testing.T) {
 	require.NoError(t, s.Launch(k, config))
 	require.NoError(t, s.Wait(t.Context()))
 
-	assert.Equal(t, config, driver.LaunchConfig{Grid: seen.Blocks, Block: seen.Threads, Cluster: seen.Cluster, SharedMemory: seen.SharedMemory})
+	got := driver.LaunchConfig{Grid: seen.Blocks, Block: seen.Threads, Cluster: seen.Cluster, SharedMemory: seen.SharedMemory}
+	assert.Equal(t, config, got)
 	assert.EqualValues(t, 120, seen.Size())
 	assert.Equal(t, []uint16{4, 5}, pair)
 	assert.Zero(t, seen.Global("missing"))

@@ -29,8 +29,9 @@ func startChild(t *testing.T, message string, files ...*os.File) (wait func()) {
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &out, &out, files
 	require.NoError(t, cmd.Start())
 	return func() {
-		assert.NoError(t, cmd.Wait())
-		assert.True(t, strings.Contains(out.String(), "--- PASS: "+t.Name()), "the child did not pass")
+		if assert.NoError(t, cmd.Wait()) {
+			assert.Contains(t, out.String(), "--- PASS: "+t.Name())
+		}
 		t.Logf("the child said:\n%s", &out)
 	}
 }

@@ -135,9 +135,9 @@ func (g *gpu) is(want cu.Result, err error, what ...any) bool {
 	return got == want
 }
 
-func (g *gpu) ok(err error) bool {
+func (g *gpu) ok(err error) {
 	g.t.Helper()
-	return g.is(cu.Success, err, "call")
+	g.is(cu.Success, err, "call")
 }
 
 // misuse is is for an error that the simulator also counts as a violation.
