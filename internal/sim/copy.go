@@ -29,6 +29,19 @@ func (p span) store(src []byte) {
 	}
 }
 
+// touched lists the regions under the spans, which may run over adjoining mappings.
+func (s *Sim) touched(spans ...span) (regions []*region) {
+	for _, p := range spans {
+		end := p.base + uint64(p.offset+p.length)
+		for r := p.region; r != nil; r = s.regionAt(r.end()) {
+			if regions = append(regions, r); r.end() >= end {
+				break
+			}
+		}
+	}
+	return regions
+}
+
 // copyLater queues a copy between two addresses that the driver knows.
 func (s *Sim) copyLater(st *stream, dst, src uint64, size int) error {
 	to, err := s.span(st.ctx, dst, uint64(size))
@@ -42,7 +55,7 @@ func (s *Sim) copyLater(st *stream, dst, src uint64, size int) error {
 	if dst != src && dst < src+uint64(size) && src < dst+uint64(size) {
 		return s.violate(cu.ErrorInvalidValue, "source and destination overlap in %v", to.region)
 	}
-	return s.submit(st, &work{what: s.call, regions: []*region{to.region, from.region}, run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.touched(to, from), run: func(*op) error {
 		to.store(from.bytes())
 		return nil
 	}})
@@ -93,7 +106,7 @@ func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.S
 	}
 	var staged []byte
 	s.unlocked(func() { staged = bytes.Clone(src) })
-	return s.submit(st, &work{what: s.call, regions: []*region{to.region}, run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
 		to.store(staged)
 		return nil
 	}})
@@ -113,7 +126,7 @@ func (s *Sim) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, h cu.S
 	if err != nil {
 		return err
 	}
-	o := s.enqueue(st, &work{what: s.call, regions: []*region{from.region}, run: func(*op) error {
+	o := s.enqueue(st, &work{what: s.call, regions: s.touched(from), run: func(*op) error {
 		copy(dst, from.bytes())
 		return nil
 	}}, nil)
@@ -158,7 +171,7 @@ func (s *Sim) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu
 	if err != nil {
 		return err
 	}
-	return s.submit(st, &work{what: s.call, regions: []*region{to.region, from.region}, run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.touched(to, from), run: func(*op) error {
 		d, b := to.bytes(), from.bytes()
 		for y := range height {
 			copy(d[y*dstPitch:][:width], b[y*srcPitch:])
@@ -186,7 +199,7 @@ func (s *Sim) MemsetAsync(c cu.Context, dst cu.DevicePtr, value uint32, width, c
 		return err
 	}
 	pattern := binary.LittleEndian.AppendUint32(nil, value)[:width]
-	return s.submit(st, &work{what: s.call, regions: []*region{to.region}, run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
 		if to.length <= 8 {
 			to.store(bytes.Repeat(pattern, count))
 		} else {
@@ -211,7 +224,7 @@ func (s *Sim) MemsetD2D32Async(c cu.Context, dst cu.DevicePtr, pitch int, value 
 		return err
 	}
 	pattern := binary.LittleEndian.AppendUint32(nil, value)
-	return s.submit(st, &work{what: s.call, regions: []*region{to.region}, run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
 		d := to.bytes()
 		for y := range height {
 			fill(d[y*pitch:][:4*count], pattern)

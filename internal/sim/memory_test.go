@@ -177,6 +177,23 @@ func TestHandlesFindTheirDeviceInAnotherSimulator(t *testing.T) {
 	}
 }
 
+func TestAFillUsesEveryMappingThatItCrosses(t *testing.T) {
+	if !canShare {
+		t.Skip("virtual memory management is simulated on Linux only")
+	}
+	r := newRig(t, Config{})
+	p := need(r.MemAddressReserve(r.c, 3*granularity, 0))(t)
+	for i := range cu.DevicePtr(3) {
+		r.ok(r.MemMap(r.c, p+i*granularity, granularity, need(r.MemCreate(r.c, granularity, calls.PhysicalProps{}))(t)))
+	}
+	r.ok(r.MemSetAccess(r.c, p, 3*granularity, []calls.Location{{}}))
+	r.stall(r.s)
+	r.ok(r.MemsetAsync(r.c, p+1, 0, 1, granularity, r.s))
+	r.ok(r.MemUnmap(r.c, p+2*granularity, granularity))
+	r.refused(r.MemUnmap(r.c, p+granularity, granularity), "still uses it")
+	r.ok(r.Fault(0, cu.ErrorLaunchFailed)) // drops the fill
+}
+
 func TestMappedMemoryNeedsAccess(t *testing.T) {
 	if !canShare {
 		t.Skip("virtual memory management is simulated on Linux only")

@@ -168,6 +168,22 @@ func TestVirtualMemory(t *testing.T) {
 	})
 }
 
+func TestWorkRunsAcrossAdjoiningMappings(t *testing.T) {
+	both(t, func(g *gpu) {
+		first, second, affine := g.physical(calls.PhysicalProps{}), g.physical(calls.PhysicalProps{}), g.kernel("affine")
+		p := need(g.MemAddressReserve(g.c, 2*granule, 0))(g.t)
+		g.ok(g.MemMap(g.c, p, granule, first))
+		g.ok(g.MemMap(g.c, p+granule, granule, second))
+		g.ok(g.MemSetAccess(g.c, p, 2*granule, []calls.Location{onDevice}))
+		seam := p + granule - 4
+		g.ok(g.MemsetAsync(g.c, seam, 2, 4, 2, g.s))
+		g.ok(g.LaunchKernel(g.c, launch(affine, 2, seam, uint32(3), uint32(1)), g.s))
+		assert.Equal(g.t, []uint32{7, 7}, g.words(seam, 2))
+		g.ok(g.MemUnmap(g.c, p, 2*granule))
+		g.ok(g.MemAddressFree(g.c, p, 2*granule))
+	})
+}
+
 func TestOnlyExportedDescriptorsImport(t *testing.T) {
 	both(t, func(g *gpu) {
 		g.needs(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported)
