@@ -11,8 +11,8 @@ import (
 // leaves them as they are. They must lie within one allocation that the driver
 // knows, and device memory must be on dev's GPU.
 //
-// Closing the buffer frees nothing, but waits for the work that uses it. Do that
-// before the memory's owner frees it.
+// Closing the buffer frees nothing, but waits for the work that uses it. Close it,
+// and any graph that uses it, before the memory's owner frees it.
 func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], error) {
 	return assemble[T]("borrow memory", dev, nil, func(a *assembly) (err error) {
 		a.foreign = true

@@ -11,4 +11,15 @@
 // Closing a buffer is safe as soon as its last work has been queued. Each launch
 // and copy notes the buffers that it uses, and their memory is not used again
 // until that work, on whichever streams, has finished.
+//
+// # Other memory
+//
+// The same Buffer holds memory that does not come from a cache:
+//
+//   - [New] makes a dedicated allocation of device, pinned or managed memory.
+//   - [Register] pins a Go slice or a mapping where it is.
+//   - [Borrow] wraps what another library allocated.
+//   - [Receive], [Open] and [OpenFile] open what another process shares.
+//
+// Where the CPU can reach the memory, [Buffer.Host] returns it as a slice.
 package alloc

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/share"
 )
@@ -92,8 +93,12 @@ func (a *assembly) importFile(file *os.File) error {
 		return err
 	}
 	err := withDescriptor(file, func(fd uintptr) (err error) {
-		if a.physical, err = a.table.MemImportFromShareableHandle(a.ctx, fd); err != nil {
-			return core.Explain(err, "the file must be exported CUDA memory, of a GPU that this process sees")
+		const rule = "the file must be exported CUDA memory, of a GPU that this process sees"
+		switch a.physical, err = a.table.MemImportFromShareableHandle(a.ctx, fd); {
+		case errors.Is(err, cu.ErrorUnknown): // the answer to any other file, whose usual advice would mislead
+			return core.Invalid(rule)
+		case err != nil:
+			return core.Explain(err, rule)
 		}
 		return nil
 	})

@@ -15,7 +15,8 @@ import (
 // Register pins memory that the caller owns, a Go slice or a writable mapping,
 // and returns it as a buffer with its contents unchanged. The caller closes the
 // buffer, which waits for the work that uses it and unpins the memory. Until
-// then a Go slice is kept alive, and a mapping must not be unmapped.
+// then a Go slice is kept alive, and a mapping must not be unmapped. A graph that
+// uses the buffer puts that off until the graph is closed too.
 //
 // Memory that lies within an earlier Register's shares that registration, which
 // lasts until both are closed. Memory that was pinned in some other way is
