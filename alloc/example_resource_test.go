@@ -16,15 +16,15 @@ import (
 func simulatedStream() (*driver.Device, *driver.Stream) {
 	sim, err := cudatest.New()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	dev, err := sim.Open(0)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	s, err := dev.NewStream()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	return dev, s
 }
@@ -35,16 +35,16 @@ func ExampleNewLimit() {
 	defer dev.Close()
 	cache, err := alloc.DefaultCache(dev)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	budget, err := alloc.NewLimit(cache, 1<<20)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	buf, err := alloc.Make[byte](s, 768<<10, alloc.From(budget))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer buf.Close()
 
@@ -63,12 +63,12 @@ func ExampleNewStack() {
 	defer dev.Close()
 	stack, err := alloc.NewStack(dev, alloc.Config{Debug: true})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	forgotten, err := alloc.Make[float32](s, 100, alloc.From(stack.Host))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(forgotten.Kind())
 
@@ -103,17 +103,17 @@ func ExampleResource() {
 	defer dev.Close()
 	stack, err := alloc.NewStack(dev, alloc.Config{})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	small, err := alloc.NewLimit(stack.Main, 1000)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 
 	for range 2 {
 		buf, err := alloc.Make[byte](s, 600, alloc.From(spilling{small, stack.Host}))
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		defer buf.Close()
 		fmt.Println(buf.Kind())
