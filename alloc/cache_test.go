@@ -76,19 +76,22 @@ func TestMissPollsBeforeItGrows(t *testing.T) {
 		dev := gputest.Device(t)
 		cache, below := meteredCache(t, dev, supplied(kind))
 		table, c := gputest.Calls(dev)
-		for range 100 { // a server with a stream for each request
+		for request := range 100 { // a server with a stream for each, which it may forget to close
 			s := gputest.Stream(t, dev)
 			buf := uninitialized(t, s, 2*mib, alloc.From(cache))
 			require.NoError(t, errors.Join(s.Use(buf), buf.Close()))
 			// The stream finishes, and nobody tells the cache.
 			event := sure(table.EventCreate(c, 0))(t)
-			require.NoError(t, errors.Join(table.EventRecord(c, event, s.Handle()), s.Close()))
+			require.NoError(t, table.EventRecord(c, event, s.Handle()))
+			if request%2 == 0 {
+				require.NoError(t, s.Close())
+			}
 			for !sure(table.EventQuery(c, event))(t) {
 				runtime.Gosched()
 			}
 			require.NoError(t, table.EventDestroy(c, event))
 		}
-		assert.LessOrEqual(t, below.Stats().Peak, int64(10*mib), kind)
+		assert.LessOrEqual(t, below.Stats().Peak, int64(20*mib), kind)
 	}
 }
 
