@@ -1,0 +1,35 @@
+package cfixture
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Part returns the path of one of NVIDIA's own files: the one that matches pattern in a conda
+// package, given as PACKAGE=VERSION. The test is skipped unless PURECUDA_REQUIRE_PARTS allows the
+// download.
+func Part(t testing.TB, pkg, pattern string) string {
+	t.Helper()
+	if os.Getenv("PURECUDA_REQUIRE_PARTS") == "" {
+		t.Skip("set PURECUDA_REQUIRE_PARTS=1 to download NVIDIA's libraries and test with them")
+	}
+	output := func(name string, args ...string) string {
+		cmd := exec.Command(name, args...)
+		cmd.Stderr = os.Stderr
+		out, err := cmd.Output()
+		if err != nil {
+			t.Fatalf("%v: %v", cmd, err)
+		}
+		return strings.TrimSpace(string(out))
+	}
+	root := filepath.Dir(output("go", "env", "GOMOD"))
+	prefix := output(filepath.Join(root, "scripts", "fetch-cuda"), pkg)
+	files, _ := filepath.Glob(filepath.Join(prefix, pattern))
+	if len(files) != 1 {
+		t.Fatalf("%s in %s matches %q", pattern, prefix, files)
+	}
+	return files[0]
+}
