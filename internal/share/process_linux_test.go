@@ -28,7 +28,7 @@ func exchange(t *testing.T, s *side, p *peer) {
 }
 
 // exchangePart gives the peer part of an allocation, and checks that the rest stays zero.
-func exchangePart(t *testing.T, s *side, p *peer, way string) (whole alloc.Buffer[uint32]) {
+func exchangePart(t *testing.T, s *side, p *peer, way string) {
 	t.Helper()
 	whole, err := allocate(s.dev, way, long)
 	require.NoError(t, err)
@@ -38,7 +38,6 @@ func exchangePart(t *testing.T, s *side, p *peer, way string) (whole alloc.Buffe
 	exchange(t, s, p)
 	assert.Equal(t, make([]uint32, 1001), gputest.Download(t, s.stream, whole.Slice(0, 1001)))
 	assert.Equal(t, make([]uint32, 7), gputest.Download(t, s.stream, whole.Slice(long-7, long)))
-	return whole
 }
 
 func TestDataPassesBothWays(t *testing.T) {
