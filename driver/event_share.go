@@ -69,7 +69,7 @@ func (e *Event) Export() (h EventHandle, err error) {
 // may be opened any number of times, in the exporting process too.
 //
 // If a process dies before its stream passes a Record, the event is never done.
-// [Event.Wait] then ends with its context, but a stream that waits is stuck.
+// [Event.Wait] then ends with its context, but a stream that waits is stuck for good.
 func (d *Device) OpenEvent(h EventHandle) (*Event, error) {
 	return d.newEvent("open event", interprocessFlags, func(e *Event, d *core.Device) (err error) {
 		if err := errors.Join(h.record.Check(), h.record.CheckGPU(d)); err != nil {

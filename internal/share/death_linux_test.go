@@ -1,6 +1,7 @@
 package share_test
 
 import (
+	"context"
 	"io"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
 
@@ -78,24 +80,26 @@ func TestImporterIsKilled(t *testing.T) {
 	}
 }
 
-// Both sides are other processes, so that a stream that stays stuck can be killed.
+// The consumer whose stream gets stuck is another process, so that it can be killed.
 func TestProducerIsKilledBeforeItsEvent(t *testing.T) {
 	t.Parallel()
-	gputest.Device(t)
-	producer, consumer := goPeer(t), goPeer(t)
-	consumer.do("open_event", producer.ask("new_event"))
+	dev, producer, consumer := gputest.Device(t), goPeer(t), goPeer(t)
+	text := producer.ask("new_event")
+	var h driver.EventHandle
+	require.NoError(t, h.UnmarshalText([]byte(text)))
+	event, err := dev.OpenEvent(h)
+	require.NoError(t, err)
+	consumer.do("open_event", text)
+
 	producer.do("stall")
 	producer.do("record")
 	consumer.do("wait_event")
 	producer.kill()
-	assert.Equal(t, "waiting", consumer.ask("event_state"))
 	assert.Equal(t, "waiting", consumer.ask("stream_state"))
 
-	consumer.do("record_spare")
-	state := "waiting"
-	for try := 0; try < 20 && state == "waiting"; try++ {
-		state = consumer.ask("stream_state")
-	}
-	require.Equal(t, "done", state)
-	consumer.do("close_device")
+	// Waiting on the host loses nothing.
+	assert.ErrorIs(t, event.Wait(gputest.Soon(t)), context.DeadlineExceeded)
+	assert.NoError(t, event.Close())
+	s := gputest.Stream(t, dev)
+	assert.Equal(t, pattern(1, short), gputest.Download(t, s, gputest.Upload(t, s, pattern(1, short))))
 }

@@ -152,13 +152,12 @@ type side struct {
 	ctx    context.Context
 	dev    *driver.Device
 	stream *driver.Stream
-	spare  *driver.Stream
 	buf    alloc.Buffer[uint32]
 	event  *driver.Event
 }
 
 func newSide(t *testing.T, dev *driver.Device) *side {
-	return &side{ctx: t.Context(), dev: dev, stream: gputest.Stream(t, dev), spare: gputest.Stream(t, dev)}
+	return &side{ctx: t.Context(), dev: dev, stream: gputest.Stream(t, dev)}
 }
 
 func (s *side) write(seed int) error {
@@ -266,11 +265,8 @@ func (s *side) commands(t *testing.T, conn *net.UnixConn) map[string]command {
 			return "ok", err
 		},
 		"record":       func([]string) (string, error) { return "ok", s.stream.Record(s.event) },
-		"record_spare": func([]string) (string, error) { return "ok", s.spare.Record(s.event) },
 		"wait_event":   func([]string) (string, error) { return "ok", s.stream.WaitEvent(s.event) },
-		"event_state":  func([]string) (string, error) { return briefly(s.ctx, s.event.Wait) },
 		"stream_state": func([]string) (string, error) { return briefly(s.ctx, s.stream.Wait) },
-		"close_device": func([]string) (string, error) { return "ok", s.dev.Close() },
 		"stall": func([]string) (string, error) {
 			release = gputest.Stall(t, s.stream)
 			return "ok", nil

@@ -125,10 +125,6 @@ func TestEventOrdersTwoProcesses(t *testing.T) {
 
 func TestRoundsLeakNothing(t *testing.T) {
 	s, p := newSide(t, gputest.Device(t)), goPeer(t)
-	rounds := 1000
-	if s.dev.Simulated() {
-		rounds = 20
-	}
 	run := func(way string, rounds int) {
 		for i := range rounds {
 			var err error
@@ -143,6 +139,13 @@ func TestRoundsLeakNothing(t *testing.T) {
 		}
 	}
 	for _, way := range ways {
+		rounds := 1000
+		switch {
+		case s.dev.Simulated():
+			rounds = 20
+		case way == "pinned":
+			rounds = 200 // pinning is slow, and the rest is as for "file"
+		}
 		run(way, 2) // for whatever is set up on first use
 		here, there := usage(t), p.ask("usage")
 		// Other programs on the GPU change its free memory too, but not every time.
