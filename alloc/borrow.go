@@ -19,6 +19,9 @@ func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], err
 		if a.size, err = core.ByteCount[T](n); err != nil || a.size == 0 {
 			return err
 		}
+		if addr == 0 {
+			return core.Invalid("the address is 0")
+		}
 		info, err := a.table.PointerGetAttributes(a.ctx, uintptr(addr))
 		switch {
 		case err != nil:

@@ -63,14 +63,16 @@ func (a *assembly) mapHost(mem []byte) error {
 	a.region = core.Region{Size: len(mem), Host: mem}
 	for _, d := range a.users() {
 		_, ctx := d.Calls()
-		addr, err := a.table.MemHostGetDevicePointer(ctx, mem)
+		info, err := a.table.PointerGetAttributes(ctx, addressOf(mem))
 		switch {
 		case err != nil:
 			return err
-		case d != a.dev && addr != a.region.Addr:
+		case info.Device == 0:
+			return core.Unsupported("the memory is pinned, but not mapped for GPU %d", d.Ordinal())
+		case d != a.dev && info.Device != a.region.Addr:
 			return core.Unsupported("GPUs %d and %d see this memory at different addresses", a.dev.Ordinal(), d.Ordinal())
 		}
-		a.region.Addr, a.region.Only = addr, append(a.region.Only, d.Ordinal())
+		a.region.Addr, a.region.Only = info.Device, append(a.region.Only, d.Ordinal())
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package alloc_test
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
@@ -140,9 +142,23 @@ func TestBorrow(t *testing.T) {
 	})
 }
 
+func TestBorrowStopsAtTheEndOfAMapping(t *testing.T) {
+	needSharing(t)
+	const unit = 2 << 20
+	dev := gputest.Device(t)
+	table, ctx := gputest.Calls(dev)
+	addr := sure(table.MemAddressReserve(ctx, 2*unit, 0))(t)
+	physical := sure(table.MemCreate(ctx, unit, calls.PhysicalProps{}))(t)
+	require.NoError(t, errors.Join(table.MemMap(ctx, addr, unit, physical), table.MemSetAccess(ctx, addr, unit, []calls.Location{{}})))
+
+	require.NoError(t, keep(alloc.Borrow[byte](dev, addr, unit))(t).Close())
+	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, addr, unit+1)), "overrun")
+	require.NoError(t, errors.Join(table.MemUnmap(ctx, addr, unit), table.MemRelease(ctx, physical), table.MemAddressFree(ctx, addr, 2*unit)))
+}
+
 func TestBorrowRefusesWhatKernelsWouldFaultOn(t *testing.T) {
 	dev := gputest.Device(t)
-	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, 0, 1)), "knows no memory")
+	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, 0, 1)), "address is 0")
 	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, 4096, 1)), "knows no memory")
 	assert.Zero(t, keep(alloc.Borrow[byte](dev, 0, 0))(t).Len())
 
