@@ -115,6 +115,7 @@ func BenchmarkOperations(b *testing.B) {
 	benchTranspose[float32](b, c, "float32", side, side)
 	benchTranspose[float32](b, c, "primes", 10007, 20011)
 	benchTranspose[float32](b, c, "3-columns", 1<<26, 3)
+	benchTranspose[float32](b, c, "8-columns", 1<<25, 8)
 	benchTranspose[float32](b, c, "3-rows", 3, 1<<26)
 	benchTranspose[uint8](b, c, "uint8", 2*side, 2*side)
 	benchTranspose[alloc.Float16](b, c, "float16", side, 2*side)

@@ -207,19 +207,6 @@ func TestMapWithRaggedRows(t *testing.T) {
 	assert.Equal(t, []int32{0, 0, 0, 0, 0, 0, 0, 0, 9, 10, 11, 12}, gputest.Download(t, s.Stream, buf))
 }
 
-func TestProbeNarrowSwizzle(t *testing.T) {
-	s := newSuite(t, "", loadOfRank2)
-	values := make([]int32, 64)
-	for i := range values {
-		values[i] = int32(i + 1)
-	}
-	m, err := NewMap(Of(gputest.Upload(t, s.Stream, values), 8, 8), []int{8, 8}, Swizzle(128))
-	require.NoError(t, err)
-	out := gputest.Make[int32](t, s.Stream, 64)
-	s.launch(t, loadOfRank2, 1, 64, 4096, m, [5]int32{}, out, int32(256))
-	fmt.Println("PROBE", gputest.Download(t, s.Stream, out))
-}
-
 // ordinary draws numbers that are neither NaN nor subnormal.
 func ordinary[T any](from func(float32) T) func(*rand.Rand, int) []T {
 	return func(r *rand.Rand, n int) []T {

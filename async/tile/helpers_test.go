@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,16 +44,13 @@ func noise[T any](r *rand.Rand, n int) []T {
 
 func isNaN[T any](v T) bool {
 	switch v := any(v).(type) {
-	case float32:
-		return math.IsNaN(float64(v))
-	case float64:
-		return math.IsNaN(v)
 	case alloc.Float16:
 		return isNaN(v.Float32())
 	case alloc.BFloat16:
 		return isNaN(v.Float32())
 	}
-	return false
+	value := reflect.ValueOf(v)
+	return value.CanFloat() && math.IsNaN(value.Float())
 }
 
 // requireBits compares bit for bit, except that any NaN will do where anyNaN is true.

@@ -2,6 +2,7 @@ package tile
 
 import (
 	"math/bits"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -31,8 +32,10 @@ func inParallel(n int, fn func(i int)) {
 	wg.Wait()
 }
 
-// There are more than 2^31 elements, and more than 2^32 bytes.
+// There are more than 2^31 elements, and more than 2^32 bytes. With
+// PURECUDA_TEST_LONG set, every path is tried besides the chosen one.
 func TestHugeTensors(t *testing.T) {
+	t.Parallel()
 	dev := cudatest.GPU(t)
 	free, _, err := dev.MemoryInfo()
 	require.NoError(t, err)
@@ -54,14 +57,14 @@ func TestHugeTensors(t *testing.T) {
 		rows, cols := side-8, side
 		if route == 0 {
 			rows, cols = 46349, 46351 // primes
-		} else if l.arch < route.internal().Arch() {
+		} else if l.arch < route.internal().Arch() || os.Getenv("PURECUDA_TEST_LONG") == "" {
 			continue
 		}
 		n := rows * cols
 		from, to, got := src.Slice(0, n), dst.Slice(0, n), host[:n]
 
 		// Element (i, j) of the result is times the source's element i*down + j*along.
-		check := func(o *operation, rows, cols, down, along int, times uint16) {
+		check := func(o operation, rows, cols, down, along int, times uint16) {
 			o.op, o.prefer = Add, route
 			require.NoError(t, o.run())
 			assert.True(t, route == 0 || o.took[route.internal()], "%v took %v", o.task, o.took)

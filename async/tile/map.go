@@ -30,8 +30,8 @@ type mapOptions struct {
 }
 
 // Swizzle shuffles each box in shared memory so that reading down its columns
-// uses all the banks. span is 32, 64 or 128 bytes, and is best the same as a
-// row of the box, which it may not be less than. The byte at offset i moves to
+// uses all the banks. span is the size of a row of the box, which must be
+// 32, 64 or 128 bytes. The byte at offset i moves to
 //
 //	i ^ (i / 128 % (span / 16) * 16)
 //
@@ -177,8 +177,10 @@ func describeBox(t *calls.Tiling, w *window, box []int, o *mapOptions) (bytes in
 		return 0, core.Invalid("a row of the box %v has %d bytes, which is not a multiple of 16", box, row)
 	case swizzle < 0:
 		return 0, core.Invalid("a swizzle spans 32, 64 or 128 bytes, not %d", o.swizzle)
-	case swizzle > 0 && row > o.swizzle:
-		return 0, core.Invalid("a row of the box %v has %d bytes, which is more than the swizzle's span of %d", box, row, o.swizzle)
+	case swizzle > 0 && row != o.swizzle:
+		// The driver takes a shorter row, but the engine then spreads the rows out to
+		// the span, and so writes past a tile of the box's size.
+		return 0, core.Invalid("a row of the box %v has %d bytes, and must have the swizzle's span of %d", box, row, o.swizzle)
 	case prefetch < 0:
 		return 0, core.Invalid("a prefetch is 64, 128 or 256 bytes, not %d", o.prefetch)
 	}

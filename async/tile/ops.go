@@ -12,13 +12,15 @@ import (
 // Copy queues dst = src. The two have the same shape and do not overlap. Where
 // src sticks out of its tensor, dst gets zero, or NaN after [Tensor.PadNaN].
 func Copy[T any](s *driver.Stream, dst, src Tensor[T], options ...Option) error {
-	return newOperation(tk.Copy, s, dst, src, options...).run()
+	o := newOperation(tk.Copy, s, dst, src, options...)
+	return o.run()
 }
 
 // Transpose queues dst[j][i] = src[i][j], for matrices that do not overlap. With
 // three dimensions it does so for each index of the first.
 func Transpose[T any](s *driver.Stream, dst, src Tensor[T], options ...Option) error {
-	return newOperation(tk.Transpose, s, dst, src, options...).run()
+	o := newOperation(tk.Transpose, s, dst, src, options...)
+	return o.run()
 }
 
 // Op is how [Reduce] combines two elements. Results are those of Go's +, min and
@@ -62,8 +64,8 @@ type operation struct {
 	took     [tk.Paths]bool // the paths used so far
 }
 
-func newOperation[T any](task tk.Task, s *driver.Stream, dst, src Tensor[T], options ...Option) *operation {
-	return &operation{
+func newOperation[T any](task tk.Task, s *driver.Stream, dst, src Tensor[T], options ...Option) operation {
+	return operation{
 		task: task, stream: s, dst: dst.w, src: src.w, number: numberOf[T](),
 		settings: core.Apply(options), maxCount: tk.MaxCount,
 	}

@@ -68,6 +68,9 @@ func compare[T any](t *testing.T, s *driver.Stream, c trial, before, from []T, c
 		source = source.PadNaN()
 	}
 	for _, route := range routes {
+		if route == 0 && sanitized() {
+			continue
+		}
 		dst := gputest.Upload(t, s, before)
 		o := newOperation(c.Task, s, tensorAt(dst, c.Dst), source, Prefer(route))
 		o.op, o.maxCount = c.Op, cmp.Or(c.MaxCount, o.maxCount)
@@ -130,7 +133,7 @@ func randomTrial(r *rand.Rand, task tk.Task, width int) trial {
 // edgeTrials are the shapes that chance would miss.
 func edgeTrials(task tk.Task) []trial {
 	var trials []trial
-	for _, shape := range [][]int{{1, 1}, {1, 1009}, {1009, 1}, {3, 1009}, {1009, 3}, {67, 131}, {128, 128}, {144, 272}, {2, 16, 16}, {0, 5}} {
+	for _, shape := range [][]int{{1, 1}, {1, 1009}, {1009, 1}, {3, 1009}, {1009, 3}, {67, 131}, {80, 144}, {128, 128}, {144, 272}, {2, 16, 16}, {0, 5}} {
 		c := trial{Task: task, Op: Add, Dst: dense(shape...), Src: dense(shape...)}
 		if n := len(shape); task == tk.Transpose {
 			c.Dst = dense(slices.Concat(shape[:n-2], []int{shape[n-1], shape[n-2]})...)
@@ -163,6 +166,9 @@ func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(
 		}
 		for range count {
 			trials = append(trials, randomTrial(r, task, width))
+		}
+		if sanitized() {
+			trials = slices.DeleteFunc(trials, func(c trial) bool { return product(c.Dst.Shape) > 80*144 })
 		}
 		ran := map[Path]int{}
 		for i, c := range trials {

@@ -125,7 +125,8 @@ func TestBadMapsAreExplained(t *testing.T) {
 		{try(good, []int{8, 6}), "has 24 bytes, which is not a multiple of 16"},
 		{try(good, []int{256, 256}), "262144 bytes, and a block's shared memory holds"},
 		{try(good, box, Swizzle(16)), "32, 64 or 128 bytes, not 16"},
-		{try(good, []int{8, 16}, Swizzle(32)), "64 bytes, which is more than the swizzle's span of 32"},
+		{try(good, []int{8, 16}, Swizzle(32)), "64 bytes, and must have the swizzle's span of 32"},
+		{try(good, box, Swizzle(128)), "32 bytes, and must have the swizzle's span of 128"},
 		{try(good, box, Prefetch(32)), "64, 128 or 256 bytes, not 32"},
 		{try(good, box, Every()), "one for each dimension"},
 		{try(good, box, Every(9, 1)), "between 1 and 8"},
@@ -170,5 +171,5 @@ func TestMapChecksAreComplete(t *testing.T) {
 			require.ErrorIs(t, err, driver.ErrInvalid, "shape %v, box %v, steps %v", shape, box, steps)
 		}
 	}
-	assert.Greater(t, made, 500)
+	assert.Greater(t, made, 400)
 }

@@ -20,7 +20,11 @@ func (o *operation) transpose() error {
 	to, from := o.addresses(&j)
 	thin := min(j.axes[1].n, j.axes[2].n) <= thinSide && o.prefer == 0
 	if thin || width > alignment(to|from|width) {
-		// The copy kernels take any strides, and elements of any size.
+		// The copy kernels take any strides, and elements of any size. With the
+		// shorter side innermost, they pass over each tensor only once.
+		if j.axes[2].n < j.axes[1].n {
+			j.axes[1], j.axes[2] = j.axes[2], j.axes[1]
+		}
 		return o.box(j)
 	}
 	j.drop(0)
