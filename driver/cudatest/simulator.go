@@ -86,8 +86,8 @@ func (s *Simulator) Calls(function string) int {
 }
 
 // Fault breaks an open GPU as a faulting kernel does: its queued work is dropped,
-// and every call returns code, such as [cu.ErrorIllegalAddress], until all its
-// devices are closed.
+// and calls return code, such as [cu.ErrorIllegalAddress], from then on. As with
+// a real GPU in one process, opening it again does not help.
 func (s *Simulator) Fault(ordinal int, code cu.Result) error {
 	const op = "inject fault"
 	if err := s.check(op); err != nil {

@@ -11,6 +11,7 @@ func attributes(cfg *Config, index int) map[cu.DeviceAttribute]int {
 		cu.DeviceAttributeComputeCapabilityMajor: cfg.Major,
 		cu.DeviceAttributeComputeCapabilityMinor: cfg.Minor,
 		cu.DeviceAttributePciBusId:               0x1A + index,
+		cu.DeviceAttributeNumaId:                 -1,
 
 		cu.DeviceAttributeMultiprocessorCount:              132,
 		cu.DeviceAttributeWarpSize:                         32,

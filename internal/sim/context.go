@@ -33,7 +33,7 @@ func (x *context) fail(err error) {
 
 func (s *Sim) context(c cu.Context) (*context, error) {
 	if c == 0 {
-		return nil, s.violate(cu.ErrorInvalidContext, "no context is current")
+		return nil, s.violate(cu.ErrorInvalidValue, "the context is null")
 	}
 	for _, d := range s.devices {
 		if d.primary != nil && d.primary.handle == c {
@@ -49,6 +49,9 @@ func (s *Sim) DevicePrimaryCtxRetain(dev cu.Device) (cu.Context, error) {
 	defer s.leave()
 	if err != nil {
 		return 0, err
+	}
+	if d.lost != nil {
+		return 0, d.lost
 	}
 	if d.primary == nil {
 		d.primary = &context{
@@ -88,7 +91,7 @@ func (s *Sim) DevicePrimaryCtxRelease(dev cu.Device) error {
 func (s *Sim) destroyContext(x *context) {
 	left := &s.abandoned
 	if x.err != nil {
-		left = new(Objects)
+		left, x.dev.lost = new(Objects), x.err
 	}
 	x.fail(cu.ErrorContextIsDestroyed)
 	x.dev.primary = nil
@@ -141,11 +144,8 @@ func (s *Sim) CtxGetStreamPriorityRange(c cu.Context) (least, greatest int, err 
 
 // CtxPushCurrent implements [calls.Devices].
 func (s *Sim) CtxPushCurrent(c cu.Context) error {
-	err := s.begin("cuCtxPushCurrent")
+	_, err := s.enterEvenIfFaulted("cuCtxPushCurrent", c)
 	defer s.leave()
-	if err == nil {
-		_, err = s.context(c)
-	}
 	if err == nil {
 		t := thread()
 		s.current[t] = append(s.current[t], c)

@@ -163,6 +163,9 @@ func (s *Sim) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu
 	if err != nil || width == 0 || height == 0 {
 		return err
 	}
+	if dstPitch != 0 && dstPitch < width || srcPitch != 0 && srcPitch < width {
+		return cu.ErrorInvalidValue
+	}
 	to, err := s.rows(st.ctx, dst, dstPitch, width, height)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ type device struct {
 	attrs   map[cu.DeviceAttribute]int
 	used    int64
 	primary *context // nil unless retained
+	lost    error    // the fault that ended a context, after which there can be no other
 }
 
 func newDevice(cfg *Config, ordinal, index int) *device {

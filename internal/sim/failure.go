@@ -128,7 +128,7 @@ func (s *Sim) Calls(call string) int {
 }
 
 // Fault breaks a device's context at once, as a faulting kernel would: queued
-// work is dropped, and every call returns code until the context is released.
+// work is dropped, and calls in the context, or for a new one, return code from then on.
 func (s *Sim) Fault(ordinal int, code cu.Result) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

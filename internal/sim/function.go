@@ -14,10 +14,8 @@ type function struct {
 func (f *function) defaultAttributes() map[cu.FunctionAttribute]int {
 	d := f.ctx.dev
 	threads := d.attrs[cu.DeviceAttributeMaxThreadsPerBlock]
-	for _, limit := range []int{f.maxThreads, int(volume(f.threads))} {
-		if limit > 0 {
-			threads = min(threads, limit)
-		}
+	if f.maxThreads > 0 {
+		threads = min(threads, f.maxThreads)
 	}
 	return map[cu.FunctionAttribute]int{
 		cu.FuncAttributeMaxThreadsPerBlock:                threads,

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"os"
 	"sync/atomic"
@@ -44,6 +45,9 @@ func (s *Sim) decodeHandle(k ipcKind, raw calls.IPCHandle) (h ipcHandle, err err
 	_, err = binary.Decode(raw[:], binary.LittleEndian, &h)
 	switch {
 	case err != nil || h.Kind != k || binary.LittleEndian.Uint32(raw[ipcChecksumAt:]) != crc32.ChecksumIEEE(raw[:ipcChecksumAt]):
+		if k == ipcEvent {
+			return h, cu.ErrorMapFailed
+		}
 		return h, cu.ErrorInvalidValue
 	case int(h.PID) == os.Getpid() && h.Sim == s.id:
 		return h, cu.ErrorInvalidContext
@@ -59,7 +63,10 @@ func (h ipcHandle) open() (*memFile, error) {
 	if err == nil {
 		f.close()
 	}
-	return nil, explain(cu.ErrorInvalidHandle, "process %d has released what the handle names, or has ended", h.PID)
+	if _, err := os.Readlink(fmt.Sprintf("/proc/%d/exe", h.PID)); err != nil {
+		return nil, explain(cu.ErrorInvalidHandle, "process %d, which made the handle, has ended", h.PID)
+	}
+	return nil, explain(cu.ErrorInvalidValue, "process %d has released what the handle names", h.PID)
 }
 
 // IpcGetMemHandle implements [calls.Sharing].

@@ -111,6 +111,24 @@ func TestABinaryModuleHasTheRegisteredKernels(t *testing.T) {
 	}
 }
 
+func TestAnImageForAnotherGPU(t *testing.T) {
+	r := newRig(t, Config{Major: 10, Minor: 0})
+	load := func(image []byte) error {
+		_, _, err := r.ModuleLoadData(r.c, image)
+		return err
+	}
+	cubin := func(abi byte, flags uint32) []byte {
+		image := append([]byte("\x7fELF"), make([]byte, 100)...)
+		image[8], image[18] = abi, 190
+		binary.LittleEndian.PutUint32(image[48:], flags)
+		return image
+	}
+	assert.NoError(t, load(cubin(8, 0x6006402)))
+	assert.ErrorContains(t, load(cubin(8, 0x6005a04)), "sm_90")
+	assert.ErrorContains(t, load(cubin(7, 0x500550)), "sm_80")
+	assert.ErrorIs(t, load([]byte(".version 8.0\n.target sm_90a\x00")), cu.ErrorNoBinaryForGpu)
+}
+
 func TestAKernelReadsItsTensorMap(t *testing.T) {
 	var got calls.Tiling
 	r := newRig(t, withKernel(t, func(_ *Grid, m TensorMap) { got = m.Tiling() }))

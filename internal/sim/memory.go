@@ -213,7 +213,7 @@ func (s *Sim) MemHostGetDevicePointer(c cu.Context, mem []byte) (cu.DevicePtr, e
 
 // PointerGetAttributes implements [calls.Memory].
 func (s *Sim) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInfo, error) {
-	x, err := s.enter("cuPointerGetAttributes", c)
+	x, err := s.enterEvenIfFaulted("cuPointerGetAttributes", c)
 	defer s.leave()
 	r := s.regionAt(uint64(addr))
 	if err != nil || r == nil {
@@ -237,22 +237,22 @@ func (s *Sim) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInf
 
 // Pageable implements [calls.Memory].
 func (s *Sim) Pageable(c cu.Context, mem []byte) (bool, error) {
-	_, err := s.enter("cuPointerGetAttributes", c)
+	_, err := s.enterEvenIfFaulted("cuPointerGetAttributes", c)
 	defer s.leave()
 	return err == nil && s.regionAt(addressOf(mem)) == nil, err
 }
 
-// managedRange checks the range and location of a prefetch or of advice.
-func (s *Sim) managedRange(x *context, p cu.DevicePtr, size int, at calls.Location) (span, error) {
+// managedRange checks the range of a prefetch or of advice.
+func (s *Sim) managedRange(x *context, p cu.DevicePtr, size int) (span, error) {
 	if r := s.regionAt(uint64(p)); size == 0 || r != nil && r.kind != managedMemory {
 		return span{}, cu.ErrorInvalidValue
 	}
-	if !at.Host {
-		if d, err := s.device(at.ID); err != nil || !d.has(cu.DeviceAttributeConcurrentManagedAccess) {
-			return span{}, cu.ErrorInvalidDevice
-		}
-	}
 	return s.span(x, uint64(p), uint64(size))
+}
+
+func (s *Sim) canMigrateTo(at calls.Location) bool {
+	d, err := s.device(at.ID)
+	return at.Host || err == nil && d.has(cu.DeviceAttributeConcurrentManagedAccess)
 }
 
 // MemPrefetchAsync implements [calls.Memory].
@@ -262,7 +262,10 @@ func (s *Sim) MemPrefetchAsync(c cu.Context, p cu.DevicePtr, size int, to calls.
 	if err != nil {
 		return err
 	}
-	mem, err := s.managedRange(st.ctx, p, size, to)
+	if !s.canMigrateTo(to) {
+		return cu.ErrorInvalidDevice
+	}
+	mem, err := s.managedRange(st.ctx, p, size)
 	if err != nil {
 		return err
 	}
@@ -286,6 +289,9 @@ func (s *Sim) MemAdvise(c cu.Context, p cu.DevicePtr, size int, advice calls.Adv
 	default:
 		return cu.ErrorInvalidValue
 	}
-	_, err = s.managedRange(x, p, size, at)
+	if !s.canMigrateTo(at) {
+		return cu.ErrorInvalidValue
+	}
+	_, err = s.managedRange(x, p, size)
 	return err
 }

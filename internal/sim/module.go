@@ -44,6 +44,9 @@ func (s *Sim) ModuleLoadData(c cu.Context, image []byte) (h cu.Module, log strin
 	}
 	m := &module{owned: owned{x}, globals: map[string]*region{}, functions: map[string]cu.Function{}}
 	if isBinary(image) {
+		if arch := cubinArch(image); arch != 0 && (arch/10 != x.dev.arch()/10 || arch > x.dev.arch()) {
+			return 0, "", explain(cu.ErrorNoBinaryForGpu, "the cubin is for sm_%d", arch)
+		}
 		return cu.Module(s.add(m)), "", nil
 	}
 	s.unlocked(func() { m.ptx, log, err = s.compile(x.dev, image) })
@@ -80,6 +83,18 @@ func isBinary(image []byte) bool {
 	return len(image) > fatHeader && le.Uint32(image) == fatMagic && le.Uint64(image[8:]) < uint64(len(image)-fatHeader)
 }
 
+// cubinArch returns the GPU that a binary was compiled for, or 0 for a fatbin.
+func cubinArch(image []byte) int {
+	const abiVersion, flags = 8, 48 // offsets in the ELF header
+	switch {
+	case image[0] != 0x7F:
+		return 0
+	case image[abiVersion] < 8:
+		return int(image[flags])
+	}
+	return int(image[flags+1])
+}
+
 // compile does the checks of the driver's JIT compiler that need no understanding of the code.
 func (s *Sim) compile(d *device, image []byte) (m *ptx, log string, err error) {
 	const prefix = "simulated ptxas application ptx input, "
@@ -101,8 +116,9 @@ func (s *Sim) compile(d *device, image []byte) (m *ptx, log string, err error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Sprintf(prefix+"error   : Unsupported .target '%s'", m.target), cu.ErrorInvalidPtx
-	case arch > d.arch(),
-		strings.HasSuffix(m.target, "a") && arch != d.arch(),
+	case arch > d.arch():
+		return nil, fmt.Sprintf(prefix+"fatal   : .target %s is higher than this GPU's sm_%d", m.target, d.arch()), cu.ErrorInvalidPtx
+	case strings.HasSuffix(m.target, "a") && arch != d.arch(),
 		strings.HasSuffix(m.target, "f") && arch/10 != d.arch()/10:
 		return nil, fmt.Sprintf(prefix+"fatal   : .target %s cannot run on sm_%d", m.target, d.arch()), cu.ErrorNoBinaryForGpu
 	}

@@ -156,14 +156,18 @@ func (s *Sim) begin(call string) error {
 
 // enter is begin for a call that needs a live, healthy context.
 func (s *Sim) enter(call string, c cu.Context) (*context, error) {
-	if err := s.begin(call); err != nil {
-		return nil, err
-	}
-	x, err := s.context(c)
+	x, err := s.enterEvenIfFaulted(call, c)
 	if err != nil {
 		return nil, err
 	}
 	return x, x.err
+}
+
+func (s *Sim) enterEvenIfFaulted(call string, c cu.Context) (*context, error) {
+	if err := s.begin(call); err != nil {
+		return nil, err
+	}
+	return s.context(c)
 }
 
 func (s *Sim) leave() { s.mu.Unlock() }

@@ -200,7 +200,7 @@ func TestEveryCallNeedsItsContext(t *testing.T) {
 	s := newRig(t, Config{}).Sim
 	everyCall(s, func(string) {}, func(name string, takesContext bool, err error) {
 		if violations := s.Violations(); takesContext {
-			assert.ErrorIs(t, err, cu.ErrorInvalidContext, name)
+			assert.ErrorContains(t, err, "the context is null", name)
 			assert.Len(t, violations, 1, name)
 		}
 	})
@@ -266,6 +266,9 @@ func TestLeaksOutliveAHealthyContext(t *testing.T) {
 		}
 		r.ok(s.DevicePrimaryCtxRelease(0))
 		assert.Equal(t, want, s.Live())
+		if fault {
+			continue
+		}
 		r = r.on(0)
 		free, total, err := r.MemGetInfo(r.c)
 		r.ok(err)

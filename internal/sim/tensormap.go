@@ -62,7 +62,7 @@ var tensorElementSizes = [...]uint64{1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4}
 
 // checkTiling returns the constraint that t breaks, or "".
 func checkTiling(t *calls.Tiling, d *device) string {
-	const firstFloat, interleave32, swizzle32 = 6, 2, 1
+	const firstFloat, interleave32 = 6, 2
 	align := uint64(16)
 	if t.Interleave == interleave32 {
 		align = 32
@@ -76,8 +76,6 @@ func checkTiling(t *calls.Tiling, d *device) string {
 		return "the base address is misaligned"
 	case t.OOBFill != 0 && t.DataType < firstFloat:
 		return "NaN fill needs a floating-point type"
-	case t.Interleave == interleave32 && t.Swizzle != swizzle32:
-		return "32-byte interleaving needs 32-byte swizzling"
 	}
 	size := tensorElementSizes[t.DataType]
 	boxBytes := size

@@ -95,7 +95,7 @@ func TestPitchedCopies(t *testing.T) {
 		assert.Equal(g.t, "ab\x00cd\x00ef", string(g.read(dst, 8)))
 		g.is(cu.ErrorInvalidValue, g.Memcpy2DAsync(g.c, dst, 1, src, 5, 2, 3, g.s), "rows wider than the pitch")
 		g.is(cu.Success, g.Memcpy2DAsync(g.c, dst, 0, src, 0, 2, 1, g.s), "one row with no pitch")
-		g.is(cu.Success, g.Memcpy2DAsync(g.c, dst, 1, src, 1, 2, 1, g.s), "one row wider than the pitch")
+		g.is(cu.ErrorInvalidValue, g.Memcpy2DAsync(g.c, dst, 1, src, 1, 2, 1, g.s), "one row wider than the pitch")
 	})
 }
 

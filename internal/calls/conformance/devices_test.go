@@ -9,7 +9,6 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/sim"
 )
 
 func TestDevicesAreDescribed(t *testing.T) {
@@ -68,13 +67,6 @@ func TestLimitsAreHoppers(t *testing.T) {
 		} {
 			assert.Equal(g.t, want, g.attribute(attr), "%v", attr)
 		}
-		model := need(sim.New(sim.Config{DriverVersion: g.DriverVersion()}))(g.t)
-		for attr := cu.DeviceAttribute(1); attr < 160; attr++ {
-			have, err := g.DeviceGetAttribute(g.dev, attr)
-			if want, modelErr := model.DeviceGetAttribute(0, attr); have != want || codeOf(err) != codeOf(modelErr) {
-				g.t.Logf("attribute %d is %d (%d) here and %d (%d) simulated", int(attr), have, int(codeOf(err)), want, int(codeOf(modelErr)))
-			}
-		}
 	})
 }
 
@@ -94,8 +86,8 @@ func TestContextsAreCountedAndStacked(t *testing.T) {
 		assert.Equal(t, c, need(g.CtxPopCurrent())(t))
 		assert.Equal(t, c, need(g.CtxPopCurrent())(t))
 		g.misuse(cu.ErrorInvalidContext, errOf(g.CtxPopCurrent()), "pop from an empty stack")
-		g.misuse(cu.ErrorInvalidContext, errOf(g.MemAlloc(0, 1)), "allocate with no context")
-		g.misuse(cu.ErrorInvalidContext, errOf(g.StreamCreate(0, 0)), "make a stream with no context")
+		g.misuse(cu.ErrorInvalidValue, errOf(g.MemAlloc(0, 1)), "allocate with no context")
+		g.misuse(cu.ErrorInvalidValue, errOf(g.StreamCreate(0, 0)), "make a stream with no context")
 		g.is(cu.ErrorPeerAccessUnsupported, g.CtxEnablePeerAccess(c, c), "be one's own peer")
 
 		g.ok(g.DevicePrimaryCtxRelease(0))

@@ -56,7 +56,7 @@ func TestAFaultSticksToTheContext(t *testing.T) {
 		g.is(fault, g.LaunchKernel(c, launch(g.affine, 1, g.memory, uint32(1), uint32(1)), g.other), "launch")
 		g.is(fault, errOf(g.MemAlloc(c, 1)), "allocate")
 		g.is(fault, errOf2(g.MemGetInfo(c)), "read memory info")
-		g.is(fault, errOf(g.Pageable(c, g.pinned)), "ask about a pointer")
+		g.is(cu.Success, errOf(g.Pageable(c, g.pinned)), "ask about a pointer")
 		g.is(fault, errOf(g.StreamCreate(c, 0)), "make a stream")
 		g.is(fault, errOf(g.EventCreate(c, 0)), "make an event")
 		g.is(fault, g.MemFree(c, g.memory), "free")
@@ -75,10 +75,7 @@ func TestAFaultSticksToTheContext(t *testing.T) {
 		}
 		g.is(cu.Success, g.DevicePrimaryCtxRelease(0), "release")
 		assert.False(t, fired.Load(), "a host function ran after the fault")
-
-		if g.is(cu.Success, errOf(g.DevicePrimaryCtxRetain(0)), "start afresh") {
-			g.ok(g.DevicePrimaryCtxRelease(0))
-		}
+		g.is(fault, errOf(g.DevicePrimaryCtxRetain(0)), "start afresh")
 	})
 }
 

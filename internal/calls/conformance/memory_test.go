@@ -111,7 +111,7 @@ func TestManagedMemory(t *testing.T) {
 
 		g.is(cu.ErrorInvalidValue, g.MemAdvise(g.c, p, 8, 99, device), "unknown advice")
 		g.is(cu.ErrorInvalidValue, g.MemAdvise(g.c, plain, 8, calls.SetReadMostly, device), "advise on device memory")
-		g.is(cu.ErrorInvalidDevice, g.MemAdvise(g.c, p, 8, calls.SetPreferredLocation, nowhere), "prefer no device")
+		g.is(cu.ErrorInvalidValue, g.MemAdvise(g.c, p, 8, calls.SetPreferredLocation, nowhere), "prefer no device")
 		g.is(cu.ErrorInvalidValue, g.MemPrefetchAsync(g.c, plain, 8, device, g.s), "prefetch device memory")
 		g.is(cu.ErrorInvalidValue, g.MemPrefetchAsync(g.c, p, 0, device, g.s), "prefetch nothing")
 		g.is(cu.ErrorInvalidDevice, g.MemPrefetchAsync(g.c, p, 8, nowhere, g.s), "prefetch to no device")

@@ -47,7 +47,7 @@ func TestWhatHasALegacyHandle(t *testing.T) {
 		g.is(cu.ErrorInvalidHandle, errOf(g.IpcGetEventHandle(g.c, g.event(calls.EventDisableTiming))), "ordinary event")
 		h = need(g.IpcGetEventHandle(g.c, g.event(interprocess)))(g.t)
 		g.is(cu.ErrorInvalidContext, errOf(g.IpcOpenEventHandle(g.c, h)), "open one's own event")
-		g.is(cu.ErrorInvalidValue, errOf(g.IpcOpenEventHandle(g.c, calls.IPCHandle{})), "open zeros as an event")
+		g.is(cu.ErrorMapFailed, errOf(g.IpcOpenEventHandle(g.c, calls.IPCHandle{})), "open zeros as an event")
 	})
 }
 
@@ -72,7 +72,7 @@ func TestLegacyHandlesBetweenProcesses(t *testing.T) {
 		g.ok(g.EventDestroy(g.c, e))
 		g.ok(g.IpcCloseMemHandle(g.c, p))
 		g.misuse(cu.ErrorInvalidValue, g.IpcCloseMemHandle(g.c, p), "close too often")
-		g.is(cu.ErrorInvalidHandle, errOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
+		g.is(cu.ErrorInvalidValue, errOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
 	}
 	both(t, func(g *gpu) {
 		g.needs(cu.DeviceAttributeIpcEventSupported)
