@@ -37,6 +37,9 @@ type Launch struct {
 	// Args holds each argument's bytes, which start on a 16-byte boundary, or on
 	// a 128-byte one if there are 128 or more.
 	Args [][]byte
+
+	// Scratch is the table's own, and is kept from one launch to the next.
+	Scratch any
 }
 
 // Tiling holds the arguments of cuTensorMapEncodeTiled. Dimensions run

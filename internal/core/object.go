@@ -1,6 +1,9 @@
 package core
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // Class is what an object is to its user.
 type Class uint8
@@ -32,6 +35,9 @@ type Object struct {
 	born  uint64 // the point of allocation on the home stream
 	shard uint8
 	class Class
+
+	// stamped is the interval of the latest stamp, or 0 once the object is closed.
+	stamped atomic.Uint64
 
 	// The rest is guarded by the shard's lock, but for home.stream, which is fixed.
 	closed, released bool
@@ -99,6 +105,9 @@ func (o *Object) stamp(s *Stream, seq uint64, how usage) error {
 	}
 	if how == untilClosed {
 		seq = forever
+	}
+	if !o.closed {
+		o.stamped.Store(s.openInterval())
 	}
 	m := o.markOn(s)
 	if m == nil {
@@ -222,6 +231,9 @@ func (o *Object) Close() error {
 	l := o.ledger()
 	l.mu.Lock()
 	o.closed = true
+	if o.stamped.Load() != 0 {
+		o.stamped.Store(0)
+	}
 	return o.releaseAndUnlock(l)
 }
 

@@ -20,8 +20,22 @@ type progress struct {
 	recorded atomic.Uint64 // the last that a checkpoint covers
 	done     atomic.Uint64 // the last known to have finished
 
+	// interval names the work since the last checkpoint, uniquely among all
+	// streams, or is 0. The next checkpoint will cover all of it, so an object
+	// needs only one stamp in each. The queue lock guards it.
+	interval uint64
+
 	mu      sync.Mutex
 	pending []*checkpoint // oldest first
+}
+
+var lastInterval atomic.Uint64
+
+func (p *progress) openInterval() uint64 {
+	if p.interval == 0 {
+		p.interval = lastInterval.Add(1)
+	}
+	return p.interval
 }
 
 // checkpoint is an event recorded after the work numbered seq.
@@ -105,7 +119,7 @@ func (s *Stream) record(seq uint64) error {
 	if err != nil {
 		return err
 	}
-	c.seq = seq
+	c.seq, s.interval = seq, 0
 	s.mu.Lock()
 	s.pending = append(s.pending, c)
 	crowded := len(s.pending)%64 == 0

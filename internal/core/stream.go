@@ -194,6 +194,9 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 		// so, and so finds the work queued.
 		seq := s.queued.Add(1)
 		for _, o := range uses {
+			if how != untilClosed && s.interval != 0 && o.stamped.Load() == s.interval {
+				continue
+			}
 			if err := o.stamp(s, seq, how); err != nil {
 				return err
 			}

@@ -48,15 +48,14 @@ func spin(ctx context.Context, p probe, target uint64) (bool, error) {
 	if n > 1 && int(n) > runtime.GOMAXPROCS(0)/4 {
 		return false, ctx.Err()
 	}
-	for start := time.Now(); time.Since(start) < spinFor; {
+	for start := time.Now(); ; {
 		if progress, err := p.poll(); err != nil || progress >= target {
 			return err == nil, err
 		}
-		if err := ctx.Err(); err != nil {
+		if err := ctx.Err(); err != nil || time.Since(start) > spinFor {
 			return false, err
 		}
 	}
-	return false, nil
 }
 
 // AwaitEvent waits for the latest recording of an event, which is the object o.

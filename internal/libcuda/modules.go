@@ -95,8 +95,19 @@ func (*table) OccupancyMaxPotentialBlockSize(c cu.Context, f cu.Function, shared
 	return int(grid), int(block), r.Err()
 }
 
+// launchScratch holds what a launch passes by address.
+type launchScratch struct {
+	params []unsafe.Pointer
+	config cu.LaunchConfig
+	attrs  [2]cu.LaunchAttribute
+}
+
 func (*table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
-	room := borrow()
+	room, ok := l.Scratch.(*launchScratch)
+	if !ok {
+		room = new(launchScratch)
+		l.Scratch = room
+	}
 	room.params = room.params[:0]
 	for _, arg := range l.Args {
 		room.params = append(room.params, address(arg))
@@ -105,20 +116,11 @@ func (*table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
 	if len(l.Args) > 0 {
 		params = &room.params[0]
 	}
-
-	var r cu.Result
-	if l.Cooperative || l.Cluster != [3]uint32{} {
-		r = cuLaunchKernelEx(c, room.configure(l, s), l.Function, params, nil)
-	} else {
-		r = cuLaunchKernel(c, l.Function, l.Grid[0], l.Grid[1], l.Grid[2], l.Block[0], l.Block[1], l.Block[2], l.Shared, s, params, nil)
-	}
-	clear(room.params)
-	room.release()
-	return r.Err()
+	return cuLaunchKernelEx(c, room.configure(l, s), l.Function, params, nil).Err()
 }
 
 // configure describes a launch to cuLaunchKernelEx.
-func (s *scratch) configure(l *calls.Launch, stream cu.Stream) *cu.LaunchConfig {
+func (s *launchScratch) configure(l *calls.Launch, stream cu.Stream) *cu.LaunchConfig {
 	attrs := s.attrs[:0]
 	if l.Cooperative {
 		attr := cu.LaunchAttribute{Id: cu.LaunchAttributeCooperative}
@@ -131,15 +133,12 @@ func (s *scratch) configure(l *calls.Launch, stream cu.Stream) *cu.LaunchConfig 
 		dim.X, dim.Y, dim.Z = l.Cluster[0], l.Cluster[1], l.Cluster[2]
 		attrs = append(attrs, attr)
 	}
-	s.config = cu.LaunchConfig{
-		GridDimX: l.Grid[0], GridDimY: l.Grid[1], GridDimZ: l.Grid[2],
-		BlockDimX: l.Block[0], BlockDimY: l.Block[1], BlockDimZ: l.Block[2],
-		SharedMemBytes: l.Shared,
-		HStream:        stream,
-		Attrs:          &s.attrs[0],
-		NumAttrs:       uint32(len(attrs)),
-	}
-	return &s.config
+	c := &s.config
+	c.GridDimX, c.GridDimY, c.GridDimZ = l.Grid[0], l.Grid[1], l.Grid[2]
+	c.BlockDimX, c.BlockDimY, c.BlockDimZ = l.Block[0], l.Block[1], l.Block[2]
+	c.SharedMemBytes, c.HStream = l.Shared, stream
+	c.Attrs, c.NumAttrs = &s.attrs[0], uint32(len(attrs))
+	return c
 }
 
 func (*table) TensorMapEncodeTiled(c cu.Context, t *calls.Tiling) ([128]byte, error) {

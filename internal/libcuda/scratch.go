@@ -18,10 +18,6 @@ type scratch struct {
 	attribute  cu.PointerAttribute
 	memoryType cu.MemoryType
 	value      unsafe.Pointer
-
-	params []unsafe.Pointer
-	config cu.LaunchConfig
-	attrs  [2]cu.LaunchAttribute
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}

@@ -699,16 +699,6 @@ func cuFuncGetParamInfo(current cu.Context, funcArg cu.Function, paramIndex uint
 
 var symFuncGetParamInfo = capi.Func{Name: "cuFuncGetParamInfo", Since: 12040}
 
-func cuLaunchKernel(current cu.Context, f cu.Function, gridDimX uint32, gridDimY uint32, gridDimZ uint32, blockDimX uint32, blockDimY uint32, blockDimZ uint32, sharedMemBytes uint32, hStream cu.Stream, kernelParams *unsafe.Pointer, extra *uintptr) cu.Result {
-	entry, failure := symLaunchKernel.Addr(loader.Driver)
-	if entry == 0 {
-		return cu.Result(failure)
-	}
-	return cu.Result(ffi.CallIn16(&scope, uintptr(current), entry, uintptr(f), uintptr(gridDimX), uintptr(gridDimY), uintptr(gridDimZ), uintptr(blockDimX), uintptr(blockDimY), uintptr(blockDimZ), uintptr(sharedMemBytes), uintptr(hStream), uintptr(unsafe.Pointer(kernelParams)), uintptr(unsafe.Pointer(extra)), 0, 0, 0, 0, 0))
-}
-
-var symLaunchKernel = capi.Func{Name: "cuLaunchKernel", Since: 4000}
-
 func cuLaunchKernelEx(current cu.Context, config *cu.LaunchConfig, f cu.Function, kernelParams *unsafe.Pointer, extra *uintptr) cu.Result {
 	entry, failure := symLaunchKernelEx.Addr(loader.Driver)
 	if entry == 0 {
