@@ -2,6 +2,7 @@ package async
 
 import (
 	"context"
+	"sync"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
@@ -74,26 +75,27 @@ const (
 )
 
 func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
+	// The driver would read pinned memory after Upload had returned. A little is
+	// quicker to copy than to ask about.
+	if len(src) <= len(page{}) {
+		own := pages.Get().(*page)
+		defer pages.Put(own)
+		return uploadDirect(ctx, op, s, dst, own[:copy(own[:], src)])
+	}
 	if len(src) <= calls.InlineCopy || len(src) <= idleDirect && s.Tail().Reached() {
 		t, c := s.Device().Calls()
-		// The driver would read pinned memory after Upload had returned.
 		pageable, err := t.Pageable(c, src)
 		if err != nil {
 			return s.Device().Wrap(op, err)
 		}
 		if pageable {
-			if err := s.Pace(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
-				return err
-			}
-			return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-				return t.MemcpyHtoDAsync(c, dst.Addr(), src, h)
-			}, dst.Object())
+			return uploadDirect(ctx, op, s, dst, src)
 		}
 	}
 	return staging.Upload(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(src), Uses: []*core.Object{dst.Object()},
 		Host: func(mem []byte, offset int) error {
-			copy(mem, src[offset:])
+			staging.Fill(mem, src, offset)
 			return nil
 		},
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
@@ -101,6 +103,21 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 		},
 	})
 }
+
+func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, pageable []byte) error {
+	if err := s.Pace(ctx, op, int64(max(len(pageable), directMinCost)), directWindow); err != nil {
+		return err
+	}
+	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		return t.MemcpyHtoDAsync(c, dst.Addr(), pageable, h)
+	}, dst.Object())
+}
+
+// page is pageable memory: Go gives it a page to itself, so no neighbour that
+// has been registered can pin it.
+type page [4096]byte
+
+var pages = sync.Pool{New: func() any { return new(page) }}
 
 func download(ctx context.Context, op string, s *core.Stream, dst []byte, src core.Span) error {
 	return staging.Download(ctx, staging.Transfer{
