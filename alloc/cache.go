@@ -25,7 +25,7 @@ type Cache struct {
 	hook     *core.Hook
 	builtIn  bool // it is the device's default
 
-	lanes [laneCount]lane
+	lanes [core.Shards]lane
 
 	growing sync.Mutex // keeps goroutines that miss together from each adding a segment
 
@@ -58,6 +58,9 @@ func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
 	}
 	c := &Cache{dev: d, upstream: upstream, segments: map[*segment]struct{}{}}
 	c.heap.ordered = map[*core.Stream]*pieceList{}
+	for i := range c.lanes {
+		c.lanes[i].mu = d.ShardLock(uint8(i))
+	}
 	c.hook = d.OnClose(core.Caches, c.abandon)
 	return c, nil
 }
@@ -107,13 +110,16 @@ func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
 
 // lend is Allocate once the arguments have been checked.
 func (c *Cache) lend(s *core.Stream, size int) (p *piece, err error) {
-	lane := laneOf(s)
-	if p = c.lanes[lane].take(s, fit.Round(size)); p == nil {
+	l := &c.lanes[s.Shard()]
+	l.mu.Lock()
+	p = l.take(s, fit.Round(size))
+	l.mu.Unlock()
+	if p == nil {
 		if p, err = c.miss(s, size); err != nil {
 			return nil, err
 		}
 	}
-	p.Tag.lane = lane
+	p.Tag.lane = s.Shard()
 	return p, nil
 }
 
@@ -129,16 +135,18 @@ func (c *Cache) Free(b Block, after Fence) error {
 }
 
 func (c *Cache) takeBack(p *piece, after core.Fence) error {
-	p.Tag.serial++
-	lane := p.Tag.lane
-	// With no fence, the piece keeps the one it was lent with, which may be open still.
-	if m, _ := after.Single(); m.Stream() != nil {
-		p.Tag.fence, lane = after, laneOf(m.Stream())
+	l := &c.lanes[p.Tag.laneAfter(after)]
+	p.Tag.comeBack(after)
+	l.mu.Lock()
+	closed, full := l.closed, l.held >= laneRoom
+	if closed {
+		l.tally.takeBack(p)
+	} else {
+		l.put(p)
 	}
-	l := &c.lanes[lane]
-	kept, full := l.put(p)
+	l.mu.Unlock()
 	switch {
-	case !kept:
+	case closed:
 		return c.takeBackLate(p)
 	case full:
 		c.mu.Lock()

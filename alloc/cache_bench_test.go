@@ -1,7 +1,6 @@
 package alloc_test
 
 import (
-	"errors"
 	"math"
 	"math/rand/v2"
 	"runtime"
@@ -9,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/alloc"
@@ -47,20 +45,17 @@ const cyclesPerTurn = 200_000
 
 func perCycle(d time.Duration, cycles int) float64 { return float64(d) / float64(cycles) }
 
-// BenchmarkCacheAgainstDriver compares the cache with cuMemAllocFromPoolAsync and
-// cuMemFreeAsync, called bare, on a pool that releases nothing.
+// BenchmarkCacheAgainstDriver compares the cache with cuMemAllocAsync and
+// cuMemFreeAsync, called bare, and with what a user would have without a cache:
+// the same Make and Close from a Pool.
 func BenchmarkCacheAgainstDriver(b *testing.B) {
 	const size, driverCycles = 1 << 20, 5000
 	dev := cudatest.GPU(b)
 	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Handle()
-	t, c := gputest.Calls(dev)
-	pool := sure(t.MemPoolCreate(c, sure(t.DeviceGet(0))(b), math.MaxUint64))(b)
-	defer func() { assert.NoError(b, errors.Join(t.StreamSynchronize(c, raw), t.MemPoolDestroy(c, pool))) }()
-
-	addr := new(cu.DevicePtr)
+	pool, addr := alloc.From(sure(alloc.NewPool(dev, math.MaxInt64))(b)), new(cu.DevicePtr)
 	bare := func() error {
 		for range driverCycles {
-			if r := cu.MemAllocFromPoolAsync(addr, size, pool, raw); r != cu.Success {
+			if r := cu.MemAllocAsync(addr, size, raw); r != cu.Success {
 				return r
 			}
 			if r := cu.MemFreeAsync(*addr, raw); r != cu.Success {
@@ -72,13 +67,21 @@ func BenchmarkCacheAgainstDriver(b *testing.B) {
 	for b.Loop() {
 		times := measure.Medians(time.Second,
 			func() { cycle(b, s, cyclesPerTurn, size) },
-			func() { require.NoError(b, dev.Do(bare)) })
-		cached, pooled := perCycle(times[0], cyclesPerTurn), perCycle(times[1], driverCycles)
+			func() { require.NoError(b, dev.Do(bare)) },
+			func() {
+				for range driverCycles {
+					if buf, err := alloc.Make[byte](s, size, pool, alloc.Uninitialized()); err != nil || buf.Close() != nil {
+						b.Fatal("the pool failed", err)
+					}
+				}
+			})
+		cached, direct := perCycle(times[0], cyclesPerTurn), perCycle(times[1], driverCycles)
 		b.ReportMetric(cached, "ns/op")
-		b.ReportMetric(pooled, "driver-ns/op")
-		b.ReportMetric(pooled/cached, "times-faster")
+		b.ReportMetric(direct, "driver-ns/op")
+		b.ReportMetric(perCycle(times[2], driverCycles), "Pool-ns/op")
+		b.ReportMetric(direct/cached, "times-faster")
 	}
-	b.ReportMetric(testing.AllocsPerRun(1000, func() { cycle(b, s, 1, size) }), "Go-allocs/op")
+	b.ReportMetric(testing.AllocsPerRun(1, func() { cycle(b, s, 6000, size) })/6000, "Go-allocs/op")
 }
 
 var benchSizes = []struct {
@@ -115,8 +118,8 @@ func BenchmarkCacheCrowded(b *testing.B) {
 				defer closeEveryOther(1)
 				runtime.GC()
 				start := time.Now()
-				cycle(b, s, 10*cyclesPerTurn, sizes...)
-				return perCycle(time.Since(start), 10*cyclesPerTurn)
+				cycle(b, s, 5*cyclesPerTurn, sizes...)
+				return perCycle(time.Since(start), 5*cyclesPerTurn)
 			}
 			for b.Loop() {
 				few, many := beside(100), beside(100_000)

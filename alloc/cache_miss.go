@@ -41,7 +41,7 @@ func (c *Cache) cut(s *core.Stream, q fit.Request) *piece {
 	if c.closed {
 		return nil
 	}
-	l := &c.lanes[laneOf(s)]
+	l := &c.lanes[s.Shard()]
 	if q.Size > fit.Small {
 		l.drain(largeBin, &c.heap) // a poor fit among large pieces costs much memory
 	}

@@ -26,6 +26,24 @@ type pieceTag struct {
 	next    *piece     // below it in a lane's bin
 	serial  uint32     // how often it has come back
 	lane    uint8      // of the stream that it was last lent to
+	slack   uint8      // the bytes at its end that a loan did not ask for
+}
+
+// laneAfter returns the lane for a piece that comes back with the given fence.
+func (t *pieceTag) laneAfter(f core.Fence) uint8 {
+	if m, _ := f.Single(); m.Stream() != nil {
+		return m.Stream().Shard()
+	}
+	return t.lane
+}
+
+// comeBack ends a loan. With no fence, the piece keeps the one that it was lent
+// with, which may be open still.
+func (t *pieceTag) comeBack(after core.Fence) {
+	t.serial++
+	if m, _ := after.Single(); m.Stream() != nil {
+		t.fence = after
+	}
 }
 
 // Join is for neighbours that wait for no stream but one and the same.

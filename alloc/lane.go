@@ -8,23 +8,23 @@ import (
 )
 
 const (
-	laneCount = 32
-	binBits   = 6
-	laneRoom  = 512 // the pieces that a lane holds before it is emptied into the heap
-	binDepth  = 8   // how far down a bin is searched
-	largeBin  = 1 << binBits
+	binBits  = 6
+	laneRoom = 512 // the pieces that a lane holds before it is emptied into the heap
+	binDepth = 8   // how far down a bin is searched
+	largeBin = 1 << binBits
 )
 
 // lane holds a stream's freed pieces just as they were, for its next requests
 // of the same sizes. Streams take the lanes in turn, so a lane needs no tidying
 // when its stream closes, and each piece says for itself who may have it.
 type lane struct {
-	mu     sync.Mutex
+	mu     *sync.Mutex // that of the ledger's shard for the same streams
 	closed bool
 	held   int
 	tally  tally
+	blanks []loan               // for the next buffers
 	bins   [largeBin + 1]*piece // stacks, linked through their tags
-	_      [64]byte             // keeps the next lane's lock off these cache lines
+	_      [64]byte             // keeps the next lane off these cache lines
 }
 
 // tally is a share of a cache's figures. A piece may be lent on one tally and
@@ -47,8 +47,6 @@ func (t *tally) addTo(s *Stats) {
 	s.Frees += t.frees
 }
 
-func laneOf(s *core.Stream) uint8 { return uint8(s.ID() % laneCount) }
-
 func binOf(size int) uint32 {
 	if size > fit.Small {
 		return largeBin
@@ -56,9 +54,8 @@ func binOf(size int) uint32 {
 	return uint32(size/fit.Align) * 0x9e3779b1 >> (32 - binBits)
 }
 
-// take returns a piece of exactly this size that s may use now, or nil.
+// take returns a piece of exactly this size that s may use now, or nil. The lock is held.
 func (l *lane) take(s *core.Stream, size int) *piece {
-	l.mu.Lock()
 	link := &l.bins[binOf(size)]
 	for range binDepth {
 		p := *link
@@ -69,27 +66,19 @@ func (l *lane) take(s *core.Stream, size int) *piece {
 			*link = p.Tag.next
 			l.held--
 			l.tally.lend(p)
-			l.mu.Unlock()
 			return p
 		}
 		link = &p.Tag.next
 	}
-	l.mu.Unlock()
 	return nil
 }
 
-// put takes back a piece, and keeps it unless the lane is closed.
-func (l *lane) put(p *piece) (kept, full bool) {
-	l.mu.Lock()
+// put takes back a piece. The lock is held, and the lane is open.
+func (l *lane) put(p *piece) {
+	bin := &l.bins[binOf(p.Size)]
+	p.Tag.next, *bin = *bin, p
+	l.held++
 	l.tally.takeBack(p)
-	if kept = !l.closed; kept {
-		bin := &l.bins[binOf(p.Size)]
-		p.Tag.next, *bin = *bin, p
-		l.held++
-		full = l.held > laneRoom
-	}
-	l.mu.Unlock()
-	return kept, full
 }
 
 // drain empties the bins from first on into a heap, whose lock is held.

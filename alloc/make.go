@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 )
 
@@ -42,6 +41,24 @@ func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], err
 
 const makeOp = "make buffer"
 
+// lease is a block that a buffer has on loan from a resource.
+type lease struct {
+	object core.Object
+	from   Resource
+	block  Block
+}
+
+func (l *lease) Region() core.Region {
+	return core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
+}
+
+func (l *lease) Release(after core.Fence) error {
+	if l.block.Size == 0 {
+		return nil
+	}
+	return l.from.Free(l.block, Fence{after})
+}
+
 func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error) {
 	if err := s.Check(makeOp); err != nil {
 		return core.Span{}, err
@@ -66,17 +83,22 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 		return core.Span{}, err
 	case size == 0 || s.Capturing():
 		return makeFrom(cache, s, size, zero)
+	case !zero:
+		if span, ok := cache.loanFromLane(s, size); ok {
+			return span, nil
+		}
 	}
 
 	p, err := cache.lend(s, size)
 	if err != nil {
 		return core.Span{}, err
 	}
-	l := &loan{piece: p, addr: p.Tag.segment.Addr + cu.DevicePtr(p.Offset), size: size}
+	l := &loan{piece: p}
+	span := l.span(size)
 	if zero {
-		err = queueFill(makeOp, s, l.addr, size, 0)
+		err = queueFill(makeOp, s, span.Addr(), size, 0)
 	}
-	return core.NewSpan(&l.object, l.addr, size), track(&l.object, l, s, err)
+	return span, track(&l.object, l, s, err)
 }
 
 // makeFrom is makeBytes for any resource and any stream.

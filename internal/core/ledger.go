@@ -3,51 +3,69 @@ package core
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
-const shards = 32
+// Shards is the number of parts of a ledger.
+const Shards = 32
 
 // ledger lists a device's objects, apart by home stream so that goroutines on
 // different streams share no lock.
-type ledger [shards]shard
+type ledger [Shards]shard
 
 type shard struct {
 	mu       sync.Mutex
-	head     *Object
+	objects  []*Object
 	sealed   bool
-	added    uint64
-	finished atomic.Uint64 // objects whose Release has returned
-	_        [88]byte      // a pair of cache lines to itself
+	releases uint64        // objects whose Release has been called
+	finished atomic.Uint64 // and has returned
+	_        [72]byte      // a pair of cache lines to itself
 }
 
+// Shard returns the part of the ledger that lists the objects made on s.
+func (s *Stream) Shard() uint8 { return uint8(s.id % Shards) }
+
+func (m Mark) shard() uint8 {
+	if m.stream == nil {
+		return 0
+	}
+	return m.stream.Shard()
+}
+
+// ShardLock returns a shard's lock. A cache guards its free lists with it too,
+// so that making or closing a buffer takes one lock in all.
+func (d *Device) ShardLock(shard uint8) *sync.Mutex { return &d.ledger[shard].mu }
+
 func (l *shard) add(o *Object) error {
-	l.mu.Lock()
 	if l.sealed {
-		l.mu.Unlock()
 		return closed("device")
 	}
-	if o.next = l.head; o.next != nil {
-		o.next.prev = o
+	if len(l.objects) == cap(l.objects) {
+		// Short lists of different shards would share cache lines.
+		l.objects = slices.Grow(l.objects, 16)
 	}
-	l.head = o
-	l.added++
-	l.mu.Unlock()
+	o.index = int32(len(l.objects))
+	l.objects = append(l.objects, o)
 	return nil
 }
 
 func (l *shard) remove(o *Object) {
-	if o.prev != nil {
-		o.prev.next = o.next
-	} else {
-		l.head = o.next
+	n := len(l.objects) - 1
+	if last := l.objects[n]; last != o {
+		l.objects[o.index], last.index = last, o.index
 	}
-	if o.next != nil {
-		o.next.prev = o.prev
-	}
-	o.prev, o.next = nil, nil
+	l.objects[n] = nil
+	l.objects = l.objects[:n]
+}
+
+// settled reports whether every object has been released.
+func (l *shard) settled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.objects) == 0 && l.finished.Load() == l.releases
 }
 
 // closeAll closes every object and waits until each has been released.
@@ -57,22 +75,26 @@ func (g *ledger) closeAll() error {
 		l := &g[i]
 		l.mu.Lock()
 		l.sealed = true
-		for o := l.head; o != nil; o = o.next {
-			o.orphaned = true
-			open = append(open, o)
-		}
+		open = append(open, l.objects...)
 		l.mu.Unlock()
 	}
 	var errs []error
-	for _, o := range open {
+	for _, o := range slices.Backward(open) {
 		errs = append(errs, o.Close())
 	}
 	for i := range g {
-		for l := &g[i]; l.finished.Load() != l.added; {
+		for !g[i].settled() {
 			time.Sleep(100 * time.Microsecond) // another goroutine holds one, or is releasing it
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// DeviceMemoryOwner is the Owner of plain device memory that saves the room for a Region.
+type DeviceMemoryOwner interface {
+	Owner
+	// OpenSize returns the size in bytes. It is asked only while the object is open.
+	OpenSize() int
 }
 
 // Leaks describes the buffers that have not been closed, or returns nil.
@@ -81,10 +103,15 @@ func (d *Device) Leaks() error {
 	for i := range d.ledger {
 		l := &d.ledger[i]
 		l.mu.Lock()
-		for o := l.head; o != nil; o = o.next {
-			if m, ok := o.owner.(MemoryOwner); ok && !o.closed {
-				count++
-				bytes += int64(m.Region().Size)
+		for _, o := range l.objects {
+			if o.closed {
+				continue
+			}
+			switch m := o.owner.(type) {
+			case MemoryOwner:
+				count, bytes = count+1, bytes+int64(m.Region().Size)
+			case DeviceMemoryOwner:
+				count, bytes = count+1, bytes+int64(m.OpenSize())
 			}
 		}
 		l.mu.Unlock()

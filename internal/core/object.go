@@ -28,6 +28,13 @@ type Owner interface {
 	Release(Fence) error
 }
 
+// Shelver is an Owner that can often be released with no lock but its shard's.
+type Shelver interface {
+	// Shelve is tried before Release, with the lock of the given shard held, and
+	// reports whether it has done Release's job. It neither blocks nor fails.
+	Shelve(shard uint8, after Fence) bool
+}
+
 // Object is an entry in a device's ledger. Its owner embeds it and calls Track.
 type Object struct {
 	dev   *Device
@@ -41,11 +48,10 @@ type Object struct {
 
 	// The rest is guarded by the shard's lock, but for home.stream, which is fixed.
 	closed, released bool
-	orphaned         bool  // the device is closing, so pins no longer count
+	index            int32 // its place in the shard
 	holds, pins      int32 // calls in flight, and graphs
 	home             Mark  // the latest use on the stream it was allocated on
 	others           *[]Mark
-	prev, next       *Object
 }
 
 // usage is the terms on which a stream uses an object.
@@ -60,10 +66,15 @@ const (
 // Track enters o in d's ledger. Other streams will wait for born, which may be
 // zero, before they first use it. Between Enter and Leave, Track cannot fail.
 func (o *Object) Track(d *Device, class Class, owner Owner, born Mark) error {
-	o.dev, o.class, o.owner, o.born, o.home = d, class, owner, born.seq, born
-	if born.stream != nil {
-		o.shard = uint8(born.stream.id % shards)
-	}
+	mu := d.ShardLock(born.shard())
+	mu.Lock()
+	defer mu.Unlock()
+	return o.TrackLocked(d, class, owner, born)
+}
+
+// TrackLocked is Track for a caller that holds the lock of the shard of born's stream.
+func (o *Object) TrackLocked(d *Device, class Class, owner Owner, born Mark) error {
+	o.dev, o.class, o.owner, o.born, o.home, o.shard = d, class, owner, born.seq, born, born.shard()
 	return o.ledger().add(o)
 }
 
@@ -238,13 +249,18 @@ func (o *Object) Close() error {
 }
 
 func (o *Object) releaseAndUnlock(l *shard) error {
-	if !o.closed || o.released || o.holds > 0 || o.pins > 0 && !o.orphaned {
+	if !o.closed || o.released || o.holds > 0 || o.pins > 0 && !l.sealed { // a closing device overrides graphs
 		l.mu.Unlock()
 		return nil
 	}
 	o.released = true
 	fence := o.fence()
 	l.remove(o)
+	if s, ok := o.owner.(Shelver); ok && s.Shelve(o.shard, fence) {
+		l.mu.Unlock()
+		return nil
+	}
+	l.releases++
 	l.mu.Unlock()
 	defer l.finished.Add(1)
 	if err := o.owner.Release(fence); err != nil {
