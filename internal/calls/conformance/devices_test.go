@@ -109,6 +109,8 @@ func TestPeers(t *testing.T) {
 		g.ok(g.MemcpyAsync(g.c, near, far, 4, g.s))
 		assert.Equal(g.t, []uint32{9}, g.words(near, 1))
 		assert.Equal(g.t, peer.c, need(g.StreamGetCtx(g.c, peer.s))(g.t))
-		assert.Equal(g.t, 1, need(g.PointerGetAttributes(g.c, uintptr(far)))(g.t).Ordinal)
+		g.describes(uintptr(far), calls.PointerInfo{
+			Known: true, LegacyIPC: runtime.GOOS == "linux", Ordinal: 1, Device: far, Start: uintptr(far), Size: 4,
+		}, "a peer's memory")
 	})
 }

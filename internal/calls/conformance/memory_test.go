@@ -121,6 +121,9 @@ func TestManagedMemory(t *testing.T) {
 // describes checks what the driver knows of an address.
 func (g *gpu) describes(at uintptr, want calls.PointerInfo, what string) {
 	g.t.Helper()
+	if math.MaxInt == math.MaxInt32 {
+		return // a device address does not fit the table's uintptr
+	}
 	if got := need(g.PointerGetAttributes(g.c, at))(g.t); got != want {
 		g.t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
