@@ -102,7 +102,7 @@ func (f brokenFile) ReadAt(p []byte, offset int64) (int, error) {
 func TestReadFromGivesTheRightCountAndError(t *testing.T) {
 	r := newRig(t)
 	a := r.arena(alloc.DeviceMemory, 5<<20)
-	source := measure.Random(9, 7<<20)
+	source := noise()
 	rapid.Check(t, func(t *rapid.T) {
 		room := a.Len() - drawSize(t, "less room", a.Len())
 		at := drawSize(t, "at", a.Len()-room)
@@ -194,7 +194,7 @@ func (m *meeting) ReadAt(p []byte, offset int64) (int, error) {
 
 func TestReadFromIsParallelEvenBehindALimit(t *testing.T) {
 	r := newRig(t)
-	data := measure.Random(1, 7<<20)
+	data := noise()[:7<<20]
 	buf := ready[byte](t, r.dev, alloc.DeviceMemory, 6<<20)
 	file := io.NewSectionReader(&meeting{ReaderAt: bytes.NewReader(data), met: make(chan struct{})}, 0, int64(len(data)))
 	require.NoError(t, errOf(file.Seek(5, io.SeekStart)))
@@ -238,7 +238,7 @@ func TestWriteToGivesTheRightCountAndError(t *testing.T) {
 
 func TestReadFromCancelledAtAnyPoint(t *testing.T) {
 	r := newRig(t)
-	a, source := r.arena(alloc.DeviceMemory, 2<<20), measure.Random(3, 3<<20)
+	a, source := r.arena(alloc.DeviceMemory, 2<<20), noise()[1<<20:]
 	rapid.Check(t, func(t *rapid.T) {
 		ctx, cancel := fuse(r.ctx, 3+drawSize(t, "looks", 60))
 		defer cancel(nil)

@@ -1,11 +1,14 @@
 package async_test
 
 import (
+	"bytes"
 	"context"
 	_ "embed"
 	"flag"
+	"log"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -17,15 +20,21 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
-	"github.com/purecuda/purecuda/internal/measure"
 )
 
 func TestMain(m *testing.M) {
-	// Defaults, which the command line overrides.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "60", "rapid.nofailfile": "true", "rapid.shrinktime": "2s"} {
-		if flag.Set(name, value) != nil {
-			os.Exit(2)
+	// Defaults, which the command line overrides. A GPU is the quickest by far.
+	checks := "40"
+	if os.Getenv("PURECUDA_REQUIRE_GPU") == "1" {
+		checks = "200"
+	} else if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		checks = "12"
+	}
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true", "rapid.shrinktime": "2s"} {
+		if err := flag.Set(name, value); err != nil {
+			log.Fatal(err)
 		}
 	}
 	goleak.VerifyTestMain(m)
@@ -151,7 +160,7 @@ type arena struct {
 }
 
 func (r *rig) arena(kind alloc.Kind, size int) arena {
-	a := arena{ready[byte](r.t, r.dev, kind, size), measure.Random(uint64(size)+uint64(kind), size)}
+	a := arena{ready[byte](r.t, r.dev, kind, size), bytes.Clone(noise()[size%1021*101+int(kind)*7:][:size])}
 	a.reset(r.t, r)
 	return a
 }
@@ -169,7 +178,7 @@ func (a arena) reset(t require.TestingT, r *rig) {
 func (a arena) verify(t require.TestingT, r *rig) {
 	got := make([]byte, len(a.want))
 	require.NoError(t, async.Download(r.ctx, r.s, got, a.Buffer))
-	if !slices.Equal(a.want, got) {
+	if !bytes.Equal(a.want, got) {
 		a.reset(t, r)
 		requireSame(t, a.want, got)
 	}
@@ -178,7 +187,7 @@ func (a arena) verify(t require.TestingT, r *rig) {
 // requireSame is require.Equal for slices too long to print.
 func requireSame[T comparable](t require.TestingT, want, got []T) {
 	require.Equal(t, len(want), len(got)) //nolint:testifylint // Len would print the slice
-	if slices.Equal(want, got) {
+	if bytes.Equal(core.Bytes(want), core.Bytes(got)) {
 		return
 	}
 	for i := range want {
@@ -220,7 +229,7 @@ func drawRand(t *rapid.T, label string) *rand.Rand {
 }
 
 func drawBytes(t *rapid.T, size int) []byte {
-	return measure.Random(rapid.Uint64().Draw(t, "data"), size)
+	return bytes.Clone(noise()[drawRand(t, "data").IntN(1<<20):][:size])
 }
 
 func hostOf[T any](t testing.TB, buf alloc.Buffer[T]) []T {

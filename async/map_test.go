@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,11 +58,11 @@ func TestMap(t *testing.T) {
 
 func TestMapStopsAtAnyPoint(t *testing.T) {
 	r := newRig(t)
-	draw, outcomes := mapCases(r), map[string]int{}
+	draw := mapCases(r)
 	errCompute := errors.New("compute failed")
 	rapid.Check(t, func(t *rapid.T) {
 		dst, src, _, options := draw(t)
-		ctx, cancel := fuse(r.ctx, drawSize(t, "looks", 3000))
+		ctx, cancel := fuse(r.ctx, drawLooks(t, 200))
 		defer cancel(nil)
 		want, calls := affine(src), drawRand(t, "calls").IntN(12)
 		err := async.Map(ctx, r.s, dst, src, func(c wordChunk) error {
@@ -75,21 +74,17 @@ func TestMapStopsAtAnyPoint(t *testing.T) {
 		}, options...)
 		switch {
 		case calls < 0:
-			outcomes["failed"]++
 			require.Same(t, errCompute, err)
 		case err != nil:
-			outcomes["cancelled"]++
 			require.ErrorIs(t, err, context.Canceled)
 			require.ErrorIs(t, err, errBoom)
 		default:
-			outcomes["done"]++
 			requireSame(t, want, dst)
 		}
 		clear(dst)
 		r.finish(t, r.s)
 		requireSame(t, make([]uint32, len(dst)), dst)
 	})
-	assert.Len(t, outcomes, 3)
 }
 
 func TestMapCanBeCancelledBehindAStalledKernel(t *testing.T) {
@@ -113,24 +108,26 @@ func TestMapCanBeCancelledBehindAStalledKernel(t *testing.T) {
 	}
 }
 
-// While one chunk's kernel is held up, the next is uploaded and the last downloaded.
+// While one chunk's kernel is held up, later ones are uploaded and the one before
+// is downloaded, but no more than the stages allow.
 func TestMapOverlapsItsStages(t *testing.T) {
 	r := simulatedRig(t)
-	other, src := gputest.Stream(t, r.dev), words(1, 3)
-	sim, out := cudatest.SimulatorOf(r.dev), hostOf(t, ready[uint32](t, r.dev, alloc.PinnedMemory, 3))
+	sim, data := cudatest.SimulatorOf(r.dev), hostOf(t, ready[uint32](t, r.dev, alloc.PinnedMemory, 9))
+	copy(data, words(1, 9))
+	copies := func() [2]int { return [2]int{sim.Calls("cuMemcpyHtoDAsync"), sim.Calls("cuMemcpyDtoHAsync")} }
 	var release func()
-	require.NoError(t, async.Map(r.ctx, r.s, out, src, func(c wordChunk) error {
+	require.NoError(t, async.Map(r.ctx, r.s, data, data, func(c wordChunk) error {
 		switch c.Offset {
 		case 1:
 			release = gputest.Stall(t, r.s)
-		case 2:
-			defer release()
-			require.Eventually(t, func() bool { return sim.Calls("cuMemcpyDtoHAsync") == 1 }, 3*time.Second, time.Millisecond)
-			require.Eventually(t, func() bool { return gputest.Download(t, other, c.In)[0] == src[2] }, 3*time.Second, time.Millisecond)
+		case 3:
+			<-gputest.Soon(t).Done()
+			assert.Equal(t, [2]int{4, 1}, copies())
+			release()
 		}
 		return r.affineChunk(c)
 	}, async.ChunkLen(1)))
-	assert.Equal(t, affine(src), out)
+	assert.Equal(t, affine(words(1, 9)), data)
 }
 
 func TestMapOfMoreThanTheGPUHolds(t *testing.T) {

@@ -46,7 +46,7 @@ func TestMisuseNeverReachesTheDriver(t *testing.T) {
 
 	sim := cudatest.SimulatorOf(r.dev)
 	before := sim.Calls(cudatest.AnyCall)
-	expect := func(want error, ctx context.Context, c async.Copier, b alloc.Buffer[int64]) { //nolint:revive // the context is one of the cases
+	expect := func(want error, ctx context.Context, c async.Copier, b alloc.Buffer[int64]) {
 		t.Helper()
 		for i, err := range everyCopy(ctx, c, b, other) {
 			assert.ErrorIs(t, err, want, "copy %d on a %T", i, c)

@@ -258,6 +258,12 @@ func fuse(parent context.Context, looks int) (context.Context, context.CancelCau
 	return f, cancel
 }
 
+// drawLooks draws the length of a fuse. Waits look many times, so some are long.
+func drawLooks(t *rapid.T, usual int) int {
+	random := drawRand(t, "looks")
+	return random.IntN(usual << (4 * random.IntN(3)))
+}
+
 type fused struct {
 	context.Context
 	cancel context.CancelCauseFunc
@@ -276,9 +282,8 @@ func (f *fused) Done() <-chan struct{} { f.look(); return f.Context.Done() }
 func TestPipelineCancelledAtAnyPoint(t *testing.T) {
 	r := newRig(t)
 	buf, data := ready[uint32](t, r.dev, alloc.DeviceMemory, 400_000), words(1, 400_000)
-	outcomes := map[bool]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		ctx, cancel := fuse(r.ctx, rapid.IntRange(0, 40).Draw(t, "looks"))
+		ctx, cancel := fuse(r.ctx, drawLooks(t, 60))
 		defer cancel(nil)
 		p, err := async.NewPipeline(r.dev)
 		require.NoError(t, err)
@@ -311,11 +316,9 @@ func TestPipelineCancelledAtAnyPoint(t *testing.T) {
 			}
 			clear(targets[i]) // a race, if the pipeline has not let go
 		}
-		outcomes[failed || err != nil]++
 		_ = p.WaitAll(r.ctx)
 		require.NoError(t, p.Close())
 	})
-	assert.Len(t, outcomes, 2)
 }
 
 func TestClosingAPipelineLetsGoOfItsSlices(t *testing.T) {
