@@ -206,6 +206,17 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 	}))
 }
 
+// Admit makes s wait for the allocation of the objects, as Enqueue does, but does
+// not stamp them. The caller holds them until it has.
+func (s *Stream) Admit(uses []*Object) error {
+	for _, o := range uses {
+		if err := s.admit(o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // admit makes an object's first use on s wait for the point of its allocation.
 func (s *Stream) admit(o *Object) error {
 	if err := o.dev.CheckSameDriver(s.dev); err != nil {
