@@ -3,6 +3,7 @@ package async
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
@@ -16,13 +17,13 @@ import (
 func UploadBatch[T any](ctx context.Context, c Copier, dst []alloc.Buffer[T], src [][]T) error {
 	const op = "upload batch"
 	p, err := packBatch(dst, src)
-	if err == nil {
+	if err == nil && p.unordered {
 		err = checkDisjoint(collect(p.spans, func(s packedSpan) interval { return intervalOf(s.span) }))
 	}
 	if err != nil {
 		return core.Wrap(op, err)
 	}
-	return submit(ctx, c, p.job(op, toGPU))
+	return submit(ctx, c, p.batchJob(op, toGPU))
 }
 
 // DownloadBatch is the reverse of [UploadBatch].
@@ -35,7 +36,19 @@ func DownloadBatch[T any](ctx context.Context, c Copier, dst [][]T, src []alloc.
 	if err != nil {
 		return core.Wrap(op, err)
 	}
-	return submit(ctx, c, p.job(op, toHost))
+	return submit(ctx, c, p.batchJob(op, toHost))
+}
+
+// batchJob is job for a packing from the pool, to which it returns.
+func (p *packing) batchJob(op string, way direction) job {
+	j := p.job(op, way)
+	if run := j.run; run != nil {
+		j.run = func(ctx context.Context, s *core.Stream) error {
+			defer p.recycle()
+			return run(ctx, s)
+		}
+	}
+	return j
 }
 
 func (p *packing) checkSlicesDisjoint() error {
@@ -78,7 +91,8 @@ func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packing, error) {
 	if len(buffers) != len(rows) {
 		return nil, errBatchLengths(len(buffers), len(rows))
 	}
-	p := &packing{slices: make([]packedSlice, 0, len(rows)), spans: make([]packedSpan, 0, len(rows))}
+	p := packings.Get().(*packing)
+	p.slices, p.spans, p.uses = slices.Grow(p.slices, len(rows)), slices.Grow(p.spans, len(rows)), make(objectList, 0, len(rows))
 	for i, b := range buffers {
 		span := core.SpanOf(b)
 		if err := checkLengths(span, b.Len(), len(rows[i])); err != nil {

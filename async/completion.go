@@ -131,7 +131,9 @@ func (c *Completion) Done() <-chan struct{} {
 		}
 		go func() {
 			defer close(c.done)
-			_ = c.Wait(context.Background()) // Poll gives the error
+			if c.awaitQueued(context.Background()) == nil {
+				_ = c.mark.Settle() // Poll gives the error
+			}
 		}()
 	})
 	return c.done

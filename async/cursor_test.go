@@ -254,6 +254,19 @@ func TestReadFromCancelledAtAnyPoint(t *testing.T) {
 	})
 }
 
+// A stream that is held up gets the whole file once it moves.
+func TestReadFromFollowsTheStream(t *testing.T) {
+	r := newRig(t)
+	data := noise()[:20<<20]
+	buf := ready[byte](t, r.dev, alloc.DeviceMemory, len(data))
+	require.NoError(t, async.Fill(r.ctx, async.Blocking(r.s), buf, 1))
+	release := gputest.Stall(t, r.s)
+	require.NoError(t, async.Fill(r.ctx, r.s, buf, 2))
+	context.AfterFunc(gputest.Soon(t), release)
+	require.NoError(t, errOf(r.cursor(t, buf).ReadFrom(bytes.NewReader(data))))
+	requireSame(t, data, gputest.Download(t, r.s, buf))
+}
+
 // More readers than the ring has slots are all waiting for their writers.
 func TestIdleReadersCannotStarveTheRing(t *testing.T) {
 	const pairs, size = 20, 300 << 10

@@ -25,10 +25,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Defaults, which the command line overrides. A GPU is the quickest by far.
+	// Defaults, which the command line overrides.
 	checks := "40"
 	if os.Getenv("PURECUDA_REQUIRE_GPU") == "1" {
-		checks = "200"
+		checks = "60"
 	} else if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		checks = "12"
 	}

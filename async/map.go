@@ -30,14 +30,20 @@ type mapOptions struct{ stages, chunkLen *int }
 func Stages(n int) MapOption { return func(o *mapOptions) { o.stages = &n } }
 
 // ChunkLen sets the length of every chunk but the last, in elements of src, or of
-// dst if src is empty. By default the larger side of a chunk is about 32 MiB.
+// dst if src is empty. By default the larger side of a chunk is a sixteenth of the
+// data, within 8 and 128 MiB, and at most a 64th of the GPU's memory.
 func ChunkLen(n int) MapOption { return func(o *mapOptions) { o.chunkLen = &n } }
 
 const (
 	mapOp         = "map"
 	defaultStages = 3
-	defaultChunk  = 32 << 20
 )
+
+// defaultChunk returns the size of a chunk. Each has a fixed cost of up to half a
+// millisecond, but the first and the last overlap with nothing.
+func defaultChunk(size int, memory int64) int {
+	return int(min(int64(max(size/16, 8<<20)), 128<<20, memory/64))
+}
 
 // Map computes dst from src on the GPU, a chunk at a time, so both can be larger
 // than its memory. While one chunk is computed, the next is uploaded and the one
@@ -98,7 +104,12 @@ func (m *mapping[In, Out]) plan(o mapOptions) error {
 	inStep, outStep := ins/items, outs/items
 	step := cmp.Or(inStep, outStep, 1)
 
-	perChunk := max(defaultChunk/max(inStep*inSize, outStep*outSize, 1), 1)
+	info, err := m.stream.Device().Info()
+	if err != nil {
+		return err
+	}
+	itemSize := max(inStep*inSize, outStep*outSize, 1)
+	perChunk := max(defaultChunk(items*itemSize, info.Memory)/itemSize, 1)
 	m.stages = defaultStages
 	if o.stages != nil {
 		m.stages = *o.stages

@@ -136,8 +136,8 @@ func TestMapOfMoreThanTheGPUHolds(t *testing.T) {
 	_, err := alloc.Make[uint32](r.s, len(src))
 	require.ErrorIs(t, err, driver.ErrOutOfMemory)
 	dst := make([]uint32, len(src))
-	assert.ErrorIs(t, async.Map(r.ctx, r.s, dst, src, r.affineChunk), driver.ErrOutOfMemory)
-	require.NoError(t, async.Map(r.ctx, r.s, dst, src, r.affineChunk, async.ChunkLen(50_000)))
+	assert.ErrorIs(t, async.Map(r.ctx, r.s, dst, src, r.affineChunk, async.ChunkLen(1<<19)), driver.ErrOutOfMemory)
+	require.NoError(t, async.Map(r.ctx, r.s, dst, src, r.affineChunk))
 	requireSame(t, affine(src), dst)
 }
 

@@ -1,7 +1,6 @@
 package async_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -83,7 +82,7 @@ func BenchmarkMapGoMemory(b *testing.B) {
 			if err := cu.MemcpyHtoDV2(whole.Addr(), unsafe.Pointer(&src[0]), uint64(whole.Size())).Err(); err != nil {
 				return err
 			}
-			if err := cu.CtxSynchronize().Err(); err != nil {
+			if err := cu.CtxSynchronize().Err(); err != nil { // the kernel is on another stream
 				return err
 			}
 			if err := r.affine(r.s, whole, whole); err != nil {
@@ -96,25 +95,13 @@ func BenchmarkMapGoMemory(b *testing.B) {
 		})
 	}, check)
 
-	for _, mib := range []int{0, 8, 128} {
-		name, options := "default", []async.MapOption{}
-		if mib > 0 {
-			name, options = fmt.Sprint(mib, "MiB"), append(options, async.ChunkLen(mib<<20/4))
-		}
-		b.Run(name, func(b *testing.B) {
-			var ours time.Duration
-			for b.Loop() {
-				ours = medianOf(b, 5, func() error {
-					return async.Map(r.ctx, r.s, dst, src, func(c async.Chunk[uint32, uint32]) error {
-						return r.affine(r.s, c.Out, c.In)
-					}, options...)
-				}, check)
-			}
-			b.ReportMetric(float64(ours), "ns/op")
-			b.ReportMetric(float64(plain), "ns/plain")
-			b.ReportMetric(float64(plain)/float64(ours), "x-plain")
-		})
+	var ours time.Duration
+	for b.Loop() {
+		ours = medianOf(b, 5, func() error { return async.Map(r.ctx, r.s, dst, src, r.affineChunk) }, check)
 	}
+	b.ReportMetric(float64(ours), "ns/op")
+	b.ReportMetric(float64(plain), "ns/plain")
+	b.ReportMetric(float64(plain)/float64(ours), "x-plain")
 }
 
 // BenchmarkMapPinned takes 4 GiB of pinned memory through three stages of equal

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sort"
+	"sync"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -43,6 +44,8 @@ type packing struct {
 	spans  []packedSpan // what lies together on the GPU is one span
 	uses   objectList
 	size   int
+
+	unordered bool // a span starts before the end of the one before it
 }
 
 type packedSlice struct {
@@ -65,6 +68,7 @@ func (p *packing) add(span core.Span, bytes []byte) {
 	if n := len(p.spans); n > 0 && follows(span, p.spans[n-1].span) {
 		extend(&p.spans[n-1].span, span)
 	} else {
+		p.unordered = p.unordered || n > 0 && uint64(span.Addr()) < intervalOf(p.spans[n-1].span).end
 		// A gap of a few bytes aligns the two sides to each other.
 		p.size += int((span.Addr() - cu.DevicePtr(p.size)) % scatter.Unit)
 		p.spans = append(p.spans, packedSpan{at: p.size, span: span})
@@ -79,6 +83,18 @@ func follows(next, s core.Span) bool {
 }
 
 func extend(s *core.Span, next core.Span) { *s = s.Sub(0, s.Size()+next.Size()) }
+
+// packings keeps the arrays of batches, which for short rows take about as long
+// to allocate as the rows take to copy.
+var packings = sync.Pool{New: func() any { return new(packing) }}
+
+// recycle ends the use of a packing from the pool. Its job still has the objects.
+func (p *packing) recycle() {
+	clear(p.slices)
+	clear(p.spans)
+	*p = packing{slices: p.slices[:0], spans: p.spans[:0]}
+	packings.Put(p)
+}
 
 // objectList is the objects that some spans are part of. It leaves out repeats
 // that are cheap to see.
@@ -156,22 +172,19 @@ func (p *packing) onGPU(way direction, r *router, chunk staging.Chunk) {
 }
 
 // stageHeld runs a transfer whose objects the caller holds. They may be thousands,
-// so they are stamped before and after it, and not for each chunk.
+// so they are stamped once after it, and not for each chunk.
 func stageHeld(ctx context.Context, way direction, uses []*core.Object, t staging.Transfer) error {
 	if t.Size == 0 {
 		return nil
 	}
-	stamp := func() error {
-		return t.Stream.EnqueueHeld(t.Op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses...)
-	}
-	if err := stamp(); err != nil {
+	if err := t.Stream.Admit(uses); err != nil {
 		return err
 	}
 	err := way.stage(ctx, t)
 	if way == toHost && err == nil {
 		return nil // nothing is left on the stream
 	}
-	if stamp() != nil {
+	if t.Stream.EnqueueHeld(t.Op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses...) != nil {
 		// The stream has closed meanwhile, so only waiting keeps the memory safe.
 		if unsafe := t.Stream.Tail().Settle(); unsafe != nil {
 			return errors.Join(err, unsafe)
