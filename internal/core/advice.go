@@ -37,6 +37,10 @@ var advice = map[cu.Result]Advice{
 		"The image holds no code that this GPU can run.",
 		"Compile for its architecture, or include PTX for an older one.",
 	},
+	cu.ErrorInvalidPtx: {
+		"The PTX has an error, or targets a newer architecture than this GPU's.",
+		"Read the JIT compiler's log, and compile for this GPU or an older one.",
+	},
 	cu.ErrorEccUncorrectable: {"The GPU's memory has an error that ECC could not correct.", askTheHost},
 	cu.ErrorUnsupportedPtxVersion: {
 		"The PTX comes from a toolkit newer than the driver.",

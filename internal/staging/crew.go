@@ -29,8 +29,28 @@ type pool struct {
 	bell bell
 
 	mu       sync.Mutex
+	jobs     int // between join and leave
+	wanted   int // their workers in all
+	cores    int
 	awake    int
 	sleeping int
+}
+
+// join wakes workers for a job, so that they are up by the time there is work.
+func (p *pool) join(j *job) {
+	cores := runtime.GOMAXPROCS(0)
+	p.mu.Lock()
+	p.jobs, p.wanted, p.cores = p.jobs+1, p.wanted+j.workers, cores
+	p.mu.Unlock()
+	p.rouse()
+}
+
+// leave also forgets the job's chunks, which refer to its caller's memory.
+func (p *pool) leave(j *job) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.jobs, p.wanted = p.jobs-1, p.wanted-j.workers
+	p.keep()
 }
 
 // post offers a chunk's pieces to the workers.
@@ -38,14 +58,7 @@ func (p *pool) post(c *chunk) {
 	p.mu.Lock()
 	p.keep(c)
 	p.mu.Unlock()
-	p.rouse(c.job.workers)
-}
-
-// tidy forgets finished chunks, which refer to their callers' memory.
-func (p *pool) tidy() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.keep()
+	p.rouse()
 }
 
 func (p *pool) keep(more ...*chunk) {
@@ -61,9 +74,11 @@ func (p *pool) chunks() []*chunk {
 	return nil
 }
 
-// rouse sees to it that n workers are awake, or soon will be.
-func (p *pool) rouse(n int) {
+// rouse wakes or starts as many workers as the jobs want. Each job's own
+// goroutine has a core first.
+func (p *pool) rouse() {
 	p.mu.Lock()
+	n := min(p.wanted, p.cores-p.jobs)
 	wake := max(0, min(n-p.awake, p.sleeping))
 	start := max(0, n-p.awake-wake)
 	p.awake += wake + start

@@ -103,7 +103,8 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 	} else if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
 		p.job.piece = min(pieceSize, p.chunkSize/4) &^ 4095
 		p.job.finished = make(chan struct{}, 1)
-		crew.rouse(p.job.workers) // now, so that they are up by the time there is work
+		crew.join(&p.job)
+		defer crew.leave(&p.job)
 	}
 	defer p.stop()
 	return core.Wrap(t.Op, p.flow(ctx))
@@ -121,9 +122,6 @@ func (p *pipeline) stop() {
 	}
 	for p.closed < p.opened {
 		p.close()
-	}
-	if p.job.workers > 0 {
-		crew.tidy()
 	}
 }
 
