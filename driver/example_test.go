@@ -1,0 +1,80 @@
+package driver_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+)
+
+// One thread adds to one number.
+const addPTX = `
+.version 7.0
+.target sm_52
+.address_size 64
+.visible .entry add(.param .u64 x, .param .u32 by) {
+	.reg .u64 %x;
+	.reg .u32 %by;
+	ld.param.u64 %x, [x];
+	ld.param.u32 %by, [by];
+	red.add.u32 [%x], %by;
+	ret;
+}`
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return v
+}
+
+// open returns the GPU, or else a simulated one with a Go form of the kernel.
+func open() (*driver.Device, error) {
+	dev, err := driver.Open(0)
+	if !errors.Is(err, driver.ErrUnavailable) {
+		return dev, err
+	}
+	return must(cudatest.New(cudatest.Kernel("add", func(_ cudatest.Grid, x []int32, by int32) { x[0] += by }))).Open(0)
+}
+
+func Example() {
+	dev := must(open())
+	defer dev.Close()
+	s := must(dev.NewStream())
+	add := must(must(dev.LoadModule([]byte(addPTX))).Kernel("add"))
+	sum := must(alloc.Make[int32](s, 1))
+	defer sum.Close()
+
+	result := make([]int32, 1)
+	err := errors.Join(
+		s.Launch(add, driver.Cover(1, 1), sum, int32(42)),
+		async.Download(context.Background(), s, result, sum))
+	fmt.Println(result, err)
+	// Output: [42] <nil>
+}
+
+func ExampleDevice_Capture() {
+	dev := must(open())
+	defer dev.Close()
+	s := must(dev.NewStream())
+	add := must(must(dev.LoadModule([]byte(addPTX))).Kernel("add"))
+	sum := must(alloc.Make[int32](s, 1))
+	defer sum.Close()
+
+	addThree := must(dev.Capture(func(s *driver.Stream) error {
+		return errors.Join(
+			s.Launch(add, driver.Cover(1, 1), sum, int32(1)),
+			s.Launch(add, driver.Cover(1, 1), sum, int32(2)))
+	}))
+	defer addThree.Close()
+
+	result := make([]int32, 1)
+	err := errors.Join(s.LaunchGraph(addThree), s.LaunchGraph(addThree), async.Download(context.Background(), s, result, sum))
+	fmt.Println(result, err)
+	// Output: [6] <nil>
+}
