@@ -29,9 +29,9 @@ import (
 // one transfer may have, so that they are used again.
 var noise = sync.OnceValue(func() []byte { return measure.Random(1, 41<<20) })
 
-func sameBytes(t testing.TB, want, got []byte) bool {
+func sameBytes(t testing.TB, want, got []byte) {
 	t.Helper()
-	return assert.True(t, bytes.Equal(want, got), "%d bytes changed on their way", len(want))
+	assert.True(t, bytes.Equal(want, got), "%d bytes changed on their way", len(want))
 }
 
 func TestTransferAnyLengthAndAlignment(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 type Error = core.Error
 
 // What errors match, with errors.Is. Whatever this GPU or driver cannot do
-// matches [errors.ErrUnsupported] or cu.ErrorNotSupported.
+// matches [errors.ErrUnsupported].
 var (
 	// ErrUnavailable means that this process cannot use CUDA at all. The error
 	// says why: no library, a stub, no device, or a driver that is too old.

@@ -3,6 +3,7 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,7 +31,7 @@ func (d *Device) LoadModule(image []byte) (*Module, error) {
 		if err := checkImage(image); err != nil {
 			return err
 		}
-		terminated := append(image[:len(image):len(image)], 0)
+		terminated := slices.Concat(image, []byte{0})
 		handle, log, err := t.ModuleLoadData(c, terminated)
 		if err != nil {
 			return d.explainLoad(err, image, log)

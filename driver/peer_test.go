@@ -52,6 +52,7 @@ func TestGPUsThatAreNotPeers(t *testing.T) {
 	other, peers := twoGPUs(t, dev)
 	assert.False(t, peers)
 	assert.ErrorIs(t, dev.EnablePeerAccess(other), cu.ErrorPeerAccessUnsupported)
+	assert.ErrorIs(t, dev.EnablePeerAccess(other), errors.ErrUnsupported)
 }
 
 func TestDriversDoNotMix(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
 
@@ -46,6 +48,23 @@ func TestCancelledWaitLeavesTheStreamUsable(t *testing.T) {
 	release()
 	require.NoError(t, s.Wait(t.Context()))
 	assert.True(t, ran.Load())
+}
+
+func TestWaitCanBeCancelledWhileAnotherCallIsStuck(t *testing.T) {
+	s := gputest.Stream(t, gputest.Device(t))
+	stuck, free, result := make(chan struct{}), make(chan struct{}), make(chan error)
+	go func() {
+		result <- (*core.Stream)(s).Enqueue("fill the queue", func(calls.Table, cu.Context, cu.Stream) error {
+			close(stuck)
+			<-free
+			return nil
+		})
+	}()
+	<-stuck
+	assert.ErrorIs(t, s.Wait(gputest.Soon(t)), context.DeadlineExceeded)
+	close(free)
+	require.NoError(t, <-result)
+	assert.NoError(t, s.Wait(t.Context()))
 }
 
 // startedContext tells when a wait has got as far as looking at it.

@@ -32,6 +32,11 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
+// Is lets the driver's own refusals match [errors.ErrUnsupported].
+func (e *Error) Is(target error) bool {
+	return target == errors.ErrUnsupported && (e.Code == cu.ErrorNotSupported || e.Code == cu.ErrorPeerAccessUnsupported)
+}
+
 // Wrap makes err an [*Error] of op. Nil stays nil, and an *Error changes its Op.
 func Wrap(op string, err error) error {
 	if err == nil {

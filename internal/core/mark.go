@@ -29,19 +29,26 @@ func (s *Stream) Tail() Mark {
 // Checkpoint is Tail with its event recorded now, so that waiting for the mark
 // never includes later work.
 func (s *Stream) Checkpoint(op string) (Mark, error) {
+	m, err := s.liveTail(op)
+	if err != nil {
+		return Mark{}, err
+	}
+	return m, s.dev.Wrap(op, s.cover(m.seq))
+}
+
+func (s *Stream) liveTail(op string) (Mark, error) {
 	if err := s.Check(op); err != nil {
 		return Mark{}, err
 	}
 	if s.capture != nil {
 		return Mark{}, Wrap(op, ErrCapturing)
 	}
-	m := s.Tail()
-	return m, s.dev.Wrap(op, s.cover(m.seq))
+	return s.Tail(), nil
 }
 
 // Wait waits for the work queued so far.
 func (s *Stream) Wait(ctx context.Context, op string) error {
-	m, err := s.Checkpoint(op)
+	m, err := s.liveTail(op)
 	if err != nil {
 		return err
 	}
@@ -150,7 +157,10 @@ func (m Mark) Wait(ctx context.Context) error {
 		return nil
 	}
 	if !m.Reached() {
-		if err := s.cover(m.seq); err != nil {
+		if ctx == nil {
+			return errNilContext
+		}
+		if err := s.coverWithin(ctx, m.seq); err != nil {
 			return s.dev.Wrap("wait", err)
 		}
 		if err := s.dev.Await(ctx, s, m.seq); err != nil {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"math"
 	"slices"
 	"sync"
@@ -99,6 +100,26 @@ func (s *Stream) cover(seq uint64) error {
 	s.queue.Lock()
 	defer s.queue.Unlock()
 	return s.coverLocked(seq)
+}
+
+// coverWithin is cover that gives up when ctx ends. The queue lock's holder may
+// be stuck in the driver, behind a full queue or another thread's cuMemFree.
+func (s *Stream) coverWithin(ctx context.Context, seq uint64) error {
+	if s.recorded.Load() >= seq {
+		return nil
+	}
+	if s.queue.TryLock() {
+		defer s.queue.Unlock()
+		return s.coverLocked(seq)
+	}
+	covered := make(chan error, 1)
+	go func() { covered <- s.cover(seq) }()
+	select {
+	case err := <-covered:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (s *Stream) coverLocked(seq uint64) error {
