@@ -16,7 +16,10 @@ import (
 // Other streams get it when that work has finished, and so does everyone if
 // several streams were using it or the CPU can reach it.
 //
-// Segments go back only on [Cache.Trim], on Close, and when the upstream resource
+// Directly over a [Supplier] of device memory, on a GPU that has no peer, it maps
+// large blocks into one range of addresses instead, which wastes less.
+//
+// Memory goes back only on [Cache.Trim], on Close, and when the upstream resource
 // is out of memory. Allocate then waits for the work that holds up freed blocks,
 // trims, and tries once more.
 type Cache struct {
@@ -29,7 +32,7 @@ type Cache struct {
 
 	growing sync.Mutex // keeps goroutines that miss together from each adding a segment
 
-	// mu is taken before a lane's lock, and never held across a call to the driver
+	// mu is taken before any lane's lock, and never held across a call to the driver
 	// or upstream.
 	mu       sync.Mutex
 	closed   bool

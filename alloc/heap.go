@@ -81,7 +81,7 @@ func (h *heap) add(p *piece) {
 			list = new(pieceList)
 			h.ordered[m.Stream()] = list
 		}
-		list.Add(p)
+		list.Absorb(p, &h.idle)
 	default:
 		h.waiting = append(h.waiting, p)
 	}
@@ -105,7 +105,7 @@ func (h *heap) take(s *core.Stream, q fit.Request) *piece {
 	return p
 }
 
-// scrape is take, and also joins the pieces that only s may use to idle neighbours.
+// scrape is take, and also joins the pieces that only s may use to idle neighbours of any size.
 // That is left until last, because it takes the idle part from everyone else.
 func (h *heap) scrape(s *core.Stream, q fit.Request) *piece {
 	p := h.take(s, q)

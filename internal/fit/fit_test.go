@@ -131,3 +131,25 @@ func TestSegmentSize(t *testing.T) {
 		assert.Equal(t, c.want, SegmentSize(c.request, int64(c.reserved)), c)
 	}
 }
+
+func TestAbsorbTakesOnlySmallNeighbours(t *testing.T) {
+	var own, other List[latest]
+	r := cutUp(4)
+	for _, i := range []int{0, 2, 3} {
+		other.Add(r[i])
+	}
+	own.Absorb(r[1], &other)
+	assert.Equal(t, []*testRange{r[0]}, own.Ranges())
+	assert.Equal(t, []int{2 << 10, 1}, []int{r[0].Size, int(r[0].Tag)})
+	assert.Equal(t, []*testRange{r[2]}, other.Ranges())
+}
+
+func TestSegmentsServeBeforeTheArena(t *testing.T) {
+	var l List[latest]
+	arena, segment := l.Add(NewArena(4*Grain, latest(0))), l.Add(NewSegment(8*Grain, 1, latest(0)))
+	q := Request{Size: 4 * Grain}
+	assert.Same(t, segment, Best(&l, nil, q))
+	l.Remove(segment)
+	assert.Same(t, arena, Best(&l, nil, q))
+	assert.Nil(t, Best(&l, nil, Request{Size: Small}))
+}

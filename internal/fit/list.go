@@ -2,11 +2,14 @@ package fit
 
 // List is a set of free ranges, no two of which adjoin. The zero List is empty.
 type List[T Tag[T]] struct {
-	small, large *Range[T] // trees, by the size of the segment
+	small, large, arena *Range[T] // trees, by the kind of segment
 }
 
 func (l *List[T]) tree(r *Range[T]) **Range[T] {
-	if r.segment.unit <= Grain {
+	switch {
+	case r.segment.age == 0:
+		return &l.arena
+	case r.segment.unit <= Grain:
 		return &l.small
 	}
 	return &l.large
@@ -32,6 +35,18 @@ func (l *List[T]) Add(r *Range[T]) *Range[T] {
 	return r
 }
 
+// Absorb is Add, and first joins r with its neighbours in other that are no
+// larger than itself. Left between ranges of l, those would keep them apart.
+func (l *List[T]) Absorb(r *Range[T], other *List[T]) {
+	for _, neighbour := range [...]*Range[T]{r.before, r.after} {
+		if neighbour != nil && neighbour.list == other && neighbour.Size <= r.Size {
+			other.Remove(neighbour)
+			l.Add(neighbour)
+		}
+	}
+	l.Add(r)
+}
+
 // Remove takes r, which is in l, out of it.
 func (l *List[T]) Remove(r *Range[T]) {
 	r.list = nil
@@ -39,13 +54,26 @@ func (l *List[T]) Remove(r *Range[T]) {
 }
 
 // Empty reports whether l has no ranges.
-func (l *List[T]) Empty() bool { return l.small == nil && l.large == nil }
+func (l *List[T]) Empty() bool { return l.small == nil && l.large == nil && l.arena == nil }
 
 // Ranges returns what l holds now.
-func (l *List[T]) Ranges() []*Range[T] { return l.large.appendTo(l.small.appendTo(nil)) }
+func (l *List[T]) Ranges() []*Range[T] { return l.arena.appendTo(l.large.appendTo(l.small.appendTo(nil))) }
 
 // Best returns the range that should serve a request, or nil. Either list may be nil.
-func Best[T Tag[T]](a, b *List[T], q Request) *Range[T] { return lesser(a.best(q), b.best(q)) }
+func Best[T Tag[T]](a, b *List[T], q Request) *Range[T] {
+	// Segments come first, since what is left free in the arena can still grow.
+	if r := lesser(a.best(q), b.best(q)); r != nil || !q.suits(Chunk) {
+		return r
+	}
+	return lesser(a.bestInArena(q), b.bestInArena(q))
+}
+
+func (l *List[T]) bestInArena(q Request) *Range[T] {
+	if l == nil {
+		return nil
+	}
+	return l.arena.first(q)
+}
 
 func (l *List[T]) best(q Request) (r *Range[T]) {
 	if l == nil {
