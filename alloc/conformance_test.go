@@ -105,6 +105,7 @@ func TestConformance(t *testing.T) {
 		{"nothing is reused early", checkNoEarlyReuse},
 		{"goroutines share it", checkGoroutines},
 		{"a capture stays valid", checkCapture},
+		{"simulated peers", checkPeers},
 		{"bad calls are refused", checkRefusals},
 		{"the device takes all back", checkDeviceClose},
 		{"simulated exhaustion", checkExhaustion},
@@ -231,6 +232,21 @@ func checkCapture(t *testing.T, sub subject) {
 	defer other.Close()
 	assert.NotEqual(t, scratch.Addr(), other.Addr(), "the graph keeps its memory")
 	require.NoError(t, errors.Join(p.s.LaunchGraph(graph), p.s.LaunchGraph(graph), p.verify(other, 0)))
+	assert.Zero(t, p.mistakes(t))
+}
+
+// checkPeers launches on another GPU, which either works or is refused, and never faults.
+func checkPeers(t *testing.T, sub subject) {
+	dev := cudatest.Simulated(t, withPaint(cudatest.Devices(2))...)
+	peer := sure(cudatest.SimulatorOf(dev).Open(1))(t)
+	t.Cleanup(func() { assert.NoError(t, peer.Close()) })
+	p := newPainters(t, peer, 1)[0]
+	buf := sure(alloc.Make[uint32](gputest.Stream(t, dev), 100, alloc.From(sub.build(t, dev))))(t)
+	defer buf.Close()
+
+	assert.Equal(t, sub.kind != alloc.DeviceMemory, p.verify(buf, 0) == nil)
+	require.NoError(t, peer.EnablePeerAccess(dev))
+	assert.Equal(t, !strings.HasSuffix(sub.name, "pool"), p.verify(buf, 0) == nil)
 	assert.Zero(t, p.mistakes(t))
 }
 

@@ -49,7 +49,11 @@ type lease struct {
 }
 
 func (l *lease) Region() core.Region {
-	return core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
+	r := core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
+	if l.block.noPeers {
+		r.Only = []int{}
+	}
+	return r
 }
 
 func (l *lease) Release(after core.Fence) error {

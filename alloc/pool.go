@@ -132,7 +132,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	return Block{Addr: addr, Size: size}, nil
+	return Block{Addr: addr, Size: size, noPeers: true}, nil
 }
 
 // Free implements [Resource].

@@ -34,13 +34,14 @@ type Block struct {
 	Host []byte // as the CPU sees it; nil for DeviceMemory, and only then
 	Kind Kind
 
-	serial uint32 // tells this loan from others of the same memory
-	piece  *piece // set by a Cache
+	noPeers bool   // enabling peer access does not open it to other GPUs
+	serial  uint32 // tells this loan from others of the same memory
+	piece   *piece // set by a Cache
 }
 
 // part returns size bytes of b from offset, without the receipt.
 func (b *Block) part(offset, size int) Block {
-	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind}
+	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind, noPeers: b.noPeers}
 	if b.Host != nil {
 		p.Host = b.Host[offset : offset+size : offset+size]
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
@@ -132,6 +133,27 @@ func (t *trace) replay(tb testing.TB, s *driver.Stream, upstream alloc.Resource,
 	require.NoError(tb, cache.Close())
 	assert.Zero(tb, cache.Stats().Cached)
 	return cache.Stats().Peak, meter.Stats().Peak
+}
+
+// addresses is a resource with no memory behind it, for buffers that are never touched.
+type addresses struct{ last cu.DevicePtr }
+
+func (a *addresses) Allocate(_ *driver.Stream, size int) (alloc.Block, error) {
+	a.last += 1 << 32
+	return alloc.Block{Addr: a.last, Size: size}, nil
+}
+
+func (*addresses) Free(alloc.Block, alloc.Fence) error { return nil }
+
+func TestTracesReserveLittleMoreThanIsLive(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Simulated(t))
+	var mean float64
+	for _, shape := range traceShapes {
+		reserved, live := newTrace(shape.write, 0).replay(t, s, new(addresses), true)
+		assert.Less(t, float64(reserved)/float64(live), 1.6, shape.name)
+		mean += float64(reserved) / float64(live) / float64(len(traceShapes))
+	}
+	assert.Less(t, mean, 1.3)
 }
 
 // BenchmarkTracePeak reports peak reserved memory as a ratio to PyTorch's on the

@@ -57,7 +57,9 @@ func (l *List[T]) Remove(r *Range[T]) {
 func (l *List[T]) Empty() bool { return l.small == nil && l.large == nil && l.arena == nil }
 
 // Ranges returns what l holds now.
-func (l *List[T]) Ranges() []*Range[T] { return l.arena.appendTo(l.large.appendTo(l.small.appendTo(nil))) }
+func (l *List[T]) Ranges() []*Range[T] {
+	return l.arena.appendTo(l.large.appendTo(l.small.appendTo(nil)))
+}
 
 // Best returns the range that should serve a request, or nil. Either list may be nil.
 func Best[T Tag[T]](a, b *List[T], q Request) *Range[T] {
