@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+)
+
+//go:embed softsign.ptx
+var ptx []byte
+
+// gpu runs the kernel for a bounded number of requests, in bounded memory.
+// Its device owns all of it, so there is nothing else to close.
+type gpu struct {
+	dev     *driver.Device
+	kernel  *driver.Kernel
+	streams *async.StreamSet
+	memory  *alloc.Limit
+}
+
+func newGPU(dev *driver.Device, streams async.StreamConfig, bytes int64) (*gpu, error) {
+	mod, err := dev.LoadModule(ptx)
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := mod.Kernel("softsign")
+	if err != nil {
+		return nil, err
+	}
+	set, err := async.NewStreamSet(dev, streams)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := alloc.DefaultCache(dev)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := alloc.NewLimit(cache, bytes)
+	if err != nil {
+		return nil, err
+	}
+	return &gpu{dev, kernel, set, memory}, nil
+}
+
+// softsign computes in place. When ctx ends it returns at once, and the slot
+// and the buffer are used again only after the work that it leaves behind.
+func (g *gpu) softsign(ctx context.Context, x []float32) error {
+	slot, err := g.streams.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer slot.Release()
+	s, err := slot.Stream("")
+	if err != nil {
+		return err
+	}
+
+	buf, err := alloc.Make[float32](s, len(x), alloc.From(g.memory), alloc.Uninitialized())
+	if err != nil {
+		return err
+	}
+	defer buf.Close()
+
+	if err := async.Upload(ctx, s, buf, x); err != nil {
+		return err
+	}
+	if err := s.Launch(g.kernel, driver.Cover(len(x), 256), buf, int64(len(x))); err != nil {
+		return err
+	}
+	return async.Download(ctx, s, x, buf)
+}
