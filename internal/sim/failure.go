@@ -108,6 +108,10 @@ func (s *Sim) injected(call string) error {
 	return err
 }
 
+// Intercept has fn run at the start of every driver call, on the caller's goroutine
+// and with no lock held, so it may block or call the driver. Nil removes it.
+func (s *Sim) Intercept(fn func(call string)) { s.intercept.Store(&fn) }
+
 // Calls returns how often the named driver function has been called, failures
 // included, or -1 if there is no such function.
 func (s *Sim) Calls(call string) int {

@@ -26,6 +26,7 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -57,6 +58,8 @@ type Sim struct {
 	cfg     Config
 	id      uint64 // tells its IPC handles from those of other simulators in the process
 	devices []*device
+
+	intercept atomic.Pointer[func(call string)]
 
 	mu      sync.Mutex
 	stopped sync.Cond // signalled when a piece of work stops running
@@ -148,6 +151,9 @@ func (s *Sim) DriverVersion() int { return s.cfg.DriverVersion }
 // begin starts a driver call and returns its injected failure, if any. It takes
 // the lock even when it fails; the caller defers leave.
 func (s *Sim) begin(call string) error {
+	if fn := s.intercept.Load(); fn != nil && *fn != nil {
+		(*fn)(call)
+	}
 	s.mu.Lock()
 	s.call = call
 	s.counts[call]++

@@ -232,6 +232,20 @@ func TestFailuresCountFromNow(t *testing.T) {
 	assert.Equal(t, -1, r.Calls("cuNothing"))
 }
 
+func TestAnInterceptorRunsFirstAndMayCallTheDriver(t *testing.T) {
+	r := newRig(t, Config{})
+	var seen []string
+	r.Intercept(func(call string) {
+		if seen = append(seen, call); call == "cuStreamSynchronize" {
+			r.ok(r.StreamDestroy(r.c, r.s))
+		}
+	})
+	r.refused(r.sync(), "destroyed or never made")
+	r.Intercept(nil)
+	r.alloc(1)
+	assert.Equal(t, []string{"cuStreamSynchronize", "cuStreamDestroy"}, seen)
+}
+
 func TestHandlesAreCheckedAgainstTheirContext(t *testing.T) {
 	r := newRig(t, Config{Devices: 2})
 	peer, stranger := r.on(1), newRig(t, Config{})
