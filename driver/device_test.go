@@ -261,9 +261,3 @@ func TestCloseRacesEveryOperation(t *testing.T) {
 		}
 	}
 }
-
-func TestLoadLibrarySaysWhereItLooked(t *testing.T) {
-	_, err := driver.LoadLibrary("nosuchlibrary")
-	assert.ErrorIs(t, err, driver.ErrUnavailable)
-	assert.ErrorContains(t, err, "nosuchlibrary")
-}

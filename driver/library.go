@@ -1,18 +1,21 @@
 package driver
 
 import (
+	"reflect"
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
 )
 
 // Library is a shared library that has been loaded, for the rest of the process.
+// There is nothing to close.
 type Library struct {
 	Path string // with symbolic links resolved
 	Via  string // how it was found, such as "CUDA_HOME" or "already loaded"
 
-	// Handle is the system's, for purego.RegisterLibFunc, dlsym or GetProcAddress.
+	// Handle is the system's, for a binding that looks up symbols itself.
 	Handle uintptr
 }
 
@@ -39,4 +42,48 @@ func LoadLibrary(name string, files ...string) (Library, error) {
 		return Library{}, core.Wrap("load library "+name, err)
 	}
 	return Library{Path: info.Path, Via: info.Via, Handle: info.Handle}, nil
+}
+
+// Bind makes the function variable that fn points to call one of the library's
+// C functions. It is purego's RegisterLibFunc, but builds for every platform and
+// with the tag nocuda, and returns errors:
+//
+//	var create func(handle *uintptr) int32
+//	err := lib.Bind(&create, "cublasCreate_v2")
+//
+// Nothing can check that the two signatures agree. A C int or enum is an int32,
+// a handle a uintptr, and a GPU address a cu.DevicePtr. C must not keep a Go
+// pointer, and a struct cannot be passed by value. Most functions need a current
+// context, so call them within [Device.Do].
+//
+// If the library lacks the symbol, the error matches [errors.ErrUnsupported].
+func (l Library) Bind(fn any, symbol string) error {
+	return core.Wrap("bind "+symbol, l.bind(fn, symbol))
+}
+
+func (l Library) bind(fn any, symbol string) (err error) {
+	v := reflect.ValueOf(fn)
+	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Func {
+		return core.Invalid("a %T does not point to a function variable", fn)
+	}
+	signature := v.Elem().Type()
+	for i := range signature.NumIn() {
+		if signature.In(i).Kind() == reflect.Struct {
+			return core.Invalid("parameter %d is a struct, which cannot be passed by value", i+1)
+		}
+	}
+	if l.Handle == 0 {
+		return core.Invalid("the library did not come from LoadLibrary")
+	}
+	addr := ffi.Lookup(l.Handle, symbol)
+	if addr == 0 {
+		return core.Unsupported("%s has no such function", l.Path)
+	}
+	defer func() {
+		if reason := recover(); reason != nil { // how purego refuses a signature
+			err = core.Invalid("a %v cannot call C: %v", signature, reason)
+		}
+	}()
+	ffi.Bind(fn, addr)
+	return nil
 }

@@ -34,12 +34,13 @@ func loadCublas() (*cublas, error) {
 		return nil, err
 	}
 	var c cublas
-	bind(&c.create, lib.Handle, "cublasCreate_v2")
-	bind(&c.destroy, lib.Handle, "cublasDestroy_v2")
-	bind(&c.setStream, lib.Handle, "cublasSetStream_v2")
-	bind(&c.statusName, lib.Handle, "cublasGetStatusName")
-	bind(&c.gemmEx, lib.Handle, "cublasGemmEx")
-	return &c, nil
+	return &c, errors.Join(
+		lib.Bind(&c.create, "cublasCreate_v2"),
+		lib.Bind(&c.destroy, "cublasDestroy_v2"),
+		lib.Bind(&c.setStream, "cublasSetStream_v2"),
+		lib.Bind(&c.statusName, "cublasGetStatusName"),
+		lib.Bind(&c.gemmEx, "cublasGemmEx"),
+	)
 }
 
 // call runs fn with the device's context current, as cuBLAS needs.
