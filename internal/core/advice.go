@@ -46,6 +46,22 @@ var advice = map[cu.Result]Advice{
 		"The PTX comes from a toolkit newer than the driver.",
 		"Update the driver, use an older toolkit, or load a cubin.",
 	},
+	cu.ErrorJitCompilerNotFound: {
+		"The driver was installed or mounted without libnvidia-ptxjitcompiler.",
+		"Install the whole driver, or load a cubin.",
+	},
+	cu.ErrorJitCompilationDisabled: {
+		"CUDA_DISABLE_PTX_JIT is set, and the image has no machine code for this GPU.",
+		"Unset it, or load a cubin.",
+	},
+	cu.ErrorDeviceNotLicensed: {
+		"The virtual GPU has not obtained a licence.",
+		"See its state with nvidia-smi -q, and check nvidia-gridd.",
+	},
+	cu.ErrorMpsConnectionFailed: {
+		"The GPU is set up for MPS, but its daemon does not answer.",
+		"Start nvidia-cuda-mps-control, or correct CUDA_MPS_PIPE_DIRECTORY.",
+	},
 	cu.ErrorIllegalAddress: {"A kernel touched memory that it does not own.", afterFault},
 	cu.ErrorLaunchOutOfResources: {
 		"The block needs more registers or shared memory than a multiprocessor has.",

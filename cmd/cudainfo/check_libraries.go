@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver/nvrtc"
+	"github.com/purecuda/purecuda/internal/loader"
+	cudaruntime "github.com/purecuda/purecuda/runtime"
+	"github.com/purecuda/purecuda/runtime/cudart"
+)
+
+// optional skips a library that is not installed. One that is there must work.
+func (r *rig) optional(library *loader.Library) error {
+	if r.Simulate {
+		return skipped("it cannot use a simulated device")
+	}
+	_, err := library.Load()
+	if errors.Is(err, loader.ErrNotFound) {
+		return skipped("it is not installed, and is optional")
+	}
+	return err
+}
+
+func (r *rig) checkRuntime(ctx context.Context) error {
+	if err := r.optional(loader.Runtime); err != nil {
+		return err
+	}
+	want := random(words)
+	ours, err := r.upload(ctx, want)
+	defer ours.Close()
+	if err != nil {
+		return err
+	}
+	return cudaruntime.Do(r.dev, func() (err error) {
+		var p unsafe.Pointer
+		if err := cudaruntime.Check("cudaMalloc", cudart.Malloc(&p, 4*words)); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, cudaruntime.Check("cudaFree", cudart.Free(p))) }()
+		theirs, err := alloc.Borrow[uint32](r.dev, cudaruntime.Addr(p), words)
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		if err := r.s.Use(ours, theirs); err != nil {
+			return err
+		}
+		result := cudart.MemcpyAsync(p, cudaruntime.Pointer(ours.Addr()), 4*words, cudart.MemcpyDefault, cudart.Stream(r.s.Handle()))
+		if err := cudaruntime.Check("cudaMemcpyAsync", result); err != nil {
+			return err
+		}
+		return r.holds(ctx, theirs, want)
+	})
+}
+
+const addSource = `extern "C" __global__ void add(unsigned *x, unsigned a, unsigned n) {
+	unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+	if (i < n) x[i] += a + i;
+}`
+
+func (r *rig) checkNVRTC(ctx context.Context) error {
+	if err := r.optional(loader.NVRTC); err != nil {
+		return err
+	}
+	program, err := nvrtc.Compile(r.dev, addSource)
+	if err != nil {
+		return err
+	}
+	return r.runImage(ctx, program.Image)
+}

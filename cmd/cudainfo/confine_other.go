@@ -1,0 +1,5 @@
+//go:build !linux || !(amd64 || arm64)
+
+package main
+
+func confine() bool { return false }

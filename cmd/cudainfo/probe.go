@@ -1,0 +1,102 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/diagnose"
+	"github.com/purecuda/purecuda/internal/loader"
+)
+
+// findings is what a probe has learned.
+type findings struct {
+	diagnose.Evidence
+	Devices    []device // those that were asked for
+	Candidates []string // all of them, in a few words
+	Started    bool     // only optional libraries remain
+}
+
+func (j job) probe(f *findings, begin voice) error {
+	g, err := j.gpus()
+	if err != nil {
+		return err
+	}
+	f.Confined = j.Confined
+	system := diagnose.SystemAt(j.Root)
+	load := func(name string, library *loader.Library) diagnose.Library {
+		begin("loading " + name)
+		info, err := library.Load()
+		return diagnose.Describe(name, info, err)
+	}
+	if !j.Simulate {
+		begin("reading /proc, /sys and /dev")
+		f.Machine = system.Inspect()
+		f.Driver = load("libcuda", loader.Driver)
+	}
+	if j.Simulate || f.Driver.Loaded() {
+		begin("starting the driver (cuInit)")
+		infos, err := g.list()
+		f.fail(infos, err)
+		if !j.Simulate {
+			begin("reading /proc, /sys and /dev again")
+			f.inspectAgain(system)
+		}
+		j.describeAll(f, g, infos, begin)
+	}
+	f.Started = true
+	if !j.Simulate {
+		f.Runtime = load("libcudart", loader.Runtime)
+		f.NVRTC = load("NVRTC", loader.NVRTC)
+	}
+	return nil
+}
+
+// fail notes why there are no GPUs, if there are none.
+func (f *findings) fail(infos []driver.Info, err error) {
+	if err == nil && len(infos) == 0 {
+		err = cu.ErrorNoDevice
+	}
+	if err != nil {
+		f.Failure = err.Error()
+		errors.As(err, &f.Code)
+	}
+}
+
+func (f *findings) inspectAgain(system diagnose.System) {
+	after := system.Inspect()
+	if f.Code == cu.ErrorSystemNotReady {
+		system.InspectFabric(&after)
+	}
+	f.Machine = after
+}
+
+func (j job) describeAll(f *findings, g gpus, infos []driver.Info, begin voice) {
+	for _, info := range infos {
+		f.Candidates = append(f.Candidates, fmt.Sprintf("GPU %d is %v at %s", info.Ordinal, info.UUID, info.PCIAddress))
+		if j.Device != "" && !info.Matches(j.Device) {
+			continue
+		}
+		begin(fmt.Sprintf("describing GPU %d", info.Ordinal))
+		f.Devices = append(f.Devices, describe(info, infos))
+		if j.Memory {
+			begin(fmt.Sprintf("opening GPU %d", info.Ordinal))
+			d := &f.Devices[len(f.Devices)-1]
+			if free, err := freeMemory(g, info.Ordinal); err != nil {
+				d.Error = err.Error()
+			} else {
+				d.FreeMemory = &free
+			}
+		}
+	}
+}
+
+func freeMemory(g gpus, ordinal int) (int64, error) {
+	dev, err := g.open(ordinal)
+	if err != nil {
+		return 0, err
+	}
+	free, _, err := dev.MemoryInfo()
+	return free, errors.Join(err, dev.Close())
+}

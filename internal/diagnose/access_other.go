@@ -1,0 +1,5 @@
+//go:build !linux
+
+package diagnose
+
+func denied(string) bool { return false }

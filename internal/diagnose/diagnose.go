@@ -1,0 +1,73 @@
+// Package diagnose says why CUDA is unusable, from what the libraries answered and
+// what the machine looks like. It never calls the driver, and only reads files.
+//
+// The JSON names of its types are part of cudainfo's stored formats.
+package diagnose
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/purecuda/purecuda/driver/cu"
+)
+
+// List is a slice that is [] in JSON when it is empty, and never null.
+type List[T any] []T
+
+// MarshalJSON implements [json.Marshaler].
+func (l List[T]) MarshalJSON() ([]byte, error) { return json.Marshal(append([]T{}, l...)) }
+
+// A Problem is one thing that is wrong, and what to do about it.
+type Problem struct {
+	ID      string       `json:"id"` // stays the same when the words change
+	Summary string       `json:"summary"`
+	Remedy  string       `json:"remedy"`
+	Details List[string] `json:"details"` // the evidence, a line each
+}
+
+// Evidence is what is known after an attempt to start CUDA. What the attempt did
+// not reach is zero.
+type Evidence struct {
+	Machine Machine
+	Driver  Library
+	Runtime Library
+	NVRTC   Library
+
+	// Failure is the error of starting a driver that loaded, or of listing its GPUs.
+	Failure string
+	Code    cu.Result
+
+	// Confined says that the driver was kept from loading modules and creating nodes.
+	Confined bool
+}
+
+// Problems returns the reasons why CUDA cannot start, the likeliest first, or none.
+func (e Evidence) Problems() []Problem {
+	switch {
+	case e.Driver.Error != "":
+		p := e.unloaded()
+		if e.Runtime.Loaded() && e.Driver.Reason != reasonStub {
+			p.Details = append(p.Details, fmt.Sprintf(
+				"libcudart %s calls this error 35, \"insufficient driver\", though no driver loads at all", e.Runtime.Version))
+		}
+		return []Problem{p}
+	case e.Failure != "":
+		problems := e.unstarted()
+		for i := range problems {
+			problems[i].Details = append(problems[i].Details, e.answer())
+		}
+		return problems
+	}
+	return nil
+}
+
+func (e Evidence) answer() string {
+	if e.Code > 0 {
+		return "the driver answered: " + e.Code.Error()
+	}
+	return e.Failure
+}
+
+func problem(id, summary, remedy string, details ...string) Problem {
+	return Problem{ID: id, Summary: summary, Remedy: remedy, Details: details}
+}

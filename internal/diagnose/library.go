@@ -1,0 +1,121 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/purecuda/purecuda/internal/capi"
+	"github.com/purecuda/purecuda/internal/loader"
+)
+
+// Library is how the search for one of CUDA's libraries ended.
+type Library struct {
+	Name    string `json:"name"`
+	Path    string `json:"path,omitempty"`
+	Version string `json:"version,omitempty"` // of CUDA
+	Release string `json:"release,omitempty"` // of the driver, if the file's name has it
+	Via     string `json:"via,omitempty"`
+
+	Error  string `json:"error,omitempty"`
+	Reason string `json:"reason,omitempty"`
+
+	// Tried is every place if the search failed, and else the files that were refused.
+	Tried List[Attempt] `json:"tried"`
+}
+
+// Attempt is a place that had no usable library.
+type Attempt struct {
+	Path   string `json:"path"`
+	Via    string `json:"via"`
+	Reason string `json:"reason"`
+	Answer string `json:"answer"`
+}
+
+// The values of Reason, in a Library or an Attempt.
+const (
+	reasonNotFound    = "not_found"
+	reasonStub        = "stub"
+	reasonUnusable    = "unusable"
+	reasonOverride    = "override"
+	reasonUnsupported = "unsupported"
+	reasonRelative    = "relative"
+)
+
+var releaseInName = regexp.MustCompile(`\.so\.(\d{3,}(?:\.\d+)+)$`)
+
+// Describe records the result of [loader.Library.Load].
+func Describe(name string, info *loader.Info, err error) Library {
+	l := Library{Name: name}
+	var tried []loader.Attempt
+	if err == nil {
+		l.Path, l.Version, l.Via, tried = info.Path, capi.Release(info.Version), info.Via, info.Skipped
+		l.Release = firstMatch(releaseInName, info.Path)
+	} else {
+		l.Error, l.Reason = err.Error(), reasonOf(err)
+		if e := (*loader.LoadError)(nil); errors.As(err, &e) {
+			l.Error, tried = e.Reason.Error(), e.Attempts
+		}
+	}
+	for _, a := range tried {
+		l.Tried = append(l.Tried, Attempt{a.Path, a.Via, reasonOf(a.Err), a.Err.Error()})
+	}
+	return l
+}
+
+func reasonOf(err error) string {
+	switch {
+	case errors.Is(err, loader.ErrStub):
+		return reasonStub
+	case errors.Is(err, loader.ErrOverride):
+		return reasonOverride
+	case errors.Is(err, loader.ErrUnsupported):
+		return reasonUnsupported
+	case errors.Is(err, loader.ErrNotFound):
+		return reasonNotFound
+	case errors.Is(err, loader.ErrRelative):
+		return reasonRelative
+	}
+	return reasonUnusable
+}
+
+// Loaded reports whether the search succeeded.
+func (l Library) Loaded() bool { return l.Path != "" }
+
+// Absent reports whether no file was found, and none was asked for.
+func (l Library) Absent() bool { return l.Reason == reasonNotFound }
+
+// cuda returns the version as 1000*major + 10*minor, or 0.
+func (l Library) cuda() int {
+	var major, minor int
+	if _, err := fmt.Sscanf(l.Version, "%d.%d", &major, &minor); err != nil {
+		return 0
+	}
+	return 1000*major + 10*minor
+}
+
+// answers lists what each place answered, a line each.
+func (l Library) answers() (lines []string) {
+	for _, a := range l.Tried {
+		if a.Reason != reasonNotFound {
+			lines = append(lines, fmt.Sprintf("%q (via %s): %s", a.Path, a.Via, a.Answer))
+		}
+	}
+	absent := ""
+	for _, a := range l.Tried {
+		if a.Reason == reasonNotFound {
+			absent += ", " + a.Path
+		}
+	}
+	if absent != "" {
+		lines = append(lines, "not in "+absent[2:])
+	}
+	return lines
+}
+
+func firstMatch(re *regexp.Regexp, text string) string {
+	if m := re.FindStringSubmatch(text); m != nil {
+		return m[1]
+	}
+	return ""
+}

@@ -1,0 +1,38 @@
+package diagnose
+
+import "fmt"
+
+// Warnings returns what does not stop CUDA from starting, but will trouble some programs.
+func (e Evidence) Warnings() (warnings []Problem) {
+	add := func(p Problem) { warnings = append(warnings, p) }
+	if e.Driver.Loaded() && len(e.Driver.Tried) > 0 {
+		add(problem("library_skipped", "An unusable libcuda comes before the real one. It was skipped here, but other programs will take it.",
+			"Remove the file, or take its folder off the library path.", e.Driver.answers()...))
+	}
+	for _, l := range []Library{e.Runtime, e.NVRTC} {
+		if l.Error != "" && !l.Absent() && l.Reason != reasonUnsupported {
+			add(problem("optional_library_unusable", l.Name+" cannot be loaded: "+l.Error+".",
+				"Repair or remove the file, or correct the variable that names it.", l.answers()...))
+		}
+	}
+
+	driver, release := e.Driver.cuda(), e.Driver.cuda()/1000
+	if driver != 0 && e.Runtime.cuda()/1000 > release {
+		add(problem("runtime_too_new",
+			fmt.Sprintf("The driver supports CUDA %s, which is too old for libcudart %s: runtime calls fail with error 35.", e.Driver.Version, e.Runtime.Version),
+			fmt.Sprintf("Update the driver, or use libcudart %d.", release), "libcudart is "+e.Runtime.Path))
+	}
+	if driver != 0 && e.NVRTC.cuda() > driver {
+		what, remedy := "its PTX fails to load with error 222", "Compile to a cubin, as nvrtc.Compile does, or update the driver."
+		if e.NVRTC.cuda()/1000 > release {
+			what, remedy = "nothing that it compiles will load", fmt.Sprintf("Update the driver, or use NVRTC %d.", release)
+		}
+		add(problem("compiler_too_new",
+			fmt.Sprintf("NVRTC %s is newer than the driver, which supports CUDA %s: %s.", e.NVRTC.Version, e.Driver.Version, what),
+			remedy, "NVRTC is "+e.NVRTC.Path))
+	}
+	if e.Machine.Environment["CUDA_DISABLE_PTX_JIT"] == "1" {
+		add(problem("jit_disabled", "CUDA_DISABLE_PTX_JIT is set, so no PTX will load.", "Unset it, unless every kernel is a cubin."))
+	}
+	return warnings
+}
