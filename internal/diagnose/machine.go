@@ -31,7 +31,7 @@ type Machine struct {
 	Nodes List[Node]      `json:"device_nodes"`
 	NVML  string          `json:"nvml,omitempty"` // its path
 
-	FabricManagerRunning bool   `json:"fabric_manager_running"`
+	FabricManagerRunning bool   `json:"fabric_manager_running,omitempty"`
 	FabricManager        string `json:"fabric_manager,omitempty"` // the version that dpkg installed
 
 	Environment map[string]string `json:"environment"`
