@@ -1,6 +1,7 @@
 package async
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -11,9 +12,9 @@ import (
 // nothing to ignore, and needs no closing. The zero Completion is complete.
 type Completion struct {
 	// queued is closed once all the work is with the driver, or has failed to get
-	// there, and mark or err is set. It is nil if that was so from the start.
+	// there, and mark and err are set. It is nil if that was so from the start.
 	queued chan struct{}
-	mark   core.Mark
+	mark   core.Mark // after all that the driver was given
 	err    error
 
 	watch sync.Once
@@ -83,8 +84,8 @@ func (c *Completion) awaitQueued(ctx context.Context) error {
 	return c.err
 }
 
-// Wait waits until the work is complete or has failed. If ctx ends first, the
-// work goes on.
+// Wait waits until the work is complete, or has failed and left nothing running.
+// If ctx ends first, the work goes on.
 func (c *Completion) Wait(ctx context.Context) error {
 	const op = "wait for completion"
 	switch {
@@ -93,13 +94,10 @@ func (c *Completion) Wait(ctx context.Context) error {
 	case ctx == nil:
 		return core.Wrap(op, core.ContextErr(ctx))
 	}
-	if err := c.awaitQueued(ctx); err != nil {
-		if c.isQueued() && c.err != nil {
-			return c.err // which names the operation that failed
-		}
+	if err := c.awaitQueued(ctx); !c.isQueued() {
 		return core.Wrap(op, err)
 	}
-	return core.Wrap(op, c.mark.Wait(ctx))
+	return cmp.Or(c.err, core.Wrap(op, c.mark.Wait(ctx)))
 }
 
 // Poll reports whether Wait would return at once, and with which error.
@@ -110,11 +108,11 @@ func (c *Completion) Poll() (done bool, err error) {
 		return true, core.Wrap(op, errNilCompletion)
 	case !c.isQueued():
 		return false, nil
-	case c.err != nil:
-		return true, c.err
 	}
-	done, err = c.mark.Poll()
-	return done || err != nil, core.Wrap(op, err)
+	if done, err = c.mark.Poll(); !done && err == nil {
+		return false, nil
+	}
+	return true, cmp.Or(c.err, core.Wrap(op, err))
 }
 
 // Done returns a channel that is closed once the work is complete or has failed.
@@ -131,9 +129,8 @@ func (c *Completion) Done() <-chan struct{} {
 		}
 		go func() {
 			defer close(c.done)
-			if c.awaitQueued(context.Background()) == nil {
-				_ = c.mark.Settle() // Poll gives the error
-			}
+			_ = c.awaitQueued(context.Background()) // Poll gives the errors
+			_ = c.mark.Settle()
 		}()
 	})
 	return c.done

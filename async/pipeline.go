@@ -22,7 +22,8 @@ import (
 //
 // A call with bad arguments returns its error and changes nothing. A copy that
 // fails later stops the pipeline: what was queued behind it is dropped, and those
-// groups and all further calls return that first error.
+// groups and all further calls return that first error. Waits return it once the
+// GPU has finished what it had been given, so the buffers can be used again.
 type Pipeline struct {
 	queueTag
 	stream *core.Stream
@@ -135,7 +136,9 @@ func (p *Pipeline) drain() {
 			err = p.err
 		}
 		if t.done != nil {
-			t.done.err = err
+			if t.done.err = err; err != nil {
+				t.done.mark = p.stream.Tail()
+			}
 			close(t.done.queued)
 		}
 		p.backlog[0], p.backlog = task{}, p.backlog[1:]
@@ -176,7 +179,7 @@ func (p *Pipeline) checkpoint(op string, group bool) (*Completion, error) {
 func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
 	const op = "wait for group"
 	if err := p.check(op); err != nil {
-		return err
+		return p.windDown(ctx, err)
 	}
 	if n < 0 {
 		return core.Wrap(op, core.Invalid("the number of groups %d is negative", n))
@@ -194,9 +197,17 @@ func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
 func (p *Pipeline) WaitAll(ctx context.Context) error {
 	done, err := p.checkpoint("wait for all groups", true)
 	if err != nil {
-		return err
+		return p.windDown(ctx, err)
 	}
 	return done.Wait(ctx)
+}
+
+// windDown returns why p has stopped, once its stream is idle or ctx has ended.
+func (p *Pipeline) windDown(ctx context.Context, why error) error {
+	if p == nil || p.stream == nil {
+		return why
+	}
+	return (&Completion{mark: p.stream.Tail(), err: why}).Wait(ctx)
 }
 
 // Then makes s wait for the copies queued so far, and has work queue what needs

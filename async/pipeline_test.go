@@ -249,6 +249,27 @@ func TestPipelineStopsWithTheFirstCause(t *testing.T) {
 	}
 }
 
+func TestFailedGroupIsPendingUntilTheGPUHasFinished(t *testing.T) {
+	r := newRig(t)
+	p, buf, queued := r.pipeline(), ready[uint32](t, r.dev, alloc.PinnedMemory, 10), make(chan struct{})
+	require.NoError(t, async.Fill(r.ctx, async.Blocking(r.s), buf, 6))
+	release := r.stall(p)
+	require.NoError(t, async.Fill(r.ctx, p, buf, 7))
+	_, err := p.Then(r.s, func() error { <-queued; return errBoom })
+	require.NoError(t, err)
+	group := commit(t, p)
+	close(queued)
+	require.ErrorIs(t, async.After(r.ctx, r.s, group), errBoom)
+
+	done, err := group.Poll()
+	assert.False(t, done)
+	assert.NoError(t, err)
+	assert.ErrorIs(t, group.Wait(gputest.Soon(t)), errBoom, "the first cause")
+	context.AfterFunc(gputest.Soon(t), release)
+	assert.ErrorIs(t, p.WaitAll(r.ctx), errBoom)
+	assert.Equal(t, uint32(7), hostOf(t, buf)[9])
+}
+
 // fuse returns a context that is cancelled, with errBoom, when it has been looked
 // at so many times.
 func fuse(parent context.Context, looks int) (context.Context, context.CancelCauseFunc) {
@@ -329,11 +350,10 @@ func TestClosingAPipelineLetsGoOfItsSlices(t *testing.T) {
 	group := commit(t, p)
 	requirePending(t, group)
 	assert.ErrorContains(t, p.Close(), "unfinished work was dropped")
-	assert.ErrorIs(t, group.Wait(r.ctx), driver.ErrClosed)
-	assert.ErrorIs(t, p.WaitAll(r.ctx), driver.ErrClosed)
 	assert.NoError(t, p.Close())
 	release()
-	require.NoError(t, buf.Close()) // which waits for the GPU's part
+	assert.ErrorIs(t, group.Wait(r.ctx), driver.ErrClosed)
+	assert.ErrorIs(t, p.WaitAll(r.ctx), driver.ErrClosed)
 	assert.Equal(t, words(1, 1000), dst)
 }
 
