@@ -60,7 +60,9 @@ func query(op string, calls func() cudart.Result) error {
 	defer runtime.UnlockOSThread()
 	r := calls()
 	if r != cudart.Success {
-		cudart.GetLastError()
+		clearLastError()
 	}
 	return Check(op, r)
 }
+
+func clearLastError() { _ = cudart.GetLastError() }

@@ -45,7 +45,7 @@ func Example() {
 		}
 		return async.Download(context.Background(), s, got, buf)
 	})
-	fmt.Println(got, err)
+	fmt.Printf("%d %v\n", got, err)
 }
 
 func ExampleCheck() {

@@ -266,7 +266,7 @@ func TestGPUDoLeavesNothingOnTheThread(t *testing.T) {
 		wg.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
-			cudart.GetDeviceCount(nil) // an error from before
+			assert.Error(t, cudart.GetDeviceCount(nil).Err()) // an error from before
 			err := cudaruntime.Do(dev, func() error {
 				assert.Equal(t, cudart.Success, cudart.PeekAtLastError())
 				var p unsafe.Pointer

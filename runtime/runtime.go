@@ -52,11 +52,11 @@ func Do(dev *driver.Device, fn func() error) error {
 		// The runtime adopts the thread's context. Asking for its device starts it up.
 		var ordinal int32
 		r := cudart.GetDevice(&ordinal)
-		cudart.GetLastError()
+		clearLastError()
 		if err := Check(op, r); err != nil {
 			return err
 		}
-		defer cudart.GetLastError()
+		defer clearLastError()
 		return fn()
 	})
 }

@@ -151,11 +151,13 @@ func (c checkup) ok() bool { return c.Passed }
 
 func (c checkup) write(p *page) {
 	c.writeTitle(p, "check")
-	if c.Device == nil {
+	shown := c.Checks
+	if c.Device == nil { // the rest were skipped, for the one reason
 		p.line("")
+		shown = shown[:min(1, len(shown))]
 	}
 	colours := map[status]colour{pass: green, fail: red, skip: yellow}
-	for _, o := range c.Checks {
+	for _, o := range shown {
 		p.hang(fmt.Sprintf("  %s  %-20s", p.paint(colours[o.Status], string(o.Status)), o.Name), 28, strings.Fields(o.Detail))
 	}
 	p.problems("Problem", red, c.Problems)

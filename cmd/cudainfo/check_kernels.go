@@ -26,10 +26,10 @@ func (r *rig) checkGraph(ctx context.Context) error {
 	}
 	want := random(words)
 	buf, err := r.upload(ctx, want)
-	defer buf.Close()
 	if err != nil {
 		return err
 	}
+	defer buf.Close()
 	graph, err := r.dev.Capture(func(s *driver.Stream) error { return launchAdd(s, k, buf, 3) })
 	if err != nil {
 		return err
@@ -51,10 +51,10 @@ func tilesBy(path tile.Path) func(*rig, context.Context) error {
 		const rows, cols, top, left, height, width = 300, 400, 8, 16, 200, 260
 		x, want := random(rows*cols), random(height*width)
 		all, err := r.upload(ctx, slices.Concat(x, want, want, want))
-		defer all.Close()
 		if err != nil {
 			return err
 		}
+		defer all.Close()
 		part := func(i int) buffer { return all.Slice(len(x)+i*len(want), len(x)+(i+1)*len(want)) }
 		window := tile.Of(all.Slice(0, len(x)), rows, cols).Box([]int{top, left}, []int{height, width})
 		cut, turned, sum := tile.Of(part(0), height, width), tile.Of(part(1), width, height), tile.Of(part(2), width, height)

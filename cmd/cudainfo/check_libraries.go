@@ -30,10 +30,10 @@ func (r *rig) checkRuntime(ctx context.Context) error {
 	}
 	want := random(words)
 	ours, err := r.upload(ctx, want)
-	defer ours.Close()
 	if err != nil {
 		return err
 	}
+	defer ours.Close()
 	return cudaruntime.Do(r.dev, func() (err error) {
 		var p unsafe.Pointer
 		if err := cudaruntime.Check("cudaMalloc", cudart.Malloc(&p, 4*words)); err != nil {

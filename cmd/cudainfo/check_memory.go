@@ -44,7 +44,7 @@ func (r *rig) holds(ctx context.Context, buf buffer, want []uint32) error {
 	return compare(got, want)
 }
 
-// upload returns a new buffer of x, which the caller closes.
+// upload returns a new buffer of x, which the caller closes. After an error the device does.
 func (r *rig) upload(ctx context.Context, x []uint32) (buffer, error) {
 	buf, err := alloc.Make[uint32](r.s, len(x))
 	if err != nil {

@@ -43,7 +43,8 @@ func TestGPUReportAgreesWithNvidiaSMI(t *testing.T) {
 	t.Logf("%s", out)
 	theirs := strings.Split(strings.TrimSpace(string(out)), ", ")
 	require.Len(t, theirs, 7)
-	assert.Equal(t, theirs[:4], []string{d.Name, d.UUID, d.Capability, fmt.Sprint(d.Attributes["memory_clock_khz"] / 1000)})
+	ours := []string{d.Name, d.UUID, d.Capability, fmt.Sprint(d.Attributes["memory_clock_khz"] / 1000)}
+	assert.Equal(t, theirs[:4], ours)
 	if r.Machine.OS == "linux" && !r.Machine.WSL {
 		assert.Equal(t, theirs[4], r.Machine.KernelModule)
 	}

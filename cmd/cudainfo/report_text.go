@@ -103,9 +103,9 @@ func (d device) write(p *page, earlier []device) {
 	p.items("architecture", "compute capability "+d.Capability, "sm_"+strings.ReplaceAll(d.Capability, ".", ""))
 	p.items("processors", f("%d SMs at %d MHz", a["multiprocessors"], a["clock_khz"]/1000), when(d.Cores > 0, f("%d cores", d.Cores)),
 		f("%d copy engines", a["copy_engines"]))
-	p.items("memory", mebibytes(d.Memory), free, f("%d bits at %d MHz", a["memory_bus_bits"], a["memory_clock_khz"]/1000),
-		f("peak %.0f GB/s", 2*float64(a["memory_clock_khz"])*float64(a["memory_bus_bits"])/8e6))
-	p.items("", size("l2_cache_bytes")+" of L2 cache", size("constant_memory_bytes")+" constant")
+	p.items("memory", mebibytes(d.Memory), free, size("l2_cache_bytes")+" L2", size("constant_memory_bytes")+" constant")
+	p.items("memory bus", f("%d bits at %d MHz", a["memory_bus_bits"], a["memory_clock_khz"]/1000),
+		f("at most %.0f GB/s", 2*float64(a["memory_clock_khz"])*float64(a["memory_bus_bits"])/8e6))
 	p.items("each SM", f("%d threads", a["max_threads_per_multiprocessor"]), f("%d blocks", a["max_blocks_per_multiprocessor"]),
 		f("%d registers", a["registers_per_multiprocessor"]), size("shared_bytes_per_multiprocessor")+" shared")
 	p.items("each block", f("%d threads in warps of %d", a["max_threads_per_block"], a["warp_size"]), f("%d registers", a["registers_per_block"]),
