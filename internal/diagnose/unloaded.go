@@ -54,7 +54,7 @@ func (e Evidence) missing() Problem {
 	case len(m.PCI) > 0:
 		return problem("no_driver", "There is an NVIDIA GPU, but no NVIDIA driver.", "Install the NVIDIA driver, and reboot."+name, m.bus()...)
 	case m.bare() && m.Container:
-		return problem("no_driver", "There is no NVIDIA driver, and no sign of an NVIDIA GPU.", "Use a host that has both. "+giveGPU)
+		return problem("no_driver", "There is no NVIDIA driver, and no sign of an NVIDIA GPU.", "Use a host with an NVIDIA GPU and its driver. "+giveGPU)
 	case m.bare():
 		return problem("no_driver", "There is no NVIDIA driver, and no sign of an NVIDIA GPU.",
 			"Use a machine that has an NVIDIA GPU, and install its driver.")
