@@ -108,13 +108,13 @@ func TestUnregisterWaitsUntilTheServerLetsGo(t *testing.T) {
 }
 
 func TestRegisterWithNoClearAnswerCountsAsRegistered(t *testing.T) {
-	for name, answer := range map[string]func(http.ResponseWriter, *http.Request, func()){
-		"gateway": func(w http.ResponseWriter, _ *http.Request, serve func()) {
+	for name, answer := range map[string]func(http.ResponseWriter, func(http.ResponseWriter)){
+		"gateway": func(w http.ResponseWriter, serve func(http.ResponseWriter)) {
+			serve(httptest.NewRecorder())
 			w.WriteHeader(http.StatusGatewayTimeout)
-			serve()
 		},
-		"dropped": func(_ http.ResponseWriter, _ *http.Request, serve func()) {
-			serve()
+		"dropped": func(_ http.ResponseWriter, serve func(http.ResponseWriter)) {
+			serve(httptest.NewRecorder())
 			panic(http.ErrAbortHandler)
 		},
 	} {
@@ -133,7 +133,7 @@ func TestRegisterWithNoClearAnswerCountsAsRegistered(t *testing.T) {
 
 func TestRefusedRegionCanBeClosed(t *testing.T) {
 	dev, server := setUp(t)
-	server.onPost(func(w http.ResponseWriter, _ *http.Request, _ func()) { w.WriteHeader(http.StatusNotImplemented) })
+	server.onPost(func(w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(http.StatusNotImplemented) })
 	r := newRegion(t, dev, server, "r", 1000)
 	assert.ErrorContains(t, r.Register(t.Context()), "--allow-client-shm")
 	assert.NoError(t, r.Close())
@@ -150,7 +150,7 @@ func TestForgetFreesARegionOfADeadServer(t *testing.T) {
 	r := newRegion(t, dev, server, "r", 1000)
 	require.NoError(t, r.Register(t.Context()))
 	server.restart()
-	server.onPost(func(http.ResponseWriter, *http.Request, func()) { panic(http.ErrAbortHandler) })
+	server.onPost(func(http.ResponseWriter, func(http.ResponseWriter)) { panic(http.ErrAbortHandler) })
 	assert.Error(t, r.Unregister(t.Context()))
 	assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
 	r.Forget()

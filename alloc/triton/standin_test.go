@@ -34,7 +34,7 @@ type standIn struct {
 	mu        sync.Mutex
 	regions   map[string]*openRegion
 	requests  []request
-	intercept func(w http.ResponseWriter, r *http.Request, serve func()) // in place of serve
+	intercept func(w http.ResponseWriter, serve func(http.ResponseWriter)) // in place of serve
 }
 
 type openRegion struct {
@@ -101,7 +101,7 @@ func (s *standIn) handler(handle func(name string, body []byte) (int, any)) http
 		if len(body) > 0 {
 			assert.NoError(s.t, json.Unmarshal(body, &seen.Body))
 		}
-		serve := func() {
+		serve := func(w http.ResponseWriter) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			code, reply := handle(r.PathValue("name"), body)
@@ -118,15 +118,15 @@ func (s *standIn) handler(handle func(name string, body []byte) (int, any)) http
 		intercept := s.intercept
 		s.mu.Unlock()
 		if intercept != nil && r.Method == http.MethodPost {
-			intercept(w, r, serve)
+			intercept(w, serve)
 		} else {
-			serve()
+			serve(w)
 		}
 	}
 }
 
 // onPost has fn answer each POST. Nil restores the usual answers.
-func (s *standIn) onPost(fn func(w http.ResponseWriter, r *http.Request, serve func())) {
+func (s *standIn) onPost(fn func(w http.ResponseWriter, serve func(http.ResponseWriter))) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.intercept = fn
