@@ -123,7 +123,7 @@ func (c *Completion) Done() <-chan struct{} {
 	}
 	c.watch.Do(func() {
 		c.done = make(chan struct{})
-		if done, _ := c.Poll(); done {
+		if c.isQueued() && c.mark.Done() {
 			close(c.done)
 			return
 		}

@@ -207,6 +207,12 @@ func (p *Pipeline) windDown(ctx context.Context, why error) error {
 	if p == nil || p.stream == nil {
 		return why
 	}
+	p.mu.Lock()
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		p.worker.Wait() // Close has called off its copy, which may still be touching a slice
+	}
 	return (&Completion{mark: p.stream.Tail(), err: why}).Wait(ctx)
 }
 

@@ -146,7 +146,11 @@ func (set *StreamSet) reissue(index int, marks []core.Mark) {
 	}
 	set.watchers.Go(func() {
 		for _, m := range marks {
-			if err := m.Wait(set.life); err != nil {
+			err := m.Wait(set.life)
+			if err != nil && set.life.Err() == nil {
+				err = m.Settle()
+			}
+			if err != nil {
 				set.end(err) // nobody can tell when the slot is safe
 				return
 			}

@@ -83,10 +83,13 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 		return uploadDirect(ctx, op, s, dst, own[:copy(own[:], src)])
 	}
 	if len(src) <= calls.InlineCopy || len(src) <= idleDirect && s.Tail().Reached() {
-		t, c := s.Device().Calls()
-		pageable, err := t.Pageable(c, src)
+		var pageable bool
+		err := s.Device().Call(op, func(t calls.Table, c cu.Context) (err error) {
+			pageable, err = t.Pageable(c, src)
+			return err
+		})
 		if err != nil {
-			return s.Device().Wrap(op, err)
+			return err
 		}
 		if pageable {
 			return uploadDirect(ctx, op, s, dst, src)
