@@ -22,4 +22,10 @@
 //   - [Receive], [Open] and [OpenFile] open what another process shares.
 //
 // Where the CPU can reach the memory, [Buffer.Host] returns it as a slice.
+//
+// # Resources
+//
+// Make takes memory from the [DefaultCache] unless [From] names another
+// [Resource]: a [Supplier] or a [Pool], under any stack of [Cache], [Limit],
+// [Meter] and [Debug]. [NewStack] builds the usual stacks.
 package alloc

@@ -27,7 +27,7 @@ func check(b *testing.B, err error) {
 // BenchmarkLaunch does what scripts/peers/cuda.cu does in C, beside the same
 // through raw calls on a locked thread. Its ratio is of times.
 func BenchmarkLaunch(b *testing.B) {
-	const batch, width = 500, 32
+	const batch, width = 10_000, 32
 	dev := cudatest.GPU(b)
 	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
 	want := gputest.Floats(1, batch*width)

@@ -136,7 +136,7 @@ func (s Span) checkForeign(d *Device) error {
 		case r.Everywhere || slices.Contains(r.Only, d.Ordinal()):
 			return nil
 		case r.Only != nil:
-			return Invalid("the buffer is not mapped for GPU %d; name that GPU in alloc.Peers", d.Ordinal())
+			return Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
 		}
 	}
 	if _, ok := d.primary.peers.Load(home); ok {

@@ -189,21 +189,25 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 			return Wrap(op, err)
 		}
 	}
-	return s.dev.Wrap(op, s.whileOpen(func() error {
-		// Stamping comes first. Whoever acts on a stamp needs the queue lock to do
-		// so, and so finds the work queued.
-		seq := s.queued.Add(1)
-		for _, o := range uses {
-			if how != untilClosed && s.interval != 0 && o.stamped.Load() == s.interval {
-				continue
-			}
-			if err := o.stamp(s, seq, how); err != nil {
-				return err
-			}
+
+	s.queue.Lock()
+	defer s.queue.Unlock()
+	if s.Closed() {
+		return Wrap(op, closed("stream"))
+	}
+	// Stamping comes first. Whoever acts on a stamp needs the queue lock to do so,
+	// and so finds the work queued.
+	seq := s.queued.Add(1)
+	for _, o := range uses {
+		if how != untilClosed && s.interval != 0 && o.stamped.Load() == s.interval {
+			continue
 		}
-		t, c := s.dev.Calls()
-		return work(t, c, s.handle)
-	}))
+		if err := o.stamp(s, seq, how); err != nil {
+			return Wrap(op, err)
+		}
+	}
+	t, c := s.dev.Calls()
+	return s.dev.Wrap(op, work(t, c, s.handle))
 }
 
 // Admit makes s wait for the allocation of the objects, as Enqueue does, but does

@@ -12,6 +12,9 @@ const (
 	// Ten cores fill a PCIe 5 link even where one copies only 6 GB/s.
 	maxWorkers = 10
 
+	// alone is the most that one goroutine moves sooner than others could be woken.
+	alone = 1 << 20
+
 	// linger is how long a goroutine looks for more to do before it sleeps: longer
 	// than the bus takes over a slot, and about what being woken costs.
 	linger = 150 * time.Microsecond
@@ -124,7 +127,7 @@ func (p *pool) sleep() bool {
 
 // workersFor returns how many workers a transfer is worth.
 func workersFor(size int) int {
-	const alone, perWorker = 1 << 20, 512 << 10
+	const perWorker = 512 << 10
 	if size <= alone {
 		return 0
 	}

@@ -41,10 +41,10 @@ int main(int argc, char **argv) {
   check(cuModuleLoad(&module, argv[1]));
   check(cuModuleGetFunction(&scale, module, "scale"));
   check(cuModuleGetFunction(&empty, module, "empty"));
-  const int batch = 500, width = 32;
+  const int batch = 10000, width = 32;
   check(cuMemAlloc(&buffer, batch * width * sizeof(float)));
 
-  double loop = median(201, [&] {
+  double loop = median(15, [&] {
     for (int i = 0; i < batch; i++) {
       CUdeviceptr x = buffer + i * width * sizeof(float);
       float a = -1;
