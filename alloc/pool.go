@@ -221,21 +221,19 @@ func (p *Pool) statsAt(reserved int64) Stats {
 func (p *Pool) Trim() error { return p.use("trim pool", p.trim) }
 
 func (p *Pool) trim(t calls.Table, c cu.Context) error {
-	if err := p.settle(); err != nil {
-		return err
-	}
-	return t.MemPoolTrimTo(c, p.handle, 0)
-}
-
-func (p *Pool) settle() error {
 	p.mu.Lock()
 	marks := slices.Clone(p.freeing)
 	p.mu.Unlock()
-	var errs []error
-	for _, m := range marks {
-		errs = append(errs, m.Settle())
+	for _, m := range append(marks, p.side.Tail()) {
+		if err := m.Settle(); err != nil {
+			return err
+		}
+		// The driver counts a free as finished only once it has synchronised with it.
+		if s := m.Stream(); s.Tail().Reached() && s.CheckLive(freeOp) == nil {
+			_ = s.Enqueue(freeOp, calls.Table.StreamSynchronize) // it may have closed just now
+		}
 	}
-	return errors.Join(errs...)
+	return t.MemPoolTrimTo(c, p.handle, 0)
 }
 
 // Close refuses further allocation, and does not wait. Blocks that are live stay
