@@ -77,7 +77,7 @@ func (j job) bench(results *[]result, begin voice) error {
 	}
 	b := &bencher{rig: r, ctx: context.Background(), budget: 50 * time.Millisecond, sizes: []int{4 << 10, 1 << 20}, results: results, begin: begin}
 	if j.Simulate {
-		b.budget = time.Millisecond
+		b.budget, b.sizes[1] = time.Millisecond, 256<<10
 	}
 	for _, size := range []int{16 << 20, 256 << 20} {
 		if !j.Simulate && int64(size) <= free/4 {
@@ -220,7 +220,7 @@ func (b *bencher) allocations() error {
 		if err != nil {
 			return err
 		}
-		trials = append(trials, b.repeat("driver's pool", 100, from(alloc.From(pool))))
+		trials = append(trials, b.repeat("driver's pool", 20, from(alloc.From(pool))))
 	}
 	supplier, err := alloc.NewSupplier(b.dev, alloc.DeviceMemory)
 	if err != nil {

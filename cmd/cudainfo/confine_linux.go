@@ -4,10 +4,27 @@ package main
 
 import (
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// A refusal is a system call that does nothing, and the error that it gives.
+type refusal struct {
+	call   uint32
+	answer unix.Errno
+}
+
+// The answers are ones that the driver takes in its stride. cuInit unlinks the name
+// of a socket before binding it, and fails on any error but ENOENT.
+var refusals = []refusal{
+	{unix.SYS_UNLINKAT, unix.ENOENT}, {unix.SYS_MKDIRAT, unix.EEXIST},
+	{unix.SYS_MKNODAT, unix.EPERM}, {unix.SYS_SYMLINKAT, unix.EPERM},
+	{unix.SYS_FCHMODAT, unix.EPERM}, {unix.SYS_FCHOWNAT, unix.EPERM},
+	{unix.SYS_EXECVE, unix.EPERM}, {unix.SYS_EXECVEAT, unix.EPERM},
+	{unix.SYS_INIT_MODULE, unix.EPERM}, {unix.SYS_FINIT_MODULE, unix.EPERM},
+}
 
 // confine keeps this process from running programs and from altering directories,
 // and reports whether it could. Left alone, cuInit loads kernel modules and creates
@@ -15,18 +32,14 @@ import (
 //
 // It is a seccomp filter that restrains a well-meaning library, not a sandbox.
 func confine() bool {
-	refused := append([]uint32{
-		unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE,
-		unix.SYS_MKNODAT, unix.SYS_MKDIRAT, unix.SYS_SYMLINKAT, unix.SYS_UNLINKAT, unix.SYS_FCHMODAT, unix.SYS_FCHOWNAT,
-	}, olderCalls...)
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
-	for i, call := range refused {
-		filter = append(filter, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jt: uint8(len(refused) - i)})
+	for _, r := range slices.Concat(refusals, olderRefusals) {
+		filter = append(filter,
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: r.call, Jf: 1},
+			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(r.answer)},
+		)
 	}
-	filter = append(filter,
-		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
-	)
+	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 
 	runtime.LockOSThread() // the first call is of one thread, and the second spreads it to all
 	defer runtime.UnlockOSThread()

@@ -2,5 +2,9 @@ package main
 
 import "golang.org/x/sys/unix"
 
-// olderCalls are the forms without "at", which newer architectures lack.
-var olderCalls = []uint32{unix.SYS_MKNOD, unix.SYS_MKDIR, unix.SYS_SYMLINK, unix.SYS_UNLINK, unix.SYS_CHMOD, unix.SYS_CHOWN}
+// olderRefusals are the calls without "at", which newer architectures lack.
+var olderRefusals = []refusal{
+	{unix.SYS_UNLINK, unix.ENOENT}, {unix.SYS_MKDIR, unix.EEXIST},
+	{unix.SYS_MKNOD, unix.EPERM}, {unix.SYS_SYMLINK, unix.EPERM},
+	{unix.SYS_CHMOD, unix.EPERM}, {unix.SYS_CHOWN, unix.EPERM},
+}

@@ -1,3 +1,3 @@
 package main
 
-var olderCalls []uint32
+var olderRefusals []refusal

@@ -114,6 +114,15 @@ func TestDriversThatMisbehave(t *testing.T) {
 		assert.Equal(t, "operation_failed", ids(decode[benchmark](t, runAt(root, "bench", "-json")).Problems))
 	})
 
+	t.Run("cannot work confined", func(t *testing.T) {
+		t.Setenv("FIXTURE", "needs freedom")
+		file(t)
+		j := job{Kind: probeJob, Timeout: time.Minute, Root: root, Confined: true}
+		r, _ := tool{}.probe(j)
+		require.Equal(t, "driver_failed", ids(r.Problems))
+		assert.Zero(t, runAt(root).status)
+	})
+
 	for _, change := range []string{"mknod", "spawn"} {
 		t.Run("may not "+change, func(t *testing.T) {
 			t.Setenv("FIXTURE", change)

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,6 +76,15 @@ func TestGPUReportAgreesWithCUDAPython(t *testing.T) {
 		d.Cores = 0 // which the driver does not tell
 		assert.Equal(t, theirs.Devices[i], d)
 	}
+}
+
+func TestGPUDriverWorksConfined(t *testing.T) {
+	cudatest.GPU(t)
+	r, confined := tool{}.probe(job{Kind: probeJob, Timeout: time.Minute, Root: "/", Device: "0", Memory: true, Confined: true})
+	if !confined {
+		t.Skip("this system cannot confine a process")
+	}
+	assert.True(t, r.Usable, render(r, false))
 }
 
 func TestGPUHiddenByTheVariable(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/diagnose"
@@ -31,8 +32,26 @@ func (t tool) job(kind jobKind) job {
 func (t tool) report() report {
 	j := t.job(probeJob)
 	j.Confined = t.name == "" && !t.simulate // check and bench use the GPU as any program does
+	r, confined := t.probe(j)
+	if confined && r.unaccounted() {
+		// The confinement itself may be the cause, and there is no module or main node left to make.
+		j.Confined = false
+		r, _ = t.probe(j)
+	}
+	return r
+}
+
+// unaccounted reports whether CUDA fails on a machine where all seems to be in place.
+func (r report) unaccounted() bool {
+	return slices.ContainsFunc(r.Problems, func(p diagnose.Problem) bool {
+		return p.ID == "driver_failed" || p.ID == "uvm_stale" || p.ID == "device_does_not_open" ||
+			p.ID == "no_gpu" && r.Machine.KernelModule != ""
+	})
+}
+
+func (t tool) probe(j job) (r report, confined bool) {
 	f, err := supervise[findings](j, t.err.progress)
-	r := report{
+	r = report{
 		header: newHeader("report"), Simulated: t.simulate, Devices: f.Devices,
 		Problems: f.Problems(), Warnings: f.Warnings(),
 	}
@@ -59,7 +78,7 @@ func (t tool) report() report {
 		r.judgeDevices(t.device, f.Candidates)
 	}
 	r.Usable = len(r.Problems) == 0
-	return r
+	return r, f.Confined
 }
 
 // judgeDevices finds CUDA usable so long as one of the GPUs that were asked for is.

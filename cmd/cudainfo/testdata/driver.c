@@ -1,4 +1,5 @@
 // A driver with one GPU that can be listed and not opened. FIXTURE says how it misbehaves.
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,8 @@ int cuInit(unsigned flags) {
 	if (is("noise")) { printf("{\"unfinished"); fflush(stdout); }
 	if (is("mknod")) mknod(getenv("FIXTURE_FILE"), S_IFIFO | 0600, 0);
 	if (is("spawn")) (void)!system(": > \"$FIXTURE_FILE\"");
+	if (unlink("") && errno != ENOENT) return 304; // as NVIDIA's does
+	if (is("needs freedom") && chmod(getenv("FIXTURE_FILE"), 0600) && errno == EPERM) return 304;
 	return number("FIXTURE_INIT", 0);
 }
 
