@@ -22,15 +22,20 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	text := "cuda: " + e.Op + ": " + e.Err.Error()
+	text := "cuda: " + e.Op + ": " + e.Unwrap().Error()
 	if a, ok := advice[e.Code]; ok {
 		text += ". " + a.Cause + " " + a.Remedy
 	}
 	return text
 }
 
-// Unwrap returns the cause.
-func (e *Error) Unwrap() error { return e.Err }
+// Unwrap returns the cause, or Code if there is none.
+func (e *Error) Unwrap() error {
+	if e.Err == nil {
+		return e.Code
+	}
+	return e.Err
+}
 
 // Is lets the driver's own refusals match [errors.ErrUnsupported].
 func (e *Error) Is(target error) bool {
