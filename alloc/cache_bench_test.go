@@ -51,7 +51,7 @@ func perCycle(d time.Duration, cycles int) float64 { return float64(d) / float64
 func BenchmarkCacheAgainstDriver(b *testing.B) {
 	const size, driverCycles = 1 << 20, 5000
 	dev := cudatest.GPU(b)
-	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Handle()
+	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Raw()
 	pool, addr := alloc.From(sure(alloc.NewPool(dev, math.MaxInt64))(b)), new(cu.DevicePtr)
 	bare := func() error {
 		for range driverCycles {

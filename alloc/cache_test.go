@@ -82,7 +82,7 @@ func TestMissPollsBeforeItGrows(t *testing.T) {
 			require.NoError(t, errors.Join(s.Use(buf), buf.Close()))
 			// The stream finishes, and nobody tells the cache.
 			event := sure(table.EventCreate(c, 0))(t)
-			require.NoError(t, table.EventRecord(c, event, s.Handle()))
+			require.NoError(t, table.EventRecord(c, event, s.Raw()))
 			if request%2 == 0 {
 				require.NoError(t, s.Close())
 			}

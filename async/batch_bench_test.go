@@ -22,7 +22,7 @@ import (
 func BenchmarkRows(b *testing.B) {
 	const count, size = 10_000, 1 << 10
 	r := rigOf(b, cudatest.GPU(b))
-	raw := gputest.Stream(b, r.dev).Handle()
+	raw := gputest.Stream(b, r.dev).Raw()
 	rows, back, scratch := make([][]byte, count), make([][]byte, count), make([][]byte, count)
 	for i := range rows {
 		rows[i], back[i], scratch[i] = measure.Random(uint64(i), size), make([]byte, size), make([]byte, size)

@@ -21,7 +21,7 @@ import (
 func BenchmarkTransfer(b *testing.B) {
 	const most = 1 << 30
 	dev := cudatest.GPU(b)
-	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Handle()
+	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Raw()
 	ours, theirs := gputest.Make[byte](b, s, most), gputest.Make[byte](b, s, most).Addr()
 	require.NoError(b, s.Wait(b.Context()))
 

@@ -43,7 +43,7 @@ func BenchmarkLaunch(b *testing.B) {
 		}
 		check(b, s.Wait(b.Context()))
 	}
-	addr, stream, scale := buf.Addr(), gputest.Stream(b, dev).Handle(), k.Scale.Handle()
+	addr, stream, scale := buf.Addr(), gputest.Stream(b, dev).Raw(), k.Scale.Raw()
 	args := []unsafe.Pointer{unsafe.Pointer(&addr), unsafe.Pointer(&factor), unsafe.Pointer(&n)}
 	raw := func() {
 		check(b, dev.Do(func() error {
@@ -74,7 +74,7 @@ func BenchmarkWait(b *testing.B) {
 	dev := cudatest.GPU(b)
 	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
 	other := gputest.Stream(b, dev)
-	raw := other.Handle()
+	raw := other.Raw()
 	thread := gputest.NewThread(b, dev)
 	defer thread.Unbind()
 	var t []time.Duration

@@ -139,9 +139,9 @@ func (d *Device) Do(fn func() error) error {
 
 var errNilFunc = core.Invalid("the function is nil")
 
-// Handle returns the primary context, which is valid while the device is open,
+// Raw returns the primary context, which is valid while the device is open,
 // or else 0.
-func (d *Device) Handle() cu.Context {
+func (d *Device) Raw() cu.Context {
 	if d.core().Check("") != nil {
 		return 0
 	}

@@ -70,7 +70,7 @@ func TestOpenByID(t *testing.T) {
 	for _, id := range []string{"0", info.UUID.String(), info.PCIAddress} {
 		same, err := driver.OpenIDBeside(dev, id)
 		require.NoError(t, err, id)
-		assert.Equal(t, dev.Handle(), same.Handle())
+		assert.Equal(t, dev.Raw(), same.Raw())
 		require.NoError(t, same.Close())
 	}
 	_, err = driver.OpenIDBeside(dev, "GPU-nope")
@@ -106,7 +106,7 @@ func TestCallsLeaveTheThreadAsTheyFoundIt(t *testing.T) {
 
 	require.NoError(t, dev.Do(func() error {
 		require.NoError(t, s.Wait(t.Context()))
-		assert.Equal(t, dev.Handle(), currentContext(t))
+		assert.Equal(t, dev.Raw(), currentContext(t))
 		return nil
 	}))
 	assert.Zero(t, currentContext(t))
@@ -164,7 +164,7 @@ func uses(t *testing.T, d *driver.Device, s *driver.Stream, e *driver.Event, m *
 		"Stream.Record":           func() error { return s.Record(e) },
 		"Stream.WaitEvent":        func() error { return s.WaitEvent(e) },
 		"Stream.Use":              func() error { return s.Use() },
-		"Event.Done":              func() error { return second(e.Done()) },
+		"Event.Poll":              func() error { return second(e.Poll()) },
 		"Event.Wait":              func() error { return e.Wait(t.Context()) },
 		"Module.Kernel":           func() error { return second(m.Kernel("scale")) },
 		"Module.Global":           func() error { return second(m.Global("counter")) },

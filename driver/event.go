@@ -122,8 +122,8 @@ func (s *Stream) WaitEvent(e *Event) error {
 	})
 }
 
-// Done reports whether the event's stream has passed it, without waiting.
-func (e *Event) Done() (done bool, err error) {
+// Poll reports whether the event's stream has passed it, without waiting.
+func (e *Event) Poll() (done bool, err error) {
 	const op = "query event"
 	err = e.with(op, func(d *core.Device) error {
 		t, c := d.Calls()
@@ -166,8 +166,8 @@ func (e *Event) Since(start *Event) (elapsed time.Duration, err error) {
 	return elapsed, err
 }
 
-// Handle returns the raw event, which is valid until Close, or else 0.
-func (e *Event) Handle() (handle cu.Event) {
+// Raw returns the CUevent, which is valid until Close, or else 0.
+func (e *Event) Raw() (handle cu.Event) {
 	_ = e.with("", func(*core.Device) error {
 		handle = e.handle
 		e.recorded.Store(true) // other code may do it

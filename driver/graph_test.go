@@ -126,10 +126,10 @@ func TestForeignCaptureIsNotSpoiled(t *testing.T) {
 	dev := gputest.Device(t)
 	s, k := gputest.Stream(t, dev), gputest.Load(t, dev)
 	table, c := gputest.Calls(dev)
-	require.NoError(t, table.StreamBeginCapture(c, s.Handle()))
+	require.NoError(t, table.StreamBeginCapture(c, s.Raw()))
 	require.NoError(t, s.Launch(k.Empty, driver.Cover(1, 1)))
 	assert.ErrorIs(t, s.Wait(t.Context()), driver.ErrCapturing)
-	graph, err := table.StreamEndCapture(c, s.Handle())
+	graph, err := table.StreamEndCapture(c, s.Raw())
 	require.NoError(t, err)
 	assert.NoError(t, table.GraphDestroy(c, graph))
 }

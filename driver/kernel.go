@@ -75,8 +75,8 @@ func (k *Kernel) Name() string {
 	return k.name
 }
 
-// Handle returns the raw function, which is valid until its module is closed, or else 0.
-func (k *Kernel) Handle() (handle cu.Function) {
+// Raw returns the CUfunction, which is valid until its module is closed, or else 0.
+func (k *Kernel) Raw() (handle cu.Function) {
 	_ = k.with("", func(calls.Table, cu.Context) error {
 		handle = k.handle
 		return nil

@@ -15,8 +15,8 @@ type Library struct {
 	Path string // with symbolic links resolved
 	Via  string // how it was found, such as "CUDA_HOME" or "already loaded"
 
-	// Handle is the system's, for a binding that looks up symbols itself.
-	Handle uintptr
+	// Raw is the handle from dlopen or LoadLibrary, for a binding that looks up symbols itself.
+	Raw uintptr
 }
 
 // LoadLibrary finds and loads a library of the CUDA toolkit, such as "cublas",
@@ -41,7 +41,7 @@ func LoadLibrary(name string, files ...string) (Library, error) {
 	if err != nil {
 		return Library{}, core.Wrap("load library "+name, err)
 	}
-	return Library{Path: info.Path, Via: info.Via, Handle: info.Handle}, nil
+	return Library{Path: info.Path, Via: info.Via, Raw: info.Handle}, nil
 }
 
 // Bind makes the function variable that fn points to call one of the library's
@@ -72,10 +72,10 @@ func (l Library) bind(fn any, symbol string) (err error) {
 			return core.Invalid("parameter %d is a struct, which cannot be passed by value", i+1)
 		}
 	}
-	if l.Handle == 0 {
+	if l.Raw == 0 {
 		return core.Invalid("the library did not come from LoadLibrary")
 	}
-	addr := ffi.Lookup(l.Handle, symbol)
+	addr := ffi.Lookup(l.Raw, symbol)
 	if addr == 0 {
 		return core.Unsupported("%s has no such function", l.Path)
 	}

@@ -67,9 +67,9 @@ func (s *Stream) Device() *Device {
 	return (*Device)(s.core().Device())
 }
 
-// Handle returns the raw stream for another library to queue work on, or 0 once
+// Raw returns the CUstream, for another library to queue work on, or 0 once
 // the stream is closed. Declare the buffers of such work with [Stream.Use].
-func (s *Stream) Handle() cu.Stream { return s.core().Expose() }
+func (s *Stream) Raw() cu.Stream { return s.core().Expose() }
 
 // Wait waits for the work queued before it was called, and returns the first
 // fault of the context, if any. It spins briefly, then sleeps without holding a
@@ -77,7 +77,7 @@ func (s *Stream) Handle() cu.Stream { return s.core().Expose() }
 func (s *Stream) Wait(ctx context.Context) error { return s.core().Wait(ctx, "wait for stream") }
 
 // Memory is GPU memory that work can use: an alloc.Buffer of any element type,
-// a [Global], or the memory behind a tile.TensorMap.
+// a [Global], or the memory behind a tile.Map.
 type Memory interface{ core.Memory }
 
 // Use declares memory that work on s reaches in a way that cannot be seen:

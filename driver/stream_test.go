@@ -118,7 +118,7 @@ func TestClosedStreamStillRunsItsWork(t *testing.T) {
 	var ran atomic.Bool
 	require.NoError(t, s.LaunchFunc(func() { ran.Store(true) }))
 	require.NoError(t, s.Close())
-	assert.Zero(t, s.Handle())
+	assert.Zero(t, s.Raw())
 	assert.False(t, ran.Load())
 
 	time.AfterFunc(5*time.Millisecond, release)
@@ -133,7 +133,7 @@ func TestPriorities(t *testing.T) {
 	s, err := dev.NewStream(driver.Priority(greatest), nil)
 	require.NoError(t, err)
 	table, c := gputest.Calls(dev)
-	got, err := table.StreamGetPriority(c, s.Handle())
+	got, err := table.StreamGetPriority(c, s.Raw())
 	require.NoError(t, err)
 	assert.Equal(t, greatest, got)
 
@@ -146,7 +146,7 @@ func TestPriorities(t *testing.T) {
 func TestBorrowedStreamSeesForeignWork(t *testing.T) {
 	dev := gputest.Device(t)
 	owner := gputest.Stream(t, dev)
-	s, err := dev.BorrowStream(owner.Handle())
+	s, err := dev.BorrowStream(owner.Raw())
 	require.NoError(t, err)
 	require.NoError(t, s.Wait(t.Context()))
 
@@ -180,7 +180,7 @@ func TestEventOrdersTwoStreams(t *testing.T) {
 	require.NoError(t, producer.Launch(k.Scale, driver.Cover(1, 1), buf, float32(7), int64(1)))
 	require.NoError(t, producer.Record(e))
 	require.NoError(t, consumer.WaitEvent(e))
-	done, err := e.Done()
+	done, err := e.Poll()
 	require.NoError(t, err)
 	assert.False(t, done)
 	assert.ErrorIs(t, e.Wait(gputest.Soon(t)), context.DeadlineExceeded)

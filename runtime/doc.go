@@ -26,7 +26,7 @@
 //
 //	          From the runtime                    To the runtime
 //	memory    alloc.Borrow[T](dev, Addr(p), n)    Pointer(buf.Addr()), after s.Use(buf)
-//	stream    dev.BorrowStream(cu.Stream(s))      cudart.Stream(s.Handle())
+//	stream    dev.BorrowStream(cu.Stream(s))      cudart.Stream(s.Raw())
 //	IPC       alloc.RawHandle(h)                  cudart.IpcMemHandle(h.Raw())
 //
 // Whichever side made a thing releases it. Never call cudaDeviceReset while a

@@ -40,7 +40,7 @@ func Example() {
 		if err != nil {
 			return err
 		}
-		if err := cudaruntime.Check("cudaMemsetAsync", cudart.MemsetAsync(p, 7, 4, cudart.Stream(s.Handle()))); err != nil {
+		if err := cudaruntime.Check("cudaMemsetAsync", cudart.MemsetAsync(p, 7, 4, cudart.Stream(s.Raw()))); err != nil {
 			return err
 		}
 		return async.Download(context.Background(), s, got, buf)

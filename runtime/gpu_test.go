@@ -101,7 +101,7 @@ func TestGPUOurMemoryAndStreamWorkWithTheRuntime(t *testing.T) {
 	require.NoError(t, s.Launch(kernels.Scale, driver.Cover(n, 256), src, float32(3), int64(n)))
 	require.NoError(t, s.Use(dst, src))
 	call(t, dev, func() cudart.Result {
-		return cudart.MemcpyAsync(cudaruntime.Pointer(dst.Addr()), cudaruntime.Pointer(src.Addr()), size, cudart.MemcpyDefault, cudart.Stream(s.Handle()))
+		return cudart.MemcpyAsync(cudaruntime.Pointer(dst.Addr()), cudaruntime.Pointer(src.Addr()), size, cudart.MemcpyDefault, cudart.Stream(s.Raw()))
 	})
 	require.NoError(t, src.Close())
 	assert.Equal(t, times(x, 3), gputest.Download(t, s, dst))

@@ -49,7 +49,7 @@ func (c *bench) time(b *testing.B, queue func() error) time.Duration {
 // report gives the rate of bytes read and written, and its ratio to that of cuMemcpy.
 func (c *bench) report(b *testing.B, bytes float64, queue func() error) {
 	table, ctx := gputest.Calls(c.s.Device())
-	stream := c.s.Handle()
+	stream := c.s.Raw()
 	limit := 2 * gibibyte / c.time(b, func() error { return table.MemcpyAsync(ctx, c.dst.Addr(), c.src.Addr(), gibibyte, stream) }).Seconds()
 	require.NoError(b, async.Upload(b.Context(), c.s, c.dst, c.values))
 	took := c.time(b, queue)
@@ -80,7 +80,7 @@ func benchRoutes[T any](b *testing.B, c *bench, name string, task tk.Task, to, f
 			continue
 		}
 		b.Run(name+"/"+routeName(route), func(b *testing.B) {
-			require.NoError(b, table.MemsetAsync(ctx, dst.Addr(), 0, 4, gibibyte/4, c.s.Handle()))
+			require.NoError(b, table.MemsetAsync(ctx, dst.Addr(), 0, 4, gibibyte/4, c.s.Raw()))
 			require.NoError(b, queue())
 			for _, at := range []int{0, n / 3, n - 4096} {
 				want := make([]T, 4096)
@@ -125,7 +125,7 @@ func BenchmarkOperations(b *testing.B) {
 		func(i int) int { return i/(side/4)*side + side/4 + i%(side/4) })
 	b.Run("copy/quarter/cuMemcpy2D", func(b *testing.B) {
 		table, ctx := gputest.Calls(dev)
-		stream := c.s.Handle()
+		stream := c.s.Raw()
 		c.report(b, gibibyte/2, func() error {
 			return table.Memcpy2DAsync(ctx, c.dst.Addr(), side, c.src.Addr()+side, 4*side, side, side, stream)
 		})

@@ -48,7 +48,7 @@ func (r *rig) checkRuntime(ctx context.Context) error {
 		if err := r.s.Use(ours, theirs); err != nil {
 			return err
 		}
-		result := cudart.MemcpyAsync(p, cudaruntime.Pointer(ours.Addr()), 4*words, cudart.MemcpyDefault, cudart.Stream(r.s.Handle()))
+		result := cudart.MemcpyAsync(p, cudaruntime.Pointer(ours.Addr()), 4*words, cudart.MemcpyDefault, cudart.Stream(r.s.Raw()))
 		if err := cudaruntime.Check("cudaMemcpyAsync", result); err != nil {
 			return err
 		}

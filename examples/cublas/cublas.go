@@ -70,7 +70,7 @@ func (c *cublas) newWorker(dev *driver.Device) (*worker, error) {
 	if err := c.call(dev, "create", func() int32 { return c.create(&w.handle) }); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := c.call(dev, "set stream", func() int32 { return c.setStream(w.handle, s.Handle()) }); err != nil {
+	if err := c.call(dev, "set stream", func() int32 { return c.setStream(w.handle, s.Raw()) }); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil

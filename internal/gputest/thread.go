@@ -26,7 +26,7 @@ func NewThread(t testing.TB, dev *driver.Device) *Thread { return &Thread{t: t, 
 func (h *Thread) Bind() {
 	if !h.bound {
 		runtime.LockOSThread()
-		require.NoError(h.t, cu.CtxPushCurrentV2(h.dev.Handle()).Err())
+		require.NoError(h.t, cu.CtxPushCurrentV2(h.dev.Raw()).Err())
 		h.bound = true
 	}
 }
