@@ -152,7 +152,7 @@ func BenchmarkOperations(b *testing.B) {
 func BenchmarkCall(b *testing.B) {
 	s := gputest.Stream(b, cudatest.GPU(b))
 	dst, src := gputest.Make[float32](b, s, 64*64), gputest.Make[float32](b, s, 64*64)
-	require.NoError(b, Load(s.Device()))
+	require.NoError(b, Preload(s.Device()))
 	for name, op := range map[string]func(*driver.Stream, Tensor[float32], Tensor[float32], ...Option) error{"copy": Copy[float32], "transpose": Transpose[float32]} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -9,12 +9,12 @@ import (
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
-// Load loads the kernels of the ready operations, which last until dev is closed.
+// Preload loads the kernels of the ready operations, which last until dev is closed.
 //
 // Calling it is optional: an operation loads what it needs. But loading compiles
 // PTX, unless the driver has the result in its cache, and can wait for kernels
 // that are running, so a server may prefer to do it at start-up.
-func Load(dev *driver.Device) error {
+func Preload(dev *driver.Device) error {
 	const op = "load tile kernels"
 	if err := (*core.Device)(dev).Check(op); err != nil {
 		return err

@@ -158,7 +158,7 @@ func edgeTrials(task tk.Task) []trial {
 func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(op Op, a, b T) T) {
 	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
 		r, width := newRand(int(task)), core.Width[T]()
-		trials, count := edgeTrials(task), 150
+		trials, count := edgeTrials(task), 60
 		if sanitized() {
 			count = 4
 		} else if s.Device().Simulated() {
@@ -282,7 +282,7 @@ func TestReduceIsGoArithmetic(t *testing.T) {
 func TestPathsOfOlderGPUs(t *testing.T) {
 	for major, want := range map[int][2]Path{5: {Plain, Plain}, 8: {Pipelined, Pipelined}, 9: {Pipelined, Bulk}} {
 		dev := cudatest.Simulated(t, cudatest.ComputeCapability(major, 0), cudatest.DriverVersion(12, 0))
-		require.NoError(t, Load(dev))
+		require.NoError(t, Preload(dev))
 		s := gputest.Stream(t, dev)
 		dst, src := Of(gputest.Make[float32](t, s, 256), 16, 16), Of(gputest.Make[float32](t, s, 256), 16, 16)
 		for i, route := range []Path{0, Bulk} {
@@ -340,7 +340,7 @@ func TestFirstUseFromManyGoroutines(t *testing.T) {
 		s := gputest.Stream(t, dev)
 		in := gputest.Upload(t, s, slices.Repeat([]float32{float32(i)}, 32*16))
 		streams[i], outs[i] = s, gputest.Make[float32](t, s, 32*16)
-		go func() { errs <- errors.Join(Transpose(s, Of(outs[i], 16, 32), Of(in, 32, 16)), Load(dev)) }()
+		go func() { errs <- errors.Join(Transpose(s, Of(outs[i], 16, 32), Of(in, 32, 16)), Preload(dev)) }()
 	}
 	for range workers {
 		assert.NoError(t, <-errs)

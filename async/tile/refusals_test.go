@@ -26,7 +26,7 @@ func TestBadOperationsAreRefused(t *testing.T) {
 		want string
 	}{
 		{Copy(nil, dst, src), "stream is nil"},
-		{Load(nil), "device is nil"},
+		{Preload(nil), "device is nil"},
 		{Copy(s, Tensor[int32]{}, src), "the destination: the tensor is the zero value"},
 		{Copy(s, dst, Tensor[int32]{}.Box(nil, nil).PadNaN()), "the source: the tensor is the zero value"},
 		{Copy(s, dst, Of(alloc.Buffer[int32]{}, 0)), "the source: the buffer is"},

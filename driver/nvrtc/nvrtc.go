@@ -74,13 +74,13 @@ func (e *CompileError) Error() string {
 	return e.status.Error() + ":\n" + e.Log
 }
 
-// Version returns NVRTC's version, as 1000*major + 10*minor.
-func Version() (int, error) {
+// Version returns NVRTC's version.
+func Version() (driver.Version, error) {
 	info, err := loader.NVRTC.Load()
 	if err != nil {
-		return 0, core.Wrap("load NVRTC", err)
+		return driver.Version{}, core.Wrap("load NVRTC", err)
 	}
-	return info.Version, nil
+	return release(info.Version), nil
 }
 
 // Compile compiles source for dev. From compute capability 9.0 on, the features

@@ -47,7 +47,7 @@ func TestCompileTargetsTheDevice(t *testing.T) {
 	version := nvrtctest.Need(t)
 	got, err := Version()
 	require.NoError(t, err)
-	assert.Equal(t, version, got)
+	assert.Equal(t, version, 1000*got.Major+10*got.Minor)
 
 	// The driver is never newer than the compiler here.
 	oldest := cudatest.DriverVersion(version/1000, 0)

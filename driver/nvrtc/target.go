@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
@@ -56,4 +57,6 @@ func chooseTarget(c compiler, g gpu) (string, error) {
 		release(c.version), g.arch, release(g.driver))
 }
 
-func release(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }
+func release(version int) driver.Version {
+	return driver.Version{Major: version / 1000, Minor: version % 1000 / 10}
+}
