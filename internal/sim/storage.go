@@ -15,8 +15,18 @@ func newStorage(size int) (data []byte, release func(), err error) {
 		return largeStorage(size)
 	}
 	data = heapStorage(size)
-	fill(data, []byte{Poison})
+	poison(data)
 	return data, nil, nil
+}
+
+// poison fills memory that nobody has yet. The race detector would take ten times
+// as long over it, most of which is never used.
+//
+//go:norace
+func poison(b []byte) {
+	for n := copy(b, []byte{Poison}); n < len(b); {
+		n += copy(b[n:], b[:n])
+	}
 }
 
 func heapStorage(size int) []byte {

@@ -27,9 +27,9 @@ func largeStorage(size int) (data []byte, release func(), err error) {
 		return nil, nil, err
 	}
 	defer f.close()
-	poison := make([]byte, tile)
-	fill(poison, []byte{Poison})
-	if err := f.write(poison); err != nil {
+	content := make([]byte, tile)
+	poison(content)
+	if err := f.write(content); err != nil {
 		return nil, nil, err
 	}
 	all, err := reserve(roundUp(size, tile))
