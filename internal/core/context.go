@@ -28,6 +28,7 @@ type primary struct {
 
 	spareMu sync.Mutex
 	spare   []*checkpoint
+	lent    sync.WaitGroup // checkpoints that a stream, of any context, is being made to wait for
 }
 
 type gpuID struct {
@@ -107,6 +108,7 @@ func (p *primary) release() error {
 		return nil
 	}
 	errs := []error{p.keeper.shutDown()}
+	p.lent.Wait()
 	for _, c := range p.spare {
 		errs = append(errs, p.unlessLost(p.table.EventDestroy(p.handle, c.event)))
 	}

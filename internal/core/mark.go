@@ -97,7 +97,7 @@ func (s *Stream) After(op string, m Mark) error {
 	if point == nil {
 		return s.Check(op)
 	}
-	defer from.dev.primary.dropCheckpoint(point)
+	defer from.dev.primary.returnCheckpoint(point)
 	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
 		if err := s.dev.CheckSameDriver(from.dev); err != nil {
 			return err
@@ -126,7 +126,9 @@ func (m Mark) Poll() (bool, error) {
 	if s == nil {
 		return true, nil
 	}
-	if err := s.dev.Health(); err != nil || m.Reached() {
+	// Closing a stream that has faulted passes all its marks, so health is asked last.
+	reached := m.Reached()
+	if err := s.dev.Health(); err != nil || reached {
 		return err == nil, err
 	}
 	if s.recorded.Load() < m.seq {
@@ -140,7 +142,8 @@ func (m Mark) Poll() (bool, error) {
 		}
 	}
 	done, err := s.pollUpTo(m.seq)
-	return done >= m.seq, err
+	err = first(err, s.dev.Health())
+	return done >= m.seq && err == nil, err
 }
 
 // Done reports, without waiting, whether nothing before m can still run: it
@@ -181,8 +184,7 @@ func (m Mark) Settle() error {
 		if err := s.checkForeignCapture(); err != nil {
 			return err
 		}
-		t, c := s.dev.Calls()
-		return t.StreamSynchronize(c, s.handle)
+		return s.synchronize(s.queued.Load())
 	})
 	if errors.Is(err, ErrClosed) {
 		err = m.Wait(context.Background())

@@ -180,7 +180,7 @@ func (s *Stream) pollUpTo(seq uint64) (uint64, error) {
 }
 
 // holdCheckpoint returns the first checkpoint that covers seq, for the caller
-// to drop, or nil if seq has been passed.
+// to return, or nil if seq has been passed.
 func (s *Stream) holdCheckpoint(seq uint64) *checkpoint {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,7 +189,13 @@ func (s *Stream) holdCheckpoint(seq uint64) *checkpoint {
 		return nil
 	}
 	s.pending[i].refs.Add(1)
+	s.dev.primary.lent.Add(1)
 	return s.pending[i]
+}
+
+func (p *primary) returnCheckpoint(c *checkpoint) {
+	p.dropCheckpoint(c)
+	p.lent.Done()
 }
 
 // seal lets marks be answered after the handle has gone. The queue lock is held.
@@ -206,18 +212,33 @@ func (s *Stream) seal() error {
 	if err == ErrCapturing { //nolint:errorlint // record returns it bare
 		return err // waiting would spoil the capture, which is its owner's to end
 	}
+	return s.synchronize(forever)
+}
+
+// synchronize learns without an event that the work up to seq, which is all there
+// is, has finished. It notes a fault before anyone can take it for that. The queue
+// lock is held.
+func (s *Stream) synchronize(seq uint64) error {
 	t, c := s.dev.Calls()
-	return t.StreamSynchronize(c, s.handle)
+	if err := t.StreamSynchronize(c, s.handle); err != nil {
+		return s.dev.Wrap("wait", err)
+	}
+	s.interval = 0
+	s.pass(seq)
+	return nil
 }
 
 // finish notes that no work on s will ever run again.
-func (s *Stream) finish() {
+func (s *Stream) finish() { s.pass(forever) }
+
+// pass notes that s has got to seq, and so past all its checkpoints.
+func (s *Stream) pass(seq uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.pending {
 		s.dev.primary.dropCheckpoint(c)
 	}
 	s.pending = nil
-	s.recorded.Store(forever)
-	s.done.Store(forever)
+	s.recorded.Store(seq)
+	s.done.Store(seq)
 }

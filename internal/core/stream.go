@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -295,6 +296,8 @@ func (d *Device) finishStreams() error {
 	d.mu.Lock()
 	open := slices.Collect(maps.Keys(d.streams))
 	d.mu.Unlock()
+	// A stream that is borrowed from another of d's is the newer of the two.
+	slices.SortFunc(open, func(a, b *Stream) int { return cmp.Compare(b.id, a.id) })
 	for _, s := range open {
 		errs = append(errs, s.close())
 	}

@@ -96,7 +96,10 @@ func (r *ring) take(limit int) *slot {
 	// Asking the driver costs a microsecond, which is better than growing or refusing.
 	r.cooling = slices.DeleteFunc(r.cooling, func(s *slot) bool {
 		short := len(r.free) == 0 || r.busy >= limit
-		cool := s.mark.Reached() || short && s.mark.Done()
+		cool := s.mark.Reached()
+		if !cool && short {
+			cool, _ = s.mark.Poll() // the transfer meets a fault by itself
+		}
 		if cool {
 			r.handOn(s)
 		}
