@@ -1,0 +1,15 @@
+// Package torture holds only tests. They take one table of the operations of
+// driver, alloc, async and async/tile, and put each through the same ordeals:
+//
+//   - every driver call that it makes fails in turn, on the simulator;
+//   - each of its handles, or its device, is closed under it, or the GPU faults;
+//   - 256 goroutines mix it with all the others, and cancel at random.
+//
+// The last runs on the GPU if there is one, for about a second. For longer:
+//
+//	PURECUDA_SOAK=2m go test -v -run TestSoak ./internal/torture
+//
+// That setting also ends the sampling of driver calls that keeps -race quick.
+//
+// A new operation needs an entry in the table and nothing more.
+package torture

@@ -1,0 +1,225 @@
+package torture
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/purecuda/purecuda/async/tile"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/staging"
+)
+
+const (
+	workers = 256
+	// slowAtOnce bounds the operations that stall the GPU, and so also managed memory.
+	slowAtOnce = 2
+	ringSize   = 16 * staging.SlotSize
+)
+
+var thorough = os.Getenv("PURECUDA_SOAK") != ""
+
+func TestSoak(t *testing.T) {
+	if !gputest.InOwnProcess(t) {
+		return
+	}
+	length := 500 * time.Millisecond
+	if thorough {
+		var err error
+		length, err = time.ParseDuration(os.Getenv("PURECUDA_SOAK"))
+		require.NoError(t, err)
+	}
+	table, _ := gputest.Calls(gputest.Device(t))
+	counts := &tally{Table: table}
+	dev := (*driver.Device)(must(core.Open(counts, 0)))
+	defer dev.Close()
+	info := must(dev.Info())
+	s := newSoak(t, newBench(dev, t.TempDir()), info)
+
+	require.NoError(t, pprof.StartCPUProfile(io.Discard))
+	// The warm-up does everything once, for what the library and the driver make on first use.
+	require.NoError(t, tile.Load(dev))
+	for _, o := range s.operations {
+		require.NoError(t, s.rigs[0].complete(o), o.name)
+	}
+	goroutines, before := goleak.IgnoreCurrent(), takeStock(t, dev, counts)
+
+	compared.Store(0)
+	percent, start := debug.SetGCPercent(1), time.Now()
+	s.run(start.Add(length))
+	took := time.Since(start)
+	debug.SetGCPercent(percent)
+
+	goleak.VerifyNone(t, goroutines) // first, since it gives the library's idle goroutines time to end
+	after := takeStock(t, dev, counts)
+	pprof.StopCPUProfile()
+
+	name := info.Name
+	if dev.Simulated() {
+		name = "a simulated GPU"
+	}
+	t.Logf("%v on %s, from %d goroutines with GOGC=1 (%d collections) and CPU profiling",
+		took.Round(time.Millisecond), name, workers, after.collections-before.collections)
+	t.Logf("%d operations of %d kinds completed and were checked, comparing %.1f MiB; %d more were cancelled",
+		s.completed.Load(), s.kinds(), float64(compared.Load())/(1<<20), s.cancelled.Load())
+	t.Logf("before: %+v", before)
+	t.Logf("after:  %+v", after)
+
+	assert.NoError(t, dev.Health())
+	assert.Positive(t, s.completed.Load())
+	assert.Positive(t, s.cancelled.Load())
+	before.assertRestored(t, after)
+	if length >= time.Minute { // by when every kind has had a turn, on a GPU that nothing else uses
+		assert.InDelta(t, before.freeMiB, after.freeMiB, 256, "free memory, less what the driver keeps of closed streams and events")
+		assert.Equal(t, len(s.operations), s.kinds())
+	}
+	require.NoError(t, dev.Close())
+	assert.Zero(t, counts.read(), "held after the device has closed")
+}
+
+// stock is what the process holds while it has no work, and has trimmed its cache.
+type stock struct {
+	driver                holdings
+	freeMiB               int64 // on the whole GPU
+	descriptors           int
+	goThreads, goroutines int
+	threads, collections  int
+}
+
+func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
+	assert.NoError(t, (*core.Device)(dev).Leaks())
+	require.NoError(t, trimDefaultCache(dev))
+	free, _, err := dev.MemoryInfo()
+	require.NoError(t, err)
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	s := stock{
+		driver: counts.read(), freeMiB: free >> 20, descriptors: entries("fd"), threads: entries("task"),
+		goroutines: runtime.NumGoroutine(), collections: int(memory.NumGC),
+	}
+	s.goThreads, _ = runtime.ThreadCreateProfile(nil)
+	return s
+}
+
+// assertRestored checks that all is as it was, but for three pools that only grow:
+// the staging ring, the events kept for reuse, and Go's threads. Each has a bound
+// that does not depend on how long the work went on.
+func (before stock) assertRestored(t *testing.T, after stock) {
+	assert.Zero(t, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
+	assert.LessOrEqual(t, after.driver.Pinned, ringSize, "pinned memory")
+	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
+	// Go starts a thread for each call that blocks, and never ends an idle one.
+	assert.LessOrEqual(t, after.goThreads, 2*workers+runtime.GOMAXPROCS(0), "threads of Go's")
+	assert.LessOrEqual(t, after.threads-after.goThreads, before.threads-before.goThreads, "threads that are not Go's")
+	assert.Equal(t, before.descriptors, after.descriptors, "descriptors")
+
+	after.driver.Pinned, after.driver.Events = before.driver.Pinned, before.driver.Events
+	assert.Equal(t, before.driver, after.driver)
+}
+
+// soak is workers that take operations at random.
+type soak struct {
+	t          *testing.T
+	operations []operation
+	rigs       []*rig
+	slow       chan struct{}
+
+	completed, cancelled atomic.Int64
+	seen                 []atomic.Bool // by operation
+}
+
+func newSoak(t *testing.T, b bench, info driver.Info) *soak {
+	s := &soak{t: t, slow: make(chan struct{}, slowAtOnce)}
+	s.operations = slices.DeleteFunc(slices.Clone(operations), func(o operation) bool {
+		return o.is(twoGPUs) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
+	})
+	s.seen = make([]atomic.Bool, len(s.operations))
+	for i := range uint64(workers) {
+		s.rigs = append(s.rigs, b.newRig(i))
+	}
+	return s
+}
+
+func (s *soak) kinds() (n int) {
+	for i := range s.seen {
+		if s.seen[i].Load() {
+			n++
+		}
+	}
+	return n
+}
+
+// run has each worker do at least one operation, and go on until the end.
+func (s *soak) run(end time.Time) {
+	var all sync.WaitGroup
+	for _, r := range s.rigs {
+		all.Go(func() {
+			for done := 0; done == 0 || time.Now().Before(end) && !s.t.Failed(); {
+				if s.step(r) {
+					done++
+				}
+			}
+		})
+	}
+	all.Wait()
+}
+
+// step picks an operation, and reports whether it could have a turn.
+func (s *soak) step(r *rig) bool {
+	i := r.rand.IntN(len(s.operations))
+	o := s.operations[i]
+	if o.is(slow) {
+		select {
+		case s.slow <- struct{}{}:
+			defer func() { <-s.slow }()
+		default:
+			return false
+		}
+	}
+	// Mostly up to 64 KiB, where transfers begin to be staged, and seldom several slots.
+	most := 16 * few
+	switch chance := r.rand.IntN(1024); {
+	case chance == 0:
+		most = 3 * staging.SlotSize / 4
+	case chance < 64:
+		most = 256 * few
+	}
+	r.n = few + r.rand.IntN(most/side)*side
+
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
+	trial, err := r.prepare(o)
+	if err == nil {
+		if r.rand.IntN(3) == 0 {
+			// From at once to 32 ms, evenly by order of magnitude.
+			defer time.AfterFunc(time.Microsecond<<r.rand.IntN(16), cancel).Stop()
+		}
+		err = trial.run(ctx)
+	}
+	switch {
+	case err == nil:
+		err = trial.verify()
+		s.completed.Add(1)
+		s.seen[i].Store(true)
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		s.cancelled.Add(1)
+		err = r.works(r.s)
+	}
+	assert.NoError(s.t, errors.Join(err, r.tearDown()), "%s, of %d elements", o.name, r.n)
+	return true
+}
