@@ -53,7 +53,7 @@ func TestSoak(t *testing.T) {
 
 	require.NoError(t, pprof.StartCPUProfile(io.Discard))
 	// The warm-up does everything once, for what the library and the driver make on first use.
-	require.NoError(t, tile.Load(dev))
+	require.NoError(t, tile.Preload(dev))
 	for _, o := range s.operations {
 		require.NoError(t, s.rigs[0].complete(o), o.name)
 	}

@@ -21,8 +21,8 @@ func (r *rig) onMatrices(run func(dst, src tensor) error, want func(dst, src []f
 
 func tileOperations() []operation {
 	return []operation{
-		{"tile.Load", 0, func(r *rig) trial {
-			return trial{run: func(context.Context) error { return tile.Load(r.dev) }}
+		{"tile.Preload", 0, func(r *rig) trial {
+			return trial{run: func(context.Context) error { return tile.Preload(r.dev) }}
 		}},
 		{"tile.Copy", 0, func(r *rig) trial {
 			return r.onMatrices(func(dst, src tensor) error { return tile.Copy(r.s, dst, src) },
