@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
 
@@ -132,4 +133,33 @@ func TestForeignCaptureIsNotSpoiled(t *testing.T) {
 	graph, err := table.StreamEndCapture(c, s.Raw())
 	require.NoError(t, err)
 	assert.NoError(t, table.GraphDestroy(c, graph))
+}
+
+func TestForeignCaptureDependsOnNothingOutsideIt(t *testing.T) {
+	dev := gputest.Device(t)
+	s, other, k := gputest.Stream(t, dev), gputest.Stream(t, dev), gputest.Load(t, dev)
+	buf := gputest.Make[float32](t, other, 1) // which nobody has waited for
+	table, c := gputest.Calls(dev)
+
+	require.NoError(t, table.StreamBeginCapture(c, s.Raw()))
+	assert.NoError(t, s.Launch(k.Scale, driver.Cover(1, 1), buf, float32(3), int64(1)))
+	assert.NoError(t, other.Launch(k.Empty, driver.Cover(1, 1)))
+	done, err := async.Checkpoint(other)
+	assert.NoError(t, err)
+	assert.ErrorIs(t, async.After(t.Context(), s, done), driver.ErrCapturing)
+	assert.ErrorIs(t, s.LaunchFunc(func() {}), driver.ErrCapturing)
+	graph, err := table.StreamEndCapture(c, s.Raw())
+	require.NoError(t, err)
+	assert.NoError(t, table.GraphDestroy(c, graph))
+}
+
+func TestDefaultStreamIsLeftAloneBesideACapture(t *testing.T) {
+	dev, simulator := gputest.Simulated(t)
+	s, err := dev.BorrowStream(0)
+	require.NoError(t, err)
+	_, err = simulator.Fail("cuStreamIsCapturing", 0, cu.ErrorStreamCaptureImplicit)
+	require.NoError(t, err)
+	assert.ErrorIs(t, s.Wait(t.Context()), driver.ErrCapturing)
+	assert.ErrorIs(t, s.Close(), driver.ErrCapturing)
+	assert.Zero(t, simulator.Calls("cuStreamSynchronize"))
 }

@@ -24,6 +24,12 @@ func (s *Stream) LaunchFunc(fn func()) error {
 	if err := s.core().Check(op); err != nil {
 		return err
 	}
+	if !s.core().Capturing() {
+		// Another library's graph could not keep the function for its replays.
+		if err := s.core().CheckLive(op); err != nil {
+			return err
+		}
+	}
 	h := &hostFunc{fn: fn, stream: s.core()}
 	h.id = calls.NewHostFunc(h.run)
 	if err := h.object.Track(s.core().Device(), core.HostFunc, h, core.Mark{}); err != nil {

@@ -102,6 +102,11 @@ func (s *Stream) After(op string, m Mark) error {
 		if err := s.dev.CheckSameDriver(from.dev); err != nil {
 			return err
 		}
+		if s.exposed.Load() {
+			if err := s.checkForeignCapture(); err != nil {
+				return err // waiting for work outside a capture would spoil it
+			}
+		}
 		return t.StreamWaitEvent(c, h, point.event)
 	})
 }

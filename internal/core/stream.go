@@ -143,7 +143,8 @@ func (s *Stream) checkNotCapturing() error {
 func (s *Stream) checkForeignCapture() error {
 	t, c := s.dev.Calls()
 	capturing, err := t.StreamIsCapturing(c, s.handle)
-	if capturing {
+	// The default stream cannot be used while one that synchronises with it is captured.
+	if capturing || errors.Is(err, cu.ErrorStreamCaptureImplicit) {
 		return ErrCapturing
 	}
 	return err
@@ -231,7 +232,11 @@ func (s *Stream) admit(o *Object) error {
 	if born.stream == s || s.capture != nil || born.Reached() || o.usedOn(s) {
 		return nil
 	}
-	return s.After("wait for allocation", born)
+	err := s.After("wait for allocation", born)
+	if errors.Is(err, ErrCapturing) {
+		return born.Settle() // other code is capturing s, and will replay that unseen
+	}
+	return err
 }
 
 // Close stops s taking work, without waiting for what is queued.
