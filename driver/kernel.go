@@ -27,8 +27,6 @@ type Kernel struct {
 	bigClusters atomic.Bool                    // clusters may be larger than portable
 }
 
-const paramInfoSince = 12040
-
 func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, error) {
 	handle, err := t.ModuleGetFunction(c, m.handle, name)
 	if err != nil {
@@ -43,7 +41,7 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 		return nil, err
 	}
 	k.sharedLimit.Store(int64(limit))
-	if t.DriverVersion() < paramInfoSince {
+	if t.DriverVersion() < calls.ParamInfoSince {
 		return k, nil
 	}
 	for k.params = []int{}; ; {

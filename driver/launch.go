@@ -16,7 +16,7 @@ import (
 // holds no Go pointers, which it gets byte for byte. So a C int is an int32 and
 // a C float is a float32, where Go's untyped constants would be int and float64.
 // From CUDA 12.4 on, arguments of the wrong number or size are an error. Older
-// drivers cannot tell, and pass whatever they are given.
+// drivers cannot tell, and pass whatever they are given, and zeros for the rest.
 //
 // Memory may be closed as soon as Launch returns.
 func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {

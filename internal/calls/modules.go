@@ -26,6 +26,9 @@ type Modules interface {
 	TensorMapEncodeTiled(c cu.Context, t *Tiling) ([128]byte, error)
 }
 
+// ParamInfoSince is the first driver that has FuncGetParamInfo.
+const ParamInfoSince = 12040
+
 // Launch is one kernel launch. It lives on the heap and is reused.
 type Launch struct {
 	Function    cu.Function

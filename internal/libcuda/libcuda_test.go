@@ -126,6 +126,15 @@ func TestLaunch(t *testing.T) {
 	assert.Equal(t, "1 2 3, 4 5 6, 7, 8, x y, 2: 1 0 0, 4: 9 10 11", launch())
 }
 
+func TestOldDriverReadsZerosForMissingArguments(t *testing.T) {
+	table := oldDriver(t) // whose kernel takes two
+	l := &calls.Launch{Args: [][]byte{[]byte("x\x00"), []byte("stale\x00")}}
+	require.NoError(t, table.LaunchKernel(ctx, l, 0))
+	l.Args = l.Args[:1]
+	require.NoError(t, table.LaunchKernel(ctx, l, 0))
+	assert.Equal(t, "0 0 0, 0 0 0, 0, 0, x ", ffi.GoString(seen))
+}
+
 func TestAModuleIsAlignedAndItsLogReturned(t *testing.T) {
 	table := oldDriver(t)
 	room := make([]byte, 16)

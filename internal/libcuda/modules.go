@@ -102,7 +102,14 @@ type launchScratch struct {
 	attrs  [2]cu.LaunchAttribute
 }
 
-func (*table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
+// The driver reads as many arguments as the kernel has parameters, and before CUDA
+// 12.4 cannot say how many that is. So that too few do not have it follow stray
+// pointers, spareArgs more follow them, all zero.
+const spareArgs = 32
+
+var zeroArg [32 << 10 / 8]uint64 // as large as a kernel's parameters can be
+
+func (t *table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
 	room, ok := l.Scratch.(*launchScratch)
 	if !ok {
 		room = new(launchScratch)
@@ -114,6 +121,11 @@ func (*table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
 	}
 	var params *unsafe.Pointer
 	if len(l.Args) > 0 {
+		if t.version < calls.ParamInfoSince {
+			for range spareArgs {
+				room.params = append(room.params, unsafe.Pointer(&zeroArg))
+			}
+		}
 		params = &room.params[0]
 	}
 	return cuLaunchKernelEx(c, room.configure(l, s), l.Function, params, nil).Err()
