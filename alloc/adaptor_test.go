@@ -96,7 +96,7 @@ func TestNilAndZeroResources(t *testing.T) {
 		errorOf(alloc.NewPool(nil, 0)), errorOf(alloc.NewPool(dev, -1)),
 		errorOf(alloc.NewCache(nil, supplier)), errorOf(alloc.NewCache(dev, nil)), errorOf(alloc.DefaultCache(nil)),
 		errorOf(alloc.NewLimit(nil, 1)), errorOf(alloc.NewLimit(supplier, -1)),
-		errorOf(alloc.NewMeter(nil)), errorOf(alloc.NewDebug(nil)), errorOf(alloc.NewStack(nil, alloc.Config{})),
+		errorOf(alloc.NewMeter(nil)), errorOf(alloc.NewDebug(nil)), errorOf(alloc.NewStack(nil, alloc.StackConfig{})),
 		(*alloc.Stack)(nil).Trim(), (*alloc.Stack)(nil).Close(), (*alloc.Debug)(nil).Err(), new(alloc.Debug).Leaks(),
 	}
 	for _, r := range []alloc.Resource{
@@ -158,7 +158,7 @@ func TestDebugReportsOverlaps(t *testing.T) {
 }
 
 func TestDebugReportsWritesPastTheEnd(t *testing.T) {
-	for _, config := range []alloc.Config{{Debug: true}, {Debug: true, Shared: true}, {Debug: true, NoCache: true}} {
+	for _, config := range []alloc.StackConfig{{Debug: true}, {Debug: true, Managed: true}, {Debug: true, NoCache: true}} {
 		dev := cudatest.Device(t, withPaint()...)
 		p, stack := newPainters(t, dev, 1)[0], sure(alloc.NewStack(dev, config))(t)
 		for _, r := range []alloc.Resource{stack.Main, stack.Host} {
@@ -180,7 +180,7 @@ func forgetBuffer(t *testing.T, s *driver.Stream, r alloc.Resource) alloc.Buffer
 
 func TestDebugReportsLeaksWithTheirStack(t *testing.T) {
 	dev := gputest.Device(t)
-	s, stack := gputest.Stream(t, dev), sure(alloc.NewStack(dev, alloc.Config{Debug: true}))(t)
+	s, stack := gputest.Stream(t, dev), sure(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
 	var buffers []alloc.Buffer[byte]
 	for range 3 {
 		buffers = append(buffers, forgetBuffer(t, s, stack.Main))

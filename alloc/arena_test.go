@@ -96,7 +96,7 @@ func TestGrowingDoesNotWaitForRunningWork(t *testing.T) {
 	running := alloc.FenceOn(s)
 	for _, size := range []int{256, 8 * mib, 40 * mib, 140 * mib} {
 		defer uninitialized(t, s, size).Close()
-		assert.False(t, running.Done(), "after %d bytes", size)
+		assert.False(t, running.Poll(), "after %d bytes", size)
 	}
 }
 

@@ -76,9 +76,9 @@ func subjects() []subject {
 		{"limit on debug on pool", alloc.DeviceMemory, true, stacked(pooled, debugged, limitedTo(1<<30))},
 	}
 	for bits := range 8 {
-		config := alloc.Config{NoCache: bits&1 != 0, Debug: bits&2 != 0, Shared: bits&4 != 0}
+		config := alloc.StackConfig{NoCache: bits&1 != 0, Debug: bits&2 != 0, Managed: bits&4 != 0}
 		kinds := []alloc.Kind{alloc.DeviceMemory, alloc.PinnedMemory}
-		if config.Shared {
+		if config.Managed {
 			kinds = []alloc.Kind{alloc.ManagedMemory}
 		}
 		for _, kind := range kinds {

@@ -61,7 +61,7 @@ func ExampleNewLimit() {
 func ExampleNewStack() {
 	dev, s := simulatedStream()
 	defer dev.Close()
-	stack, err := alloc.NewStack(dev, alloc.Config{Debug: true})
+	stack, err := alloc.NewStack(dev, alloc.StackConfig{Debug: true})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -101,7 +101,7 @@ func (r spilling) Free(b alloc.Block, after alloc.Fence) error {
 func ExampleResource() {
 	dev, s := simulatedStream()
 	defer dev.Close()
-	stack, err := alloc.NewStack(dev, alloc.Config{})
+	stack, err := alloc.NewStack(dev, alloc.StackConfig{})
 	if err != nil {
 		log.Panic(err)
 	}

@@ -60,8 +60,8 @@ func FenceOn(s *driver.Stream) Fence {
 	return Fence{}
 }
 
-// Done reports, without waiting, whether the work has finished or can never run.
-func (f Fence) Done() bool { return f.fence.Done() }
+// Poll reports, without waiting, whether the work has finished or can never run.
+func (f Fence) Poll() bool { return f.fence.Done() }
 
 // Wait waits until the fence is done or ctx ends.
 func (f Fence) Wait(ctx context.Context) error { return core.Wrap("wait for fence", f.fence.Wait(ctx)) }

@@ -7,18 +7,18 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// Config chooses the resources of a [Stack], and suits flags or a configuration
-// file. The zero Config caches device memory and pinned host memory.
-type Config struct {
+// StackConfig chooses the resources of a [Stack], and suits flags or a
+// configuration file. The zero value caches device memory and pinned host memory.
+type StackConfig struct {
 	NoCache bool // take every block from the driver
 	Debug   bool // put a [Debug] on top, and another under the cache
-	Shared  bool // use managed memory for both sides
+	Managed bool // use managed memory for both sides
 }
 
-// Stack is the resources of an application, built from a [Config].
+// Stack is the resources of an application, built from a [StackConfig].
 type Stack struct {
-	Main Resource // for kernels: device memory, or if shared, managed
-	Host Resource // for the CPU: pinned memory, or if shared, the same as Main
+	Main Resource // for kernels: device memory, or managed
+	Host Resource // for the CPU: pinned memory, or if managed, the same as Main
 
 	towers []*tower
 }
@@ -32,9 +32,9 @@ type tower struct {
 
 // NewStack builds resources for the streams of dev. They take no memory until
 // they are used. The caller closes the stack, or leaves that to the device.
-func NewStack(dev *driver.Device, config Config) (*Stack, error) {
+func NewStack(dev *driver.Device, config StackConfig) (*Stack, error) {
 	kinds := []Kind{DeviceMemory, PinnedMemory}
-	if config.Shared {
+	if config.Managed {
 		kinds = []Kind{ManagedMemory}
 	}
 	s := new(Stack)
@@ -49,7 +49,7 @@ func NewStack(dev *driver.Device, config Config) (*Stack, error) {
 	return s, nil
 }
 
-func newTower(dev *driver.Device, kind Kind, config Config) (t *tower, err error) {
+func newTower(dev *driver.Device, kind Kind, config StackConfig) (t *tower, err error) {
 	t = new(tower)
 	if t.top, err = NewSupplier(dev, kind); err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (s *Stack) Trim() error {
 	return errors.Join(errs...)
 }
 
-// Close is [Cache.Close] for the stack's caches. With Config.Debug, it also
+// Close is [Cache.Close] for the stack's caches. With StackConfig.Debug, it also
 // returns every mistake met, and the blocks that are still live as leaks.
 func (s *Stack) Close() error {
 	if s == nil {

@@ -28,7 +28,7 @@ func (r *rig) cache(kind alloc.Kind) *alloc.Cache {
 
 func (r *rig) pool() *alloc.Pool { return own(r, "pool", must(alloc.NewPool(r.dev, math.MaxInt64))) }
 
-func (r *rig) stack(config alloc.Config) *alloc.Stack {
+func (r *rig) stack(config alloc.StackConfig) *alloc.Stack {
 	// With Debug, closing the stack first reports the trial's buffers as leaks.
 	return own(r, lent, must(alloc.NewStack(r.dev, config)))
 }
@@ -73,7 +73,7 @@ var sources = slices.Concat(sharedSources, []source{
 	resource("a Limit of a Meter", 0, func(r *rig) alloc.Resource {
 		return must(alloc.NewLimit(must(alloc.NewMeter(must(alloc.DefaultCache(r.dev)))), 4*few))
 	}),
-	resource("a Stack with Debug", slow, func(r *rig) alloc.Resource { return r.stack(alloc.Config{Debug: true}).Main }),
+	resource("a Stack with Debug", slow, func(r *rig) alloc.Resource { return r.stack(alloc.StackConfig{Debug: true}).Main }),
 	dedicated("", alloc.DeviceMemory),
 	dedicated("", alloc.PinnedMemory, alloc.SameAddress()),
 	dedicated("", alloc.ManagedMemory),
@@ -169,7 +169,7 @@ func allocOperations() []operation {
 			return r.emptying(p, p.Close)
 		}},
 		{"Stack.Trim and Stack.Close", slow | once, func(r *rig) trial {
-			s := r.stack(alloc.Config{})
+			s := r.stack(alloc.StackConfig{})
 			r.spent(s.Main)
 			r.spent(s.Host)
 			return trial{run: func(context.Context) error { return inTurn(s.Trim, s.Close) }}
