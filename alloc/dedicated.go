@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -126,4 +127,21 @@ func needAttribute(d *core.Device, attr cu.DeviceAttribute, what string) error {
 		return core.Unsupported("GPU %d does not support %s on this system", d.Ordinal(), what)
 	}
 	return err
+}
+
+// orLacking returns err, unless it has its cause in an attribute that the GPU is
+// known to lack. It is for attributes that older drivers do not have, or that
+// only hint at a feature, so that they must not refuse a call beforehand.
+func (a *assembly) orLacking(err error, attr cu.DeviceAttribute, what string) error {
+	if err == nil || outOfMemory(err) {
+		return err
+	}
+	if lack := needAttribute(a.dev, attr, what); errors.Is(lack, errors.ErrUnsupported) {
+		return fmt.Errorf("%w: %w", lack, err)
+	}
+	return err
+}
+
+func (a *assembly) orNoHandles(err error) error {
+	return a.orLacking(err, cu.DeviceAttributeIpcEventSupported, "sharing memory by handle")
 }

@@ -16,6 +16,13 @@ func (a *assembly) newForFile() error {
 	if err != nil {
 		return err
 	}
+	if err = a.newPhysical(props); props.Location.Host {
+		return a.orLacking(err, cu.DeviceAttributeHostNumaVirtualMemoryManagementSupported, "sharing pinned memory")
+	}
+	return err
+}
+
+func (a *assembly) newPhysical(props calls.PhysicalProps) error {
 	unit, err := a.table.MemGetAllocationGranularity(a.ctx, props)
 	if err != nil {
 		return err

@@ -129,7 +129,7 @@ func (a *assembly) newForHandle() error {
 		return err
 	}
 	if a.exported.Raw, err = a.table.IpcGetMemHandle(a.ctx, a.region.Addr); err != nil {
-		return err
+		return a.orNoHandles(err)
 	}
 	a.undo = undoList{ownHandles.Add(a.table, a.exported.Raw, ownMemory{a.region, a.exported}, a.undo.run)}
 	return nil

@@ -80,7 +80,7 @@ func (a *assembly) openHandle(r share.Record) error {
 	// The driver counts how often a context has opened a handle.
 	addr, err := a.table.IpcOpenMemHandle(a.ctx, r.Raw)
 	if err != nil {
-		return core.Explain(err, "the exporter must be another process on this machine that still has the memory")
+		return a.orNoHandles(core.Explain(err, "the exporter must be another process on this machine that still has the memory"))
 	}
 	a.undo.add(func() error { return a.table.IpcCloseMemHandle(a.ctx, addr) })
 	base, size, err := a.table.MemGetAddressRange(a.ctx, addr)

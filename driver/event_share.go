@@ -23,16 +23,21 @@ type ownEvent struct {
 	record share.Record
 }
 
-// createShared gives e a new interprocess event.
-func (e *Event) createShared(d *core.Device) (err error) {
-	t, c := d.Calls()
+func checkSharesEvents(d *core.Device) error {
+	t, _ := d.Calls()
 	supported, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeIpcEventSupported)
-	if err != nil {
-		return err
-	}
-	if supported == 0 {
+	if err == nil && supported == 0 {
 		return core.Unsupported("GPU %d does not support interprocess events on this system", d.Ordinal())
 	}
+	return err
+}
+
+// createShared gives e a new interprocess event.
+func (e *Event) createShared(d *core.Device) (err error) {
+	if err := checkSharesEvents(d); err != nil {
+		return err
+	}
+	t, c := d.Calls()
 	e.exported.Type = share.Event
 	if e.exported.GPU, err = share.UUID(d); err != nil {
 		return err
@@ -82,6 +87,9 @@ func (d *Device) OpenEvent(h EventHandle) (*Event, error) {
 			}
 			e.handle, e.drop = own.handle, drop
 			return nil
+		}
+		if err := checkSharesEvents(d); err != nil {
+			return err
 		}
 		if e.handle, err = t.IpcOpenEventHandle(c, h.record.Raw); err != nil {
 			return core.Explain(err, "the exporter must be another process on this machine that still has the event")

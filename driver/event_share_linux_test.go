@@ -89,7 +89,10 @@ func TestSharedEventsAreChecked(t *testing.T) {
 	_, err = plain.Export()
 	assert.ErrorContains(t, err, "Interprocess option")
 
-	_, err = cudatest.Simulated(t, cudatest.Attribute(cu.DeviceAttributeIpcEventSupported, 0)).NewEvent(driver.Interprocess())
+	lacking := cudatest.Simulated(t, cudatest.Attribute(cu.DeviceAttributeIpcEventSupported, 0))
+	_, err = lacking.NewEvent(driver.Interprocess())
+	assert.ErrorIs(t, err, errors.ErrUnsupported)
+	_, err = lacking.OpenEvent(driver.RawEventHandle([64]byte{1}))
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
 }
 

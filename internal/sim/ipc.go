@@ -69,9 +69,19 @@ func (h ipcHandle) open() (*memFile, error) {
 	return nil, explain(cu.ErrorInvalidValue, "process %d has released what the handle names", h.PID)
 }
 
+// enterIPC is enter for a call that needs legacy handles. One attribute stands
+// for those of both events and memory.
+func (s *Sim) enterIPC(call string, c cu.Context) (*context, error) {
+	x, err := s.enter(call, c)
+	if err == nil && canShare && !x.dev.has(cu.DeviceAttributeIpcEventSupported) {
+		return nil, cu.ErrorNotSupported
+	}
+	return x, err
+}
+
 // IpcGetMemHandle implements [calls.Sharing].
 func (s *Sim) IpcGetMemHandle(c cu.Context, p cu.DevicePtr) (calls.IPCHandle, error) {
-	_, err := s.enter("cuIpcGetMemHandle", c)
+	_, err := s.enterIPC("cuIpcGetMemHandle", c)
 	defer s.leave()
 	if err != nil {
 		return calls.IPCHandle{}, err
@@ -135,7 +145,7 @@ func (s *Sim) homeOf(x *context, uuid [16]byte) (*device, error) {
 
 // IpcOpenMemHandle implements [calls.Sharing].
 func (s *Sim) IpcOpenMemHandle(c cu.Context, raw calls.IPCHandle) (cu.DevicePtr, error) {
-	x, err := s.enter("cuIpcOpenMemHandle", c)
+	x, err := s.enterIPC("cuIpcOpenMemHandle", c)
 	defer s.leave()
 	if err != nil {
 		return 0, err
@@ -267,7 +277,7 @@ func (s *Sim) IpcGetEventHandle(c cu.Context, h cu.Event) (calls.IPCHandle, erro
 
 // IpcOpenEventHandle implements [calls.Sharing].
 func (s *Sim) IpcOpenEventHandle(c cu.Context, raw calls.IPCHandle) (cu.Event, error) {
-	x, err := s.enter("cuIpcOpenEventHandle", c)
+	x, err := s.enterIPC("cuIpcOpenEventHandle", c)
 	defer s.leave()
 	if err != nil {
 		return 0, err
