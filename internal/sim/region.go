@@ -123,7 +123,7 @@ func (s *Sim) addRegion(k kind, x *context, base uint64, data []byte) *region {
 
 // allocate makes a region of fresh, poisoned memory.
 func (s *Sim) allocate(k kind, x *context, size int) (*region, error) {
-	data, release, err := newStorage(size)
+	data, release, err := s.newStorage(size)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,10 @@ type Config struct {
 	Memory       int64 // bytes on each device; default 16 GiB, or 1 GiB on 32-bit systems
 	PinnedMemory int64 // bytes of host memory that can be pinned; the same default
 
+	// Sparse makes allocations of megabytes cost only the pages that are used, as the
+	// largest always do. The race detector may then not see what touches them.
+	Sparse bool
+
 	DriverVersion int // 1000*major + 10*minor; default 13000
 	Major, Minor  int // compute capability; default 9.0
 	NoPeerAccess  bool

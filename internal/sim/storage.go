@@ -10,8 +10,8 @@ const heapLimit = 32 << 20
 
 // newStorage returns poisoned memory that starts on a page. If release is not
 // nil, it frees the memory.
-func newStorage(size int) (data []byte, release func(), err error) {
-	if size > heapLimit {
+func (s *Sim) newStorage(size int) (data []byte, release func(), err error) {
+	if size > heapLimit || s.cfg.Sparse && size >= granularity {
 		return largeStorage(size)
 	}
 	data = heapStorage(size)

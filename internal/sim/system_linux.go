@@ -21,7 +21,7 @@ func systemError(what string, err error) error {
 // largeStorage maps one poisoned file many times, copy-on-write, so that only
 // the pages that are written cost anything.
 func largeStorage(size int) (data []byte, release func(), err error) {
-	tile := roundUp(size/2048+1, granularity)
+	tile := roundUp(max(size/2048, min(size/32, granularity))+1, 64<<10)
 	f, err := newMemFile("poison", tile)
 	if err != nil {
 		return nil, nil, err

@@ -12,8 +12,9 @@ var errNoSharing = explain(cu.ErrorNotSupported, "sharing and virtual memory man
 // largeStorage poisons only the two ends, so that the rest costs nothing until it is used.
 func largeStorage(size int) (data []byte, release func(), err error) {
 	data = heapStorage(size)
-	fill(data[:heapLimit/2], []byte{Poison})
-	fill(data[size-heapLimit/2:], []byte{Poison})
+	end := min(size, heapLimit) / 2
+	poison(data[:end])
+	poison(data[size-end:])
 	return data, nil, nil
 }
 
