@@ -294,6 +294,14 @@ func asyncOperations() []operation {
 					func() error { return second(c.Read(core.Bytes(got))) })
 			}), func() error { return same(got, x) }}
 		}},
+		{"Cursor.WriteAt and Cursor.ReadAt", 0, func(r *rig) trial {
+			b, x, got := r.zeros("buffer"), r.data()[:side], make([]float32, side)
+			return trial{r.withCursor(b, func(c *async.Cursor) error {
+				return inTurn(
+					func() error { return second(c.WriteAt(core.Bytes(x), 4)) },
+					func() error { return second(c.ReadAt(core.Bytes(got), 4)) })
+			}), func() error { return same(got, x) }}
+		}},
 		{"Cursor.ReadFrom", 0, func(r *rig) trial {
 			b, x := r.zeros("buffer"), r.data()
 			return r.yields(b, x, r.withCursor(b, func(c *async.Cursor) error { return second(c.ReadFrom(bytes.NewBuffer(core.Bytes(x)))) }))

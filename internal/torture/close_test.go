@@ -71,7 +71,7 @@ func (w world) assertEnd(t *testing.T, what any) {
 
 func TestEachHandleClosesUnderEachOperation(t *testing.T) {
 	forEachOperation(t, func(t *testing.T, o operation, dir string) {
-		w := newWorld(o, dir)
+		w := makeWorld(o, dir, false)
 		require.NoError(t, w.complete(o)) // what happens only the first time has no handle to close
 		handles, points := w.survey(t, o, 1)
 		for i, name := range handles {
@@ -108,7 +108,7 @@ func raceAfresh(t *testing.T, what string, allowed error, rival func(world) erro
 		w := newWorld(o, dir)
 		_, points := w.survey(t, o, 1)
 		w.assertEnd(t, "undisturbed")
-		for _, at := range append(afford(o, points, 6), atOnce) {
+		for _, at := range append(afford(o, points, 3), atOnce) {
 			w := newWorld(o, dir)
 			trial, err := w.prepare(o)
 			require.NoError(t, err)

@@ -9,7 +9,9 @@
 //
 //	PURECUDA_SOAK=2m go test -v -run TestSoak ./internal/torture
 //
-// That setting also ends the sampling of driver calls that keeps -race quick.
+// Under -race, the ordeals that need a new simulator for each driver call take a
+// sample of the calls, and do not watch its large allocations. The same setting
+// ends both savings.
 //
 // A new operation needs an entry in the table and nothing more.
 package torture

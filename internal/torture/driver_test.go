@@ -133,6 +133,12 @@ var driverOperations = []operation{
 			return calls, err
 		}, func(calls int) bool { return calls == 1 })
 	}},
+	{"Device.Priorities", 0, func(r *rig) trial {
+		return asking(func() (int, error) {
+			least, greatest, err := r.dev.Priorities()
+			return least - greatest, err
+		}, positive)
+	}},
 	{"Device.NewStream with Priority", 0, func(r *rig) trial {
 		return r.newStream(func() (*driver.Stream, error) { return r.dev.NewStream(driver.Priority(-1)) })
 	}},

@@ -31,7 +31,7 @@ func TestEachDriverCallFailsInTurn(t *testing.T) {
 		require.NoError(t, err)
 		require.Zero(t, left)
 
-		for _, p := range afford(o, points, 8) {
+		for _, p := range afford(o, points, 6) {
 			newWorld(o, dir).fail(t, o, p, cu.ErrorOperatingSystem, usual)
 			if allocating.MatchString(p.function) {
 				newWorld(o, dir).fail(t, o, p, cu.ErrorOutOfMemory, usual)

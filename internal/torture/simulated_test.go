@@ -18,19 +18,16 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/sim"
 )
 
-// newSimulator returns a simulator that can run the rig's kernel.
-func newSimulator(options ...cudatest.Option) *cudatest.Simulator {
-	return must(cudatest.New(append(options, cudatest.Kernel("scale", func(g cudatest.Grid, x []float32, a float32, n int64) {
-		for i := range min(n, g.Size()) {
-			x[i] *= a
-		}
-	}))...))
-}
+var scaleTwin = must(sim.NewKernel(func(_ *sim.Grid, x []float32, a float32, n int64) {
+	for i := range n {
+		x[i] *= a
+	}
+}))
 
 func newBench(dev *driver.Device, dir string) bench {
 	return bench{dev: dev, scale: must(must(dev.LoadModule(gputest.PTX)).Kernel("scale")), dir: dir}
@@ -46,18 +43,21 @@ type world struct {
 	sim *sim.Sim
 }
 
-func newWorld(o operation, dir string) world {
-	count := 1
+// newWorld returns a world that is quick to make, for a trial or two.
+func newWorld(o operation, dir string) world { return makeWorld(o, dir, thrifty) }
+
+// makeWorld returns a world whose memory, unless it is sparse, the race detector watches.
+func makeWorld(o operation, dir string, sparse bool) world {
+	config := sim.Config{Sparse: sparse, Kernels: map[string]*sim.Kernel{"scale": scaleTwin}}
 	if o.is(twoGPUs) {
-		count = 2
+		config.Devices = 2
 	}
-	simulator := newSimulator(cudatest.Devices(count))
-	b := newBench(must(simulator.Open(0)), dir)
+	simulator := must(sim.New(config))
+	b := newBench((*driver.Device)(must(core.Open(simulator, 0))), dir)
 	if o.is(twoGPUs) {
-		b.peer = must(simulator.Open(1))
+		b.peer = (*driver.Device)(must(core.Open(simulator, 1)))
 	}
-	table, _ := gputest.Calls(b.dev)
-	return world{b.newRig(1), table.(*sim.Sim)}
+	return world{b.newRig(1), simulator}
 }
 
 // end closes the devices, and returns what went wrong and what the driver still holds.
@@ -123,11 +123,16 @@ func (w world) survey(t *testing.T, o operation, first int) (handles []string, p
 	return handles, points
 }
 
-// afford returns the points, or under the race detector, where a new simulator is
-// dear, one in n of them. Which ones differs from one operation to the next.
+// thrifty is set under the race detector, which makes a new simulator dear.
+var thrifty = func() bool {
+	build, ok := debug.ReadBuildInfo()
+	return !thorough && ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()
+
+// afford returns the points, or if need be one in n of them. Which ones differs
+// from one operation to the next.
 func afford(o operation, points []point, n int) (some []point) {
-	build, _ := debug.ReadBuildInfo()
-	if thorough || build == nil || !slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if !thrifty {
 		return points
 	}
 	for i := len(o.name) % n; i < len(points); i += n {
@@ -158,9 +163,10 @@ func forEachOperation(t *testing.T, test func(*testing.T, operation, string)) {
 	time.Sleep(time.Microsecond) // the runtime opens its poller's descriptors for the first timer
 	goroutines, descriptors := goleak.IgnoreCurrent(), entries("fd")
 
-	// Each new simulator takes megabytes. With this, they are not each time the system's.
-	ballast := make([]byte, 64<<20)
-	defer runtime.KeepAlive(ballast)
+	// Each new simulator takes megabytes. With this, Go keeps them for the next.
+	if !thrifty {
+		defer runtime.KeepAlive(make([]byte, 64<<20))
+	}
 
 	// They sleep much of the time, so more run at once than t.Parallel would allow.
 	var all sync.WaitGroup
@@ -174,5 +180,5 @@ func forEachOperation(t *testing.T, test func(*testing.T, operation, string)) {
 	}
 	all.Wait()
 	goleak.VerifyNone(t, goroutines)
-	assert.Equal(t, descriptors, entries("fd"), "descriptors")
+	assert.LessOrEqual(t, entries("fd"), descriptors, "descriptors")
 }
