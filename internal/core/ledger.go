@@ -61,6 +61,12 @@ func (l *shard) remove(o *Object) {
 	l.objects = l.objects[:n]
 }
 
+func (l *shard) isSealed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sealed
+}
+
 // settled reports whether every object has been released.
 func (l *shard) settled() bool {
 	l.mu.Lock()

@@ -76,8 +76,13 @@ func (e eventProbe) poll() (uint64, error) {
 		return 0, err
 	}
 	defer e.object.Drop()
+	// A closing device has waited for its own streams, and waits for nobody else's.
+	lastChance := e.object.ledger().isSealed()
 	t, c := e.object.dev.Calls()
 	if done, err := t.EventQuery(c, e.event); !done {
+		if err == nil && lastChance {
+			err = closed("device")
+		}
 		return 0, e.object.dev.Wrap("wait", err)
 	}
 	return 1, nil

@@ -11,6 +11,8 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/gputest"
 )
 
 // These are meetings of three parties, which the table's ordeals do not arrange.
@@ -94,4 +96,24 @@ func TestAWaitBesideCloseHandsBackTheSlice(t *testing.T) {
 	default:
 		t.Error("WaitAll returned while the copy was running")
 	}
+}
+
+func TestAWaitForAnEventDoesNotHoldUpItsDevice(t *testing.T) {
+	w := plainWorld(t, 0)
+	other := (*driver.Device)(must(core.Open(w.sim, 0)))
+	e := must(other.NewEvent())
+	defer gputest.Stall(t, w.s)()
+	require.NoError(t, w.s.Record(e))
+
+	waiting := make(chan struct{})
+	defer w.watch(func(p point) {
+		if p == (point{"cuEventQuery", 1}) {
+			close(waiting)
+		}
+	})()
+	result := make(chan error, 1)
+	go func() { result <- e.Wait(background) }()
+	<-waiting
+	assert.NoError(t, other.Close())
+	assert.ErrorIs(t, <-result, driver.ErrClosed)
 }
