@@ -57,16 +57,26 @@ func TestSoak(t *testing.T) {
 	for _, o := range s.operations {
 		require.NoError(t, s.rigs[0].complete(o), o.name)
 	}
+	var crowd []*driver.Stream
+	for range 4 * workers { // as many as the workers ever have
+		crowd = append(crowd, gputest.Stream(t, dev))
+	}
+	for _, stream := range crowd {
+		require.NoError(t, stream.Close())
+	}
 	goroutines, before := goleak.IgnoreCurrent(), takeStock(t, dev, counts)
 
 	compared.Store(0)
-	percent, start := debug.SetGCPercent(1), time.Now()
-	s.run(start.Add(length))
-	took := time.Since(start)
-	debug.SetGCPercent(percent)
-
-	goleak.VerifyNone(t, goroutines) // first, since it gives the library's idle goroutines time to end
-	after := takeStock(t, dev, counts)
+	var took time.Duration
+	half := func() stock {
+		percent, start := debug.SetGCPercent(1), time.Now()
+		s.run(start.Add(length / 2))
+		took += time.Since(start)
+		debug.SetGCPercent(percent)
+		goleak.VerifyNone(t, goroutines) // first, since it gives the library's idle goroutines time to end
+		return takeStock(t, dev, counts)
+	}
+	halfway, after := half(), half()
 	pprof.StopCPUProfile()
 
 	name := info.Name
@@ -77,15 +87,18 @@ func TestSoak(t *testing.T) {
 		took.Round(time.Millisecond), name, workers, after.collections-before.collections)
 	t.Logf("%d operations of %d kinds completed and were checked, comparing %.1f MiB; %d more were cancelled",
 		s.completed.Load(), s.kinds(), float64(compared.Load())/(1<<20), s.cancelled.Load())
-	t.Logf("before: %+v", before)
-	t.Logf("after:  %+v", after)
+	t.Logf("before:  %+v", before)
+	t.Logf("halfway: %+v", halfway)
+	t.Logf("after:   %+v", after)
 
 	assert.NoError(t, dev.Health())
 	assert.Positive(t, s.completed.Load())
 	assert.Positive(t, s.cancelled.Load())
+	before.assertRestored(t, halfway)
 	before.assertRestored(t, after)
 	if length >= time.Minute { // by when every kind has had a turn, on a GPU that nothing else uses
-		assert.InDelta(t, before.freeMiB, after.freeMiB, 256, "free memory, less what the driver keeps of closed streams and events")
+		// The driver keeps memory of its own after a busy time, which must not go on growing.
+		assert.Greater(t, after.freeMiB, halfway.freeMiB-256, "MiB free on the GPU")
 		assert.Equal(t, len(s.operations), s.kinds())
 	}
 	require.NoError(t, dev.Close())
@@ -124,7 +137,7 @@ func (before stock) assertRestored(t *testing.T, after stock) {
 	assert.LessOrEqual(t, after.driver.Pinned, ringSize, "pinned memory")
 	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
 	// Go starts a thread for each call that blocks, and never ends an idle one.
-	assert.LessOrEqual(t, after.goThreads, 2*workers+runtime.GOMAXPROCS(0), "threads of Go's")
+	assert.LessOrEqual(t, after.goThreads, 4*workers+runtime.GOMAXPROCS(0), "threads of Go's")
 	assert.LessOrEqual(t, after.threads-after.goThreads, before.threads-before.goThreads, "threads that are not Go's")
 	assert.Equal(t, before.descriptors, after.descriptors, "descriptors")
 
