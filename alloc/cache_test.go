@@ -254,6 +254,21 @@ func TestClosingBesideUse(t *testing.T) {
 	}
 }
 
+func TestPoolFreeBesideDeviceClose(t *testing.T) {
+	for range 200 {
+		dev := sure(sure(cudatest.New())(t).Open(0))(t)
+		s, from := gputest.Stream(t, dev), alloc.From(stacked(pooled)(t, dev))
+		var wg sync.WaitGroup
+		for range 4 {
+			buf := uninitialized(t, s, 4, from)
+			wg.Go(func() { assert.NoError(t, buf.Close()) })
+		}
+		runtime.Gosched()
+		assert.NoError(t, dev.Close())
+		wg.Wait()
+	}
+}
+
 func TestPoolTrimsAndOutlastsItsBlocks(t *testing.T) {
 	dev := gputest.Device(t)
 	s, pool := gputest.Stream(t, dev), sure(alloc.NewPool(dev, 1<<30))(t)
@@ -261,6 +276,9 @@ func TestPoolTrimsAndOutlastsItsBlocks(t *testing.T) {
 	assert.GreaterOrEqual(t, pool.Stats().Cached, int64(4*mib), "waiting releases nothing below the threshold")
 	require.NoError(t, pool.Trim())
 	assert.Zero(t, pool.Stats().Cached)
+
+	require.NoError(t, errors.Join(sure(alloc.Make[byte](s, 4*mib, alloc.From(pool)))(t).Close(), pool.Trim()))
+	assert.Zero(t, pool.Stats().Cached, "with the free still queued")
 
 	kept := sure(alloc.Make[byte](s, 10, alloc.From(pool)))(t)
 	require.NoError(t, errors.Join(pool.Close(), pool.Close()))

@@ -26,7 +26,7 @@ type Pool struct {
 	closed  bool
 	users   int // live blocks and calls in flight, which keep the handle valid
 	live    map[cu.DevicePtr]poolBlock
-	freeing []core.Mark // the last free queued on each stream
+	freeing []*core.Stream // those with a free that the driver may not have seen finish
 	stats   Stats
 }
 
@@ -158,16 +158,19 @@ func (p *Pool) Free(b Block, after Fence) error {
 		return core.Wrap(freeOp, after.fence.Settle())
 	}
 
-	done, err := p.queueFree(b.Addr, block.home, after.fence)
+	on, err := p.queueFree(b.Addr, block.home, after.fence)
 	p.mu.Lock()
 	if err != nil {
 		p.live[b.Addr] = block // for the device to free
 		p.mu.Unlock()
+		if errors.Is(err, core.ErrClosed) {
+			err = nil // it has begun to close since Enter
+		}
 		return core.Wrap(freeOp, errors.Join(p.dev.UnlessLost(err), after.fence.Settle()))
 	}
-	p.freeing = append(slices.DeleteFunc(p.freeing, func(m core.Mark) bool {
-		return m.Reached() || m.Stream() == done.Stream() && m.Before(done)
-	}), done)
+	if !slices.Contains(p.freeing, on) {
+		p.freeing = append(slices.DeleteFunc(p.freeing, func(s *core.Stream) bool { return s.Closed() && s.Tail().Reached() }), on)
+	}
 	p.stats.Frees++
 	p.stats.Live -= int64(block.size)
 	p.mu.Unlock()
@@ -175,8 +178,8 @@ func (p *Pool) Free(b Block, after Fence) error {
 }
 
 // queueFree frees a block on the one stream that uses it if it can, so that the
-// driver reuses it there at once, and else on the side. It returns the free's mark.
-func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence) (core.Mark, error) {
+// driver reuses it there at once, and else on the side. It returns which.
+func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence) (*core.Stream, error) {
 	free := func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) }
 	m, single := after.Single()
 	if m.Stream() == nil {
@@ -184,15 +187,14 @@ func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence)
 		after = core.FenceAt(m)
 	}
 	if s := m.Stream(); single && s.Device() == p.dev && s.CheckLive(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
-		return s.Tail(), nil
+		return s, nil
 	}
 	for m := range after.Marks() {
 		if err := p.side.After(freeOp, m); err != nil {
-			return core.Mark{}, err
+			return nil, err
 		}
 	}
-	err := p.side.Enqueue(freeOp, free)
-	return p.side.Tail(), err
+	return p.side, p.side.Enqueue(freeOp, free)
 }
 
 // Stats returns the pool's figures.
@@ -216,22 +218,30 @@ func (p *Pool) statsAt(reserved int64) Stats {
 	return stats
 }
 
-// Trim waits for the work that holds up freed blocks, then has the driver release
-// all of the pool that it can.
+// Trim waits for the work queued so far on the streams that have freed blocks,
+// then has the driver release all of the pool that it can.
 func (p *Pool) Trim() error { return p.use("trim pool", p.trim) }
 
+// The driver counts a free as finished only when the host has synchronised with
+// its stream, or with one that waited for it. Polling an event is not enough.
 func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	p.mu.Lock()
-	marks := slices.Clone(p.freeing)
+	streams := slices.Clone(p.freeing)
 	p.mu.Unlock()
-	for _, m := range append(marks, p.side.Tail()) {
-		if err := m.Settle(); err != nil {
-			return err
-		}
-		// The driver counts a free as finished only once it has synchronised with it.
-		if s := m.Stream(); s.Tail().Reached() && s.CheckLive(freeOp) == nil {
+	for _, s := range streams {
+		if tail := s.Tail(); !tail.Reached() {
+			if err := p.side.After(freeOp, tail); err != nil {
+				return err
+			}
+		} else if s.CheckLive(freeOp) == nil {
 			_ = s.Enqueue(freeOp, calls.Table.StreamSynchronize) // it may have closed just now
 		}
+	}
+	if err := p.side.Tail().Settle(); err != nil { // so that the queue is not held meanwhile
+		return err
+	}
+	if err := p.side.Enqueue(freeOp, calls.Table.StreamSynchronize); err != nil {
+		return err
 	}
 	return t.MemPoolTrimTo(c, p.handle, 0)
 }
