@@ -87,9 +87,10 @@ func (h *heap) add(p *piece) {
 	}
 }
 
+// reached is [core.Fence.Done] by what is known already.
 func reached(f core.Fence) bool {
 	for m := range f.Marks() {
-		if !m.Reached() {
+		if !m.Reached() && m.Stream().Device().Health() == nil {
 			return false
 		}
 	}
