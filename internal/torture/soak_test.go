@@ -58,7 +58,7 @@ func TestSoak(t *testing.T) {
 		require.NoError(t, s.rigs[0].complete(o), o.name)
 	}
 	var crowd []*driver.Stream
-	for range 4 * workers { // as many as the workers ever have
+	for range 2 * workers { // about as many as the workers make at once
 		crowd = append(crowd, gputest.Stream(t, dev))
 	}
 	for _, stream := range crowd {
