@@ -77,7 +77,7 @@ func (s *Stream) Raw() cu.Stream { return s.core().Expose() }
 func (s *Stream) Wait(ctx context.Context) error { return s.core().Wait(ctx, "wait for stream") }
 
 // Memory is GPU memory that work can use: an alloc.Buffer of any element type,
-// a [Global], or the memory behind a tile.Map.
+// a [Global], or the memory behind a tile.TensorMap.
 type Memory interface{ core.Memory }
 
 // Use declares memory that work on s reaches in a way that cannot be seen:

@@ -151,7 +151,7 @@ func TestForbiddenCombinationsSayWhy(t *testing.T) {
 		}
 		source := `#include "tile.cuh"
 			using namespace tile;
-			__global__ void k(float* f, int* i, const __grid_constant__ Map map) { __shared__ Barrier bar; ` + c.call + `; }`
+			__global__ void k(float* f, int* i, const __grid_constant__ TensorMap map) { __shared__ Barrier bar; ` + c.call + `; }`
 		if c.arch < 70 {
 			source = strings.Replace(source, "__grid_constant__", "", 1)
 		}

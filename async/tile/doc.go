@@ -24,11 +24,11 @@
 // # Your own kernels
 //
 // [Headers] holds tile.cuh, which wraps cp.async, the bulk tensor copies of
-// compute capability 9.0 (TMA), and their barriers and fences. [NewMap] makes
+// compute capability 9.0 (TMA), and their barriers and fences. [NewTensorMap] makes
 // the tensor map that a bulk copy needs.
 //
 //	prog, err := nvrtc.Compile(dev, source, nvrtc.Headers(tile.Headers()))
-//	m, err := tile.NewMap(image, []int{32, 64})
+//	m, err := tile.NewTensorMap(image, []int{32, 64})
 //	err = s.Launch(kernel, config, m)
 package tile
 

@@ -36,7 +36,7 @@ func (p place) corner() (c [maxRank]int32) {
 }
 
 // mapped uploads noise, and maps the whole tensor for boxes of p's shape.
-func mapped[T any](t *testing.T, s *suite, r *rand.Rand, p place, nan bool, options ...MapOption) ([]T, alloc.Buffer[T], Map) {
+func mapped[T any](t *testing.T, s *suite, r *rand.Rand, p place, nan bool, options ...TensorMapOption) ([]T, alloc.Buffer[T], TensorMap) {
 	t.Helper()
 	values := noise[T](r, p.bufferLen())
 	buf := gputest.Upload(t, s.Stream, values)
@@ -44,7 +44,7 @@ func mapped[T any](t *testing.T, s *suite, r *rand.Rand, p place, nan bool, opti
 	if nan {
 		tensor = tensor.PadNaN()
 	}
-	m, err := NewMap(tensor, p.Shape, options...)
+	m, err := NewTensorMap(tensor, p.Shape, options...)
 	require.NoError(t, err)
 	return values, buf, m
 }
@@ -60,7 +60,7 @@ func boxOf[T any](values []T, p place) (box []T, outside []bool) {
 	return box, outside
 }
 
-func loadBox[T any](t *testing.T, s *suite, v variant, m Map, p place, n int, more ...any) []T {
+func loadBox[T any](t *testing.T, s *suite, v variant, m TensorMap, p place, n int, more ...any) []T {
 	t.Helper()
 	out := gputest.Make[T](t, s.Stream, n)
 	s.launch(t, v, 1, 64, out.Size(), append([]any{m, p.corner(), out, int32(out.Size())}, more...)...)
@@ -131,7 +131,7 @@ func TestMapKeepsItsBuffer(t *testing.T) {
 	require.NoError(t, buf.Close())
 	out := gputest.Make[int32](t, s.Stream, product(p.Shape))
 	assert.ErrorIs(t, s.Launch(k, driver.Cover(1, 1), m, p.corner(), out, int32(0)), driver.ErrClosed)
-	assert.ErrorIs(t, s.Launch(k, driver.Cover(1, 1), Map{}, p.corner(), out, int32(0)), driver.ErrInvalid)
+	assert.ErrorIs(t, s.Launch(k, driver.Cover(1, 1), TensorMap{}, p.corner(), out, int32(0)), driver.ErrInvalid)
 }
 
 func TestHeaderMapFences(t *testing.T) {
@@ -170,7 +170,7 @@ func checkBulkOut[T any](t *testing.T, s *suite, v variant, draw func(*rand.Rand
 		r := newRand(i)
 		want, box := draw(r, p.bufferLen()), draw(r, product(p.Shape))
 		buf, in := gputest.Upload(t, s.Stream, want), gputest.Upload(t, s.Stream, box)
-		m, err := NewMap(tensorAt(buf, dense(p.Whole...)), p.Shape)
+		m, err := NewTensorMap(tensorAt(buf, dense(p.Whole...)), p.Shape)
 		require.NoError(t, err)
 		for i, at := range p.indices() {
 			if at >= 0 {
@@ -198,7 +198,7 @@ func TestMapWithRaggedRows(t *testing.T) {
 	s := newSuite(t, "", loadOfRank2, store)
 	buf := gputest.Upload(t, s.Stream, []int32{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12})
 	p := dense(1, 12)
-	m, err := NewMap(Of(buf, 1, 12).Box(p.Origin, []int{1, 5}), p.Shape)
+	m, err := NewTensorMap(Of(buf, 1, 12).Box(p.Origin, []int{1, 5}), p.Shape)
 	require.NoError(t, err)
 	assert.Equal(t, []int32{1, 2, 3, 4, 5, 0, 0, 0, 0, 0, 0, 0}, loadBox[int32](t, s, loadOfRank2, m, p, 12))
 

@@ -290,7 +290,7 @@ func TestPathsOfOlderGPUs(t *testing.T) {
 			require.NoError(t, o.run())
 			assert.True(t, o.took[want[i].internal()], "sm_%d0, %s: took %v", major, routeName(route), o.took)
 		}
-		if _, err := NewMap(src, []int{4, 4}); major < 9 {
+		if _, err := NewTensorMap(src, []int{4, 4}); major < 9 {
 			assert.ErrorIs(t, err, errors.ErrUnsupported)
 		}
 	}

@@ -101,11 +101,11 @@ func TestBadMapsAreExplained(t *testing.T) {
 	s := gputest.Stream(t, dev)
 	buf := gputest.Make[float32](t, s, 64*64)
 	good := Of(buf, 64, 64)
-	try := func(tensor Tensor[float32], box []int, options ...MapOption) error {
-		_, err := NewMap(tensor, box, options...)
+	try := func(tensor Tensor[float32], box []int, options ...TensorMapOption) error {
+		_, err := NewTensorMap(tensor, box, options...)
 		return err
 	}
-	_, oddType := NewMap(Of(gputest.Make[[3]byte](t, s, 16), 16), []int{16})
+	_, oddType := NewTensorMap(Of(gputest.Make[[3]byte](t, s, 16), 16), []int{16})
 	box := []int{8, 8}
 	require.NoError(t, try(good, box))
 
@@ -149,7 +149,7 @@ func TestBadMapsAreExplained(t *testing.T) {
 	assert.ErrorIs(t, try(good, box), driver.ErrClosed)
 }
 
-// What NewMap lets through, the driver must accept.
+// What NewTensorMap lets through, the driver must accept.
 func TestMapChecksAreComplete(t *testing.T) {
 	dev := cudatest.Device(t)
 	needCapability(t, dev, 90)
@@ -164,7 +164,7 @@ func TestMapChecksAreComplete(t *testing.T) {
 		}
 		shape[rank-1], box[rank-1], steps[rank-1] = pick(1, 8, 12, 16), pick(4, 8, 16, 32, 64, 256), 1
 		tensor := Of(buf.Slice(0, product(shape)), shape...)
-		_, err := NewMap(tensor, box, Every(steps...), Swizzle(pick(0, 0, 32, 64, 128)), Prefetch(pick(0, 64, 128, 256)))
+		_, err := NewTensorMap(tensor, box, Every(steps...), Swizzle(pick(0, 0, 32, 64, 128)), Prefetch(pick(0, 64, 128, 256)))
 		if err == nil {
 			made++
 		} else {

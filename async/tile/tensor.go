@@ -109,7 +109,7 @@ func (t Tensor[T]) Box(origin, shape []int) Tensor[T] {
 }
 
 // PadNaN returns t with NaN in place of zero for what lies outside it, in a
-// [Copy] and through a [Map]. T is a floating-point type, the halves included.
+// [Copy] and through a [TensorMap]. T is a floating-point type, the halves included.
 // Which NaN is not specified.
 func (t Tensor[T]) PadNaN() Tensor[T] {
 	if t.w.made() != nil {

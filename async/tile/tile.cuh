@@ -32,9 +32,9 @@ enum class Fill { none, zero, nan };
 // Op is how bulk_reduce combines a tile with global memory.
 enum class Op { add, min, max, inc, dec, bit_and, bit_or, bit_xor };
 
-// Map is a tensor map. Take it as a "const __grid_constant__ tile::Map"
+// TensorMap describes a tensor and a box. Take it as a "const __grid_constant__ tile::TensorMap"
 // parameter: the copy engine cannot read a thread's private copy.
-struct alignas(64) Map {
+struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
@@ -434,15 +434,15 @@ template <int Arch = detail::arch> TILE_FN void fence_bulk_store() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// fence_map_release follows a write to a Map in global memory.
+// fence_map_release follows a write to a TensorMap in global memory.
 template <int Arch = detail::arch, int Cuda = detail::cuda> TILE_FN void fence_map_release() {
   TILE_NEEDS_SM90("the fences need");
   static_assert(Cuda >= 1203, "tile: the tensor map fences need CUDA 12.3 or later");
   asm volatile("fence.proxy.tensormap::generic.release.sys;" ::: "memory");
 }
 
-// fence_map_acquire comes before a block's first use of a Map so written.
-template <int Arch = detail::arch, int Cuda = detail::cuda> TILE_FN void fence_map_acquire(const Map& map) {
+// fence_map_acquire comes before a block's first use of a TensorMap so written.
+template <int Arch = detail::arch, int Cuda = detail::cuda> TILE_FN void fence_map_acquire(const TensorMap& map) {
   TILE_NEEDS_SM90("the fences need");
   static_assert(Cuda >= 1203, "tile: the tensor map fences need CUDA 12.3 or later");
   asm volatile("fence.proxy.tensormap::generic.acquire.sys [%0], 128;" ::"l"(&map) : "memory");
@@ -497,7 +497,7 @@ template <int Group> TILE_FN u32 barrier_address(Barrier& barrier) {
 // the barrier. What lies outside the tensor reads as the map's padding. With a
 // Group of 2 the barrier may be in the other block of a pair.
 template <Evict E = Evict::normal, int Group = 1, class... Int>
-TILE_FN void bulk_load(void* shared, const Map& map, Barrier& barrier, Int... coordinates) {
+TILE_FN void bulk_load(void* shared, const TensorMap& map, Barrier& barrier, Int... coordinates) {
   constexpr int Rank = sizeof...(Int);
   const detail::Corner<Rank> at{{static_cast<int>(coordinates)...}};
   const unsigned signal = detail::barrier_address<Group>(barrier);
@@ -511,7 +511,7 @@ TILE_FN void bulk_load(void* shared, const Map& map, Barrier& barrier, Int... co
 // bit is set in `blocks`: at the same place, counted on that block's own
 // barrier. It is fastest when compiled for sm_90a.
 template <Evict E = Evict::normal, int Group = 1, class... Int>
-TILE_FN void bulk_load_multicast(void* shared, const Map& map, Barrier& barrier, unsigned short blocks,
+TILE_FN void bulk_load_multicast(void* shared, const TensorMap& map, Barrier& barrier, unsigned short blocks,
                                  Int... coordinates) {
   constexpr int Rank = sizeof...(Int);
   const detail::Corner<Rank> at{{static_cast<int>(coordinates)...}};
@@ -525,7 +525,7 @@ TILE_FN void bulk_load_multicast(void* shared, const Map& map, Barrier& barrier,
 // tensor is dropped, but only in whole pieces of 16 bytes: if the tensor's rows
 // are not a multiple of 16 bytes long, it also writes the rest of their last piece.
 template <Evict E = Evict::normal, class... Int>
-TILE_FN void bulk_store(const Map& map, const void* shared, Int... coordinates) {
+TILE_FN void bulk_store(const TensorMap& map, const void* shared, Int... coordinates) {
   constexpr int Rank = sizeof...(Int);
   const detail::Corner<Rank> at{{static_cast<int>(coordinates)...}};
   const detail::u64 hint = detail::policy<E>();
@@ -542,7 +542,7 @@ TILE_FN void bulk_store(const Map& map, const void* shared, Int... coordinates) 
 //   inc, dec                  uint32
 //   bit_and, bit_or, bit_xor  int32, uint32, uint64
 template <Op O, Evict E = Evict::normal, class... Int>
-TILE_FN void bulk_reduce(const Map& map, const void* shared, Int... coordinates) {
+TILE_FN void bulk_reduce(const TensorMap& map, const void* shared, Int... coordinates) {
   constexpr int Rank = sizeof...(Int);
   const detail::Corner<Rank> at{{static_cast<int>(coordinates)...}};
   const detail::u64 hint = detail::policy<E>();

@@ -4,7 +4,7 @@
 // above and below, and 4 columns on each side, because a bulk copy must start on
 // a multiple of 16 bytes. Outside the image, the copy engine supplies zeros.
 template <int Rows, int Cols>
-__global__ void blur(const __grid_constant__ tile::Map dst, const __grid_constant__ tile::Map src) {
+__global__ void blur(const __grid_constant__ tile::TensorMap dst, const __grid_constant__ tile::TensorMap src) {
   __shared__ __align__(128) float in[Rows + 2][Cols + 8];
   __shared__ __align__(128) float out[Rows][Cols];
   __shared__ tile::Barrier loaded;

@@ -83,11 +83,11 @@ func blur(ctx context.Context, dev *driver.Device, image []float32) ([]float32, 
 	}
 
 	// Each map has the shape of the kernel's array in shared memory.
-	src, err := tile.NewMap(tile.Of(in, rows, cols), []int{tileRows + 2, tileCols + 8})
+	src, err := tile.NewTensorMap(tile.Of(in, rows, cols), []int{tileRows + 2, tileCols + 8})
 	if err != nil {
 		return nil, err
 	}
-	dst, err := tile.NewMap(tile.Of(out, rows, cols), []int{tileRows, tileCols})
+	dst, err := tile.NewTensorMap(tile.Of(out, rows, cols), []int{tileRows, tileCols})
 	if err != nil {
 		return nil, err
 	}

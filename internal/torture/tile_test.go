@@ -36,9 +36,9 @@ func tileOperations() []operation {
 			return r.onMatrices(func(dst, src tensor) error { return tile.Reduce(r.s, tile.Add, dst, src, tile.Prefer(tile.Bulk)) },
 				func(dst, src []float32, row, col int) float32 { return dst[row*side+col] + src[row*side+col] })
 		}},
-		{"tile.NewMap", hopper, func(r *rig) trial {
+		{"tile.NewTensorMap", hopper, func(r *rig) trial {
 			t := tile.Of(r.zeros("buffer"), r.n/side, side)
-			return asking(func() (tile.Map, error) { return tile.NewMap(t, []int{8, side}) }, func(m tile.Map) bool { return m != tile.Map{} })
+			return asking(func() (tile.TensorMap, error) { return tile.NewTensorMap(t, []int{8, side}) }, func(m tile.TensorMap) bool { return m != tile.TensorMap{} })
 		}},
 	}
 }

@@ -100,7 +100,7 @@ __device__ void move(byte* to, const byte* from, int bytes) {
   for (int i = threadIdx.x; i < bytes; i += blockDim.x) to[i] = from[i];
 }
 
-template <int Rank, Evict E, int Group> __device__ void load_box(const Map& map, Corner at, byte* out, int bytes) {
+template <int Rank, Evict E, int Group> __device__ void load_box(const TensorMap& map, Corner at, byte* out, int bytes) {
   __shared__ Barrier full;
   byte* box = dynamic_shared<byte, 1024>();
   if (threadIdx.x == 0) {
@@ -115,14 +115,14 @@ template <int Rank, Evict E, int Group> __device__ void load_box(const Map& map,
 }
 
 template <int Rank, Evict E, int Group>
-__global__ void bulk_loads(const __grid_constant__ Map map, Corner at, byte* out, int bytes) {
+__global__ void bulk_loads(const __grid_constant__ TensorMap map, Corner at, byte* out, int bytes) {
   load_box<Rank, E, Group>(map, at, out, bytes);
 }
 
 // Block 1 of a cluster of 4 loads a box into the other three, and all write out
 // what they have.
 template <int Rank, Evict E, int Group>
-__global__ void __cluster_dims__(4, 1, 1) multicasts(const __grid_constant__ Map map, Corner at, byte* out, int bytes) {
+__global__ void __cluster_dims__(4, 1, 1) multicasts(const __grid_constant__ TensorMap map, Corner at, byte* out, int bytes) {
   __shared__ Barrier full;
   byte* box = dynamic_shared<byte>();
   const unsigned rank = cluster_rank();
@@ -152,7 +152,7 @@ __device__ byte* stage(const byte* in, int bytes) {
 
 // Spoiling the tile shows a bulk_wait_read that returns too soon.
 template <int Rank, Evict E>
-__global__ void bulk_stores(const __grid_constant__ Map map, Corner at, const byte* in, int bytes) {
+__global__ void bulk_stores(const __grid_constant__ TensorMap map, Corner at, const byte* in, int bytes) {
   byte* box = stage(in, bytes);
   if (threadIdx.x != 0) return;
   spread<Rank>(at, [&](auto... c) { bulk_store<E>(map, box, c...); });
@@ -164,7 +164,7 @@ __global__ void bulk_stores(const __grid_constant__ Map map, Corner at, const by
 }
 
 template <int Rank, Op O, Evict E>
-__global__ void bulk_reduces(const __grid_constant__ Map map, Corner at, const byte* in, int bytes) {
+__global__ void bulk_reduces(const __grid_constant__ TensorMap map, Corner at, const byte* in, int bytes) {
   byte* box = stage(in, bytes);
   if (threadIdx.x != 0) return;
   spread<Rank>(at, [&](auto... c) { bulk_reduce<O, E>(map, box, c...); });
@@ -220,7 +220,7 @@ template <int Blocks> __global__ void __cluster_dims__(Blocks, 1, 1) neighbours(
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1203
 // The kernel loads through a copy of the map that it makes in global memory.
 template <int Rank>
-__global__ void edited_maps(const __grid_constant__ Map map, Corner at, byte* out, int bytes, Map* copy) {
+__global__ void edited_maps(const __grid_constant__ TensorMap map, Corner at, byte* out, int bytes, TensorMap* copy) {
   if (threadIdx.x == 0) {
     *copy = map;
     fence_map_release();

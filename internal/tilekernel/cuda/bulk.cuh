@@ -22,14 +22,14 @@ __device__ inline void open(tile::Barrier& full, u32 bytes) {
   full.arrive_expect(bytes);
 }
 
-__device__ inline void store(const tile::Map& dst, const void* from, int x, int y, int z) {
+__device__ inline void store(const tile::TensorMap& dst, const void* from, int x, int y, int z) {
   tile::bulk_store(dst, from, x, y, z);
   tile::bulk_commit();
   tile::bulk_wait_read<0>();
 }
 
 // copy_bulk needs one thread.
-__device__ inline void copy_bulk(const tile::Map& dst, const tile::Map& src, const Tiles& t) {
+__device__ inline void copy_bulk(const tile::TensorMap& dst, const tile::TensorMap& src, const Tiles& t) {
   __shared__ tile::Barrier full;
   char* box = tile::dynamic_shared<char>();
   const Point at = t.order[blockIdx.x];
@@ -42,7 +42,7 @@ __device__ inline void copy_bulk(const tile::Map& dst, const tile::Map& src, con
 
 // reduce_bulk does its own arithmetic: the engine's is slower, and lacks most of
 // the types, such as float32 for min and max.
-template <int Threads> __device__ void reduce_bulk(const tile::Map& dst, const tile::Map& src, const Tiles& t) {
+template <int Threads> __device__ void reduce_bulk(const tile::TensorMap& dst, const tile::TensorMap& src, const Tiles& t) {
   __shared__ tile::Barrier full;
   Unit<16>* a = tile::dynamic_shared<Unit<16>>();
   Unit<16>* b = a + (t.bytes + 127) / 128 * 8;
@@ -64,7 +64,7 @@ template <int Threads> __device__ void reduce_bulk(const tile::Map& dst, const t
 
 // transpose_bulk turns a tile in place. Threads take its patches along the
 // diagonals, so that neighbours use different banks both to read and to write.
-template <int N, int Across> __device__ void transpose_bulk(const tile::Map& dst, const tile::Map& src, const Tiles& t) {
+template <int N, int Across> __device__ void transpose_bulk(const tile::TensorMap& dst, const tile::TensorMap& src, const Tiles& t) {
   constexpr int V = Patch<N>::Side, Side = Across * V;
   __shared__ __align__(128) Unit<16> square[Side][Across];
   __shared__ tile::Barrier full;

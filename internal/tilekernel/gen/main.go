@@ -66,7 +66,7 @@ func source(path tk.Path) string {
 func parameters(k tk.Kernel) string {
 	switch {
 	case k.Path == tk.Bulk:
-		return "const __grid_constant__ tile::Map dst, const __grid_constant__ tile::Map src, Tiles"
+		return "const __grid_constant__ tile::TensorMap dst, const __grid_constant__ tile::TensorMap src, Tiles"
 	case k.Task == tk.Transpose:
 		return "char* dst, const char* src, Matrices"
 	}

@@ -11,18 +11,18 @@ import (
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
-// Map is a tensor map: it tells the copy engine how a tensor is laid out, and
+// TensorMap tells the copy engine how a tensor is laid out, and
 // the shape of the box that each bulk copy moves.
 //
 // Pass it to [driver.Stream.Launch] for a parameter declared as
-// "const __grid_constant__ tile::Map", or CUtensorMap. The launch then keeps the
-// tensor's buffer in use. A Map is a plain value, with nothing to close.
-type Map struct{ packed }
+// "const __grid_constant__ tile::TensorMap", or CUtensorMap. The launch then keeps the
+// tensor's buffer in use. A TensorMap is a plain value, with nothing to close.
+type TensorMap struct{ packed }
 
 type packed = core.Packed
 
-// A MapOption changes what [NewMap] makes.
-type MapOption func(*mapOptions)
+// A TensorMapOption changes what [NewTensorMap] makes.
+type TensorMapOption func(*mapOptions)
 
 type mapOptions struct {
 	swizzle, prefetch int
@@ -36,15 +36,15 @@ type mapOptions struct {
 //	i ^ (i / 128 % (span / 16) * 16)
 //
 // if the box is aligned to 8 times span.
-func Swizzle(span int) MapOption { return func(o *mapOptions) { o.swizzle = span } }
+func Swizzle(span int) TensorMapOption { return func(o *mapOptions) { o.swizzle = span } }
 
 // Prefetch widens reads from memory into L2 to 64, 128 or 256 bytes.
-func Prefetch(bytes int) MapOption { return func(o *mapOptions) { o.prefetch = bytes } }
+func Prefetch(bytes int) TensorMapOption { return func(o *mapOptions) { o.prefetch = bytes } }
 
 // Every takes only every steps[i]-th element of the box along dimension i, so
 // that a side of n gives n/steps[i] elements, rounded up. Steps are 1 to 8, and
 // the last is 1.
-func Every(steps ...int) MapOption {
+func Every(steps ...int) TensorMapOption {
 	steps = append([]int{}, steps...)
 	return func(o *mapOptions) { o.steps = steps }
 }
@@ -62,7 +62,7 @@ const fillNaN = 1
 
 const opMap = "make tensor map"
 
-// NewMap maps t for bulk copies of boxes of the given shape. Like t's, the shape
+// NewTensorMap maps t for bulk copies of boxes of the given shape. Like t's, the shape
 // is outermost first; the coordinates that a kernel gives are innermost first.
 // A load pads what lies outside t with zero, or NaN after [Tensor.PadNaN].
 //
@@ -73,16 +73,16 @@ const opMap = "make tensor map"
 // The rows of t may have any length, and loads respect it. But stores and
 // reductions write whole pieces of 16 bytes, and so run past the end of a row
 // that is not a multiple of that.
-func NewMap[T any](t Tensor[T], box []int, options ...MapOption) (Map, error) {
+func NewTensorMap[T any](t Tensor[T], box []int, options ...TensorMapOption) (TensorMap, error) {
 	o := core.Apply(options)
 	if err := t.w.checkInside(); err != nil {
-		return Map{}, core.Wrap(opMap, err)
+		return TensorMap{}, core.Wrap(opMap, err)
 	}
 	if !slices.Contains([]int{1, 2, 4, 8}, t.w.width) {
-		return Map{}, core.Wrap(opMap, core.Invalid("an element has 1, 2, 4 or 8 bytes, and %v has %d", reflect.TypeFor[T](), t.w.width))
+		return TensorMap{}, core.Wrap(opMap, core.Invalid("an element has 1, 2, 4 or 8 bytes, and %v has %d", reflect.TypeFor[T](), t.w.width))
 	}
 	p, err := newMap(&t.w, numberOf[T]().inMap, box, &o)
-	return Map{p}, core.Wrap(opMap, err)
+	return TensorMap{p}, core.Wrap(opMap, err)
 }
 
 func newMap(w *window, dataType uint32, box []int, o *mapOptions) (core.Packed, error) {
