@@ -174,6 +174,13 @@ func TestDebugReportsWritesPastTheEnd(t *testing.T) {
 	}
 }
 
+func TestDebugWaitsForTheGuardItReads(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Attribute(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables, 1))
+	stack := sure(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
+	assert.NoError(t, sure(alloc.Make[byte](gputest.Stream(t, dev), 100, alloc.From(stack.Main)))(t).Close())
+	assert.NoError(t, stack.Close())
+}
+
 func forgetBuffer(t *testing.T, s *driver.Stream, r alloc.Resource) alloc.Buffer[byte] {
 	return sure(alloc.Make[byte](s, 100, alloc.From(r)))(t)
 }

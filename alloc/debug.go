@@ -182,9 +182,14 @@ func (w *watched) readGuard(after core.Fence) ([]byte, error) {
 		if err != nil {
 			return err
 		}
-		return s.Enqueue(freeOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		err = s.Enqueue(freeOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
 			return t.MemcpyDtoHAsync(c, seen, guard.Addr, h)
 		})
+		if err != nil {
+			return err
+		}
+		// The driver usually waits for a copy to pageable memory, but need not.
+		return cmp.Or(s.Tail().Settle(), w.dev.Health())
 	})
 	switch {
 	case err == nil:

@@ -74,7 +74,22 @@ const (
 	directMinCost = 4 << 10
 )
 
+// sharesPageTables says whether a GPU walks the CPU's page tables. The driver then
+// need not stage pageable memory, and does not promise to have read it on return.
+var sharesPageTables = core.NewSlot(func(d *core.Device) (*bool, error) {
+	t, _ := d.Calls()
+	value, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributePageableMemoryAccessUsesHostPageTables)
+	shares := value != 0
+	return &shares, err
+})
+
 func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
+	switch shares, err := sharesPageTables.Get(s.Device()); {
+	case err != nil:
+		return s.Device().Wrap(op, err)
+	case *shares:
+		return uploadStaged(ctx, op, s, dst, src)
+	}
 	// The driver would read pinned memory after Upload had returned. A little is
 	// quicker to copy than to ask about.
 	if len(src) <= len(page{}) {
@@ -95,6 +110,10 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 			return uploadDirect(ctx, op, s, dst, src)
 		}
 	}
+	return uploadStaged(ctx, op, s, dst, src)
+}
+
+func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
 	return staging.Upload(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(src), Uses: []*core.Object{dst.Object()},
 		Host: func(mem []byte, offset int) error {

@@ -150,6 +150,19 @@ func TestUploadFromPinnedMemoryIsReadAtOnce(t *testing.T) {
 	require.NoError(t, table.MemFreeHost(c, pinned))
 }
 
+func TestUploadIsReadAtOnceWhereTheGPUSharesPageTables(t *testing.T) {
+	dev, _ := gputest.Simulated(t, cudatest.Attribute(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables, 1))
+	s := gputest.Stream(t, dev)
+	for _, size := range []int{100, 32 << 10} {
+		buf, src := gputest.Make[byte](t, s, size), slices.Clone(noise()[:size])
+		release := gputest.Stall(t, s)
+		require.NoError(t, async.Upload(t.Context(), s, buf, src))
+		clear(src)
+		release()
+		sameBytes(t, noise()[:size], gputest.Download(t, s, buf))
+	}
+}
+
 func TestCancelledTransferLetsGoOfTheSlice(t *testing.T) {
 	s := gputest.Stream(t, gputest.Device(t))
 	want := noise()[:20<<20]

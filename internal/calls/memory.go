@@ -73,7 +73,8 @@ type PointerInfo struct {
 	Size  int
 }
 
-// Copies moves and fills memory, ordered on a stream.
+// Copies moves and fills memory, ordered on a stream. A GPU that uses the host's
+// page tables may treat pageable memory as it does pinned.
 type Copies interface {
 	// MemcpyAsync copies between any two kinds of memory that have a device address.
 	MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, s cu.Stream) error

@@ -85,6 +85,12 @@ func (s *Sim) pageableSpan(st *stream, p cu.DevicePtr, size int) (span, error) {
 	return s.span(st.ctx, uint64(p), uint64(size))
 }
 
+// stagesPageable is false if the GPU can reach pageable memory where it lies. A
+// copy is then as late as the driver is allowed to make it.
+func (st *stream) stagesPageable() bool {
+	return !st.ctx.dev.has(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables)
+}
+
 // MemcpyHtoDAsync implements [calls.Copies].
 func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.Stream) error {
 	st, err := s.enterStream("cuMemcpyHtoDAsync", c, h)
@@ -99,13 +105,15 @@ func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.S
 	if err != nil {
 		return err
 	}
-	if len(src) > calls.InlineCopy {
-		if err := s.drain(st); err != nil {
-			return err
+	staged := src
+	if st.stagesPageable() {
+		if len(src) > calls.InlineCopy {
+			if err := s.drain(st); err != nil {
+				return err
+			}
 		}
+		s.unlocked(func() { staged = bytes.Clone(src) })
 	}
-	var staged []byte
-	s.unlocked(func() { staged = bytes.Clone(src) })
 	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
 		to.store(staged)
 		return nil
@@ -130,6 +138,9 @@ func (s *Sim) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, h cu.S
 		copy(dst, from.bytes())
 		return nil
 	}}, nil)
+	if !st.stagesPageable() {
+		return nil
+	}
 	err = s.await(o)
 	for o.running { // another stream's fault ended the wait, but dst is still being written
 		s.stopped.Wait()
