@@ -62,8 +62,8 @@ func planArena(t calls.Table, c cu.Context, d *core.Device) (props calls.Physica
 	if supported, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeVirtualMemoryManagementSupported); supported == 0 {
 		return props, 0, err
 	}
-	// Enabling peer access, as any library in the process may, leaves mapped memory out.
-	if alone, err := hasNoPeer(t, d); !alone {
+	// Other GPUs could neither copy mapped memory nor reach it by enabling peer access.
+	if count, err := t.DeviceGetCount(); count != 1 {
 		return props, 0, err
 	}
 	rdma, err1 := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeGpuDirectRdmaWithCudaVmmSupported)
@@ -75,26 +75,6 @@ func planArena(t calls.Table, c cu.Context, d *core.Device) (props calls.Physica
 		return props, 0, err
 	}
 	return props, int(span), nil
-}
-
-func hasNoPeer(t calls.Table, d *core.Device) (bool, error) {
-	count, err := t.DeviceGetCount()
-	if err != nil {
-		return false, err
-	}
-	for ordinal := range count {
-		if ordinal == d.Ordinal() {
-			continue
-		}
-		other, err := t.DeviceGet(ordinal)
-		if err != nil {
-			return false, err
-		}
-		if reaches, err := t.DeviceCanAccessPeer(other, d.GPU()); reaches || err != nil {
-			return false, err
-		}
-	}
-	return true, nil
 }
 
 // growArena maps what a request lacks, and takes a piece. It returns neither a

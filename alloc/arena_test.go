@@ -114,6 +114,12 @@ func TestPeersReachLargeBlocks(t *testing.T) {
 	assert.Zero(t, p.mistakes(t))
 }
 
+func TestLargeBlocksAreNotMappedBesideAnotherGPU(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Devices(2), cudatest.NoPeerAccess())
+	require.NoError(t, uninitialized(t, gputest.Stream(t, dev), 40*mib).Close())
+	assert.Zero(t, cudatest.SimulatorOf(dev).Calls("cuMemMap"))
+}
+
 func TestArenaSurvivesEachFailure(t *testing.T) {
 	needArena(t, cudatest.Simulated(t))
 	failEachCall(t, stacked(byDefault), 34*mib, alloc.Uninitialized())
