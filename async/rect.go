@@ -149,8 +149,12 @@ func (g grid) add(r *router, dst, src cu.DevicePtr) {
 		return
 	}
 	if g.rows > 1 && r.list == nil && max(g.dstPitch, g.srcPitch) < math.MaxInt32 {
-		r.err = r.table.Memcpy2DAsync(r.context, dst, g.dstPitch, src, g.srcPitch, g.width, g.rows, r.stream)
-		return
+		// Within a GPU, the driver need only take the pitches that it would choose itself.
+		err := r.table.Memcpy2DAsync(r.context, dst, g.dstPitch, src, g.srcPitch, g.width, g.rows, r.stream)
+		if err != cu.ErrorInvalidValue { //nolint:errorlint // the table returns it bare
+			r.err = err
+			return
+		}
 	}
 	for i := range g.rows {
 		r.add(byEither, dst+cu.DevicePtr(i*g.dstPitch), src+cu.DevicePtr(i*g.srcPitch), g.width)

@@ -12,6 +12,8 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
 
@@ -135,4 +137,11 @@ func TestRectangleBeyondTheDriversPitch(t *testing.T) {
 	defer buf.Close()
 	require.NoError(t, async.Upload2D(r.ctx, r.s, buf, []int64{1, 2, 3, 4}, async.Rect{Rows: 2, Cols: 2, DstStride: stride}))
 	assert.Equal(t, []int64{3, 4}, gputest.Download(t, r.s, buf.Slice(stride, stride+2)))
+}
+
+func TestRectangleWhosePitchTheDriverRefuses(t *testing.T) {
+	r := simulatedRig(t, cudatest.Attribute(cu.DeviceAttributeMaxPitch, 8))
+	src, dst := gputest.Upload(t, r.s, []int32{1, 2, 3, 4, 5}), gputest.Make[int32](t, r.s, 4)
+	require.NoError(t, async.Copy2D(r.ctx, r.s, dst, src, async.Rect{Rows: 2, Cols: 2, SrcStride: 3}))
+	assert.Equal(t, []int32{1, 2, 4, 5}, gputest.Download(t, r.s, dst))
 }
