@@ -261,3 +261,11 @@ func TestCloseRacesEveryOperation(t *testing.T) {
 		}
 	}
 }
+
+func TestListingCreatesNoContext(t *testing.T) {
+	dev, simulator := gputest.Simulated(t, cudatest.Devices(2))
+	before := simulator.Calls("cuDevicePrimaryCtxRetain")
+	_, err := driver.OpenIDBeside(dev, "GPU-nope")
+	require.ErrorContains(t, err, ", 1 (GPU-", "both were listed")
+	assert.Equal(t, before, simulator.Calls("cuDevicePrimaryCtxRetain"))
+}
