@@ -3,7 +3,6 @@ package torture
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -102,9 +101,6 @@ func (r *rig) scribble() error {
 // raceAfresh is for a rival that leaves nothing of a world to use again.
 func raceAfresh(t *testing.T, what string, allowed error, rival func(world) error) {
 	forEachOperation(t, func(t *testing.T, o operation, dir string) {
-		if what == "a fault" && (strings.HasPrefix(o.name, "Cache.") || strings.HasSuffix(o.name, "Debug")) {
-			t.Skip("a cache keeps its segments after a fault")
-		}
 		w := newWorld(o, dir)
 		_, points := w.survey(t, o, 1)
 		w.assertEnd(t, "undisturbed")
