@@ -130,8 +130,10 @@ func TestForeignCaptureIsNotSpoiled(t *testing.T) {
 	require.NoError(t, table.StreamBeginCapture(c, s.Raw()))
 	require.NoError(t, s.Launch(k.Empty, driver.Cover(1, 1)))
 	assert.ErrorIs(t, s.Wait(t.Context()), driver.ErrCapturing)
+	assert.ErrorIs(t, s.Close(), driver.ErrCapturing)
 	graph, err := table.StreamEndCapture(c, s.Raw())
 	require.NoError(t, err)
+	assert.NoError(t, s.Wait(t.Context()), "it stayed open, and so can still follow its earlier work")
 	assert.NoError(t, table.GraphDestroy(c, graph))
 }
 
@@ -157,8 +159,9 @@ func TestDefaultStreamIsLeftAloneBesideACapture(t *testing.T) {
 	dev, simulator := gputest.Simulated(t)
 	s, err := dev.BorrowStream(0)
 	require.NoError(t, err)
-	_, err = simulator.Fail("cuStreamIsCapturing", 0, cu.ErrorStreamCaptureImplicit)
+	stop, err := simulator.Fail("cuStreamIsCapturing", 0, cu.ErrorStreamCaptureImplicit)
 	require.NoError(t, err)
+	defer stop()
 	assert.ErrorIs(t, s.Wait(t.Context()), driver.ErrCapturing)
 	assert.ErrorIs(t, s.Close(), driver.ErrCapturing)
 	assert.Zero(t, simulator.Calls("cuStreamSynchronize"))

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -98,9 +99,10 @@ func (s *Stream) Use(memory ...Memory) error {
 }
 
 // Close stops the stream taking work. It does not wait: what is queued still runs.
+// A stream that is being captured stays open, and the error matches [ErrCapturing].
 func (s *Stream) Close() error {
-	if s.core().Valid() && s.core().Capturing() && !s.core().Closed() {
-		return core.Wrap("close stream", core.ErrCapturing)
+	if err := s.core().CheckLive("close stream"); errors.Is(err, ErrCapturing) {
+		return err
 	}
 	return s.core().Close()
 }
