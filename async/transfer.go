@@ -95,19 +95,12 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 	if len(src) <= len(page{}) {
 		own := pages.Get().(*page)
 		defer pages.Put(own)
-		return uploadDirect(ctx, op, s, dst, own[:copy(own[:], src)])
+		_, err := uploadDirect(ctx, op, s, dst, own[:copy(own[:], src)], true)
+		return err
 	}
 	if len(src) <= calls.InlineCopy || len(src) <= idleDirect && s.Tail().Reached() {
-		var pageable bool
-		err := s.Device().Call(op, func(t calls.Table, c cu.Context) (err error) {
-			pageable, err = t.Pageable(c, src)
+		if sent, err := uploadDirect(ctx, op, s, dst, src, false); sent || err != nil {
 			return err
-		})
-		if err != nil {
-			return err
-		}
-		if pageable {
-			return uploadDirect(ctx, op, s, dst, src)
 		}
 	}
 	return uploadStaged(ctx, op, s, dst, src)
@@ -126,13 +119,21 @@ func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span,
 	})
 }
 
-func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, pageable []byte) error {
-	if err := s.Pace(ctx, op, int64(max(len(pageable), directMinCost)), directWindow); err != nil {
-		return err
+// uploadDirect gives src to the driver if it is pageable, which it asks unless
+// told so, and reports whether it did.
+func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte, pageable bool) (bool, error) {
+	if err := s.Pace(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
+		return false, err
 	}
-	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-		return t.MemcpyHtoDAsync(c, dst.Addr(), pageable, h)
+	err := s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
+		if !pageable {
+			if pageable, err = t.Pageable(c, src); !pageable || err != nil {
+				return err
+			}
+		}
+		return t.MemcpyHtoDAsync(c, dst.Addr(), src, h)
 	}, dst.Object())
+	return pageable, err
 }
 
 // page is pageable memory: Go gives it a page to itself, so no neighbour that
