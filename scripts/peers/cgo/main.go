@@ -133,11 +133,11 @@ func run(rounds int) error {
 func (l loop) nanoseconds() float64 {
 	const calls = 50_000
 	start := time.Now()
-	l(calls)
+	_ = l(calls) // run has compared the results
 	return float64(time.Since(start).Nanoseconds()) / calls
 }
 
-func (l loop) allocs() float64 { return testing.AllocsPerRun(1000, func() { l(1) }) }
+func (l loop) allocs() float64 { return testing.AllocsPerRun(1000, func() { _ = l(1) }) }
 
 func median(xs []float64) float64 {
 	slices.Sort(xs)
