@@ -16,8 +16,8 @@ import (
 // Other streams get it when that work has finished, and so does everyone if
 // several streams were using it or the CPU can reach it.
 //
-// Directly over a [Supplier] of device memory, on a GPU that has no peer, it maps
-// large blocks into one range of addresses instead, which wastes less.
+// Directly over a [Supplier] of device memory, in a process that sees one GPU, it
+// maps large blocks into one range of addresses instead, which wastes less.
 //
 // Memory goes back only on [Cache.Trim], on Close, and when the upstream resource
 // is out of memory. Allocate then waits for the work that holds up freed blocks,

@@ -229,11 +229,11 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	streams := slices.Clone(p.freeing)
 	p.mu.Unlock()
 	for _, s := range streams {
-		if tail := s.Tail(); !tail.Reached() {
-			if err := p.side.After(freeOp, tail); err != nil {
-				return err
-			}
-		} else if s.CheckLive(freeOp) == nil {
+		tail := s.Tail()
+		if err := errors.Join(p.side.After(freeOp, tail), tail.Settle()); err != nil {
+			return err
+		}
+		if s.Tail().Reached() && s.CheckLive(freeOp) == nil {
 			_ = s.Enqueue(freeOp, calls.Table.StreamSynchronize) // it may have closed just now
 		}
 	}
