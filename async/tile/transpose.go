@@ -6,9 +6,6 @@ import (
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
-// A matrix with a side of at most thinSide would leave tiles nearly empty.
-const thinSide = 8
-
 // transpose queues a transpose. Its job's axes are the source's rows, its
 // columns and the planes.
 func (o *operation) transpose() error {
@@ -16,10 +13,12 @@ func (o *operation) transpose() error {
 	turned.dims[0], turned.dims[1] = turned.dims[1], turned.dims[0]
 	j := boxJob(&o.dst, &turned)
 
+	tiled := j
+	tiled.drop(0)
+
 	width := o.dst.width
 	to, from := o.addresses(&j)
-	thin := min(j.axes[1].n, j.axes[2].n) <= thinSide && o.prefer == 0
-	if thin || width > alignment(to|from|width) {
+	if o.prefer == 0 && o.thin(&tiled) || width > alignment(to|from|width) {
 		// The copy kernels take any strides, and elements of any size. With the
 		// shorter side innermost, they pass over each tensor only once.
 		if j.axes[2].n < j.axes[1].n {
@@ -27,14 +26,31 @@ func (o *operation) transpose() error {
 		}
 		return o.box(j)
 	}
-	j.drop(0)
-	return j.cut(o.maxCount, func(j job) error { return o.launchTranspose(&j) })
+	return tiled.cut(o.maxCount, func(j job) error { return o.launchTranspose(&j) })
+}
+
+// thin reports whether tiles would be so empty that a copy kernel is quicker.
+// Those that cp.async fills pay off a little sooner than the others.
+func (o *operation) thin(j *job) bool {
+	const side = 8
+	short := min(j.axes[0].n, j.axes[1].n)
+	return short < side || short == side && (o.kernels.arch < tk.Pipelined.Arch() || !o.vectorRows(j))
+}
+
+// vectorRows reports whether every row of both matrices is whole, aligned vectors.
+func (o *operation) vectorRows(j *job) bool {
+	rows, cols, width := j.axes[0], j.axes[1], o.dst.width
+	to, from := o.addresses(j)
+	bits := to | from | rows.src | cols.dst | rows.n*width | cols.n*width
+	for _, planes := range j.axes[2:j.rank] {
+		bits |= planes.dst | planes.src
+	}
+	return alignment(bits) == tk.Vector
 }
 
 func (o *operation) launchTranspose(j *job) error {
 	rows, cols, planes, width := j.axes[0], j.axes[1], j.axes[2], o.dst.width
-	to, from := o.addresses(j)
-	vectors := alignment(to|from|rows.src|cols.dst|planes.dst|planes.src|rows.n*width|cols.n*width) == tk.Vector
+	vectors := o.vectorRows(j)
 	k, kernel, err := o.choose(tk.Transpose, width, vectors, vectors && fitsMap(j))
 	if err != nil {
 		return err
