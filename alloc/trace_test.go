@@ -157,7 +157,7 @@ func TestTracesReserveLittleMoreThanIsLive(t *testing.T) {
 }
 
 // BenchmarkTracePeak reports peak reserved memory as a ratio to PyTorch's on the
-// same traces: the mean and the worst of four seeds. Run it with -benchtime 1x.
+// same traces: the mean and the worst of four seeds.
 func BenchmarkTracePeak(b *testing.B) {
 	const seeds = 4
 	dev := cudatest.GPU(b)
@@ -186,19 +186,26 @@ func BenchmarkTracePeak(b *testing.B) {
 			busy     bool
 		}{{"idle", supplier, false}, {"busy", supplier, true}, {"noArena", sure(alloc.NewMeter(supplier))(b), false}} {
 			b.Run(shape.name+"/"+mode.name, func(b *testing.B) {
-				var ratios []float64
-				var mean, overLive float64
-				for seed := range seeds {
-					reserved, live := newTrace(shape.write, seed).replay(b, s, mode.upstream, mode.busy)
-					ratios = append(ratios, float64(reserved)/sure(strconv.ParseFloat(peaks[i*seeds+seed], 64))(b))
-					mean += ratios[seed] / seeds
-					overLive += float64(reserved) / float64(live) / seeds
+				var overPyTorch, overLive [seeds]float64
+				for b.Loop() {
+					for seed := range seeds {
+						reserved, live := newTrace(shape.write, seed).replay(b, s, mode.upstream, mode.busy)
+						overPyTorch[seed] = float64(reserved) / sure(strconv.ParseFloat(peaks[i*seeds+seed], 64))(b)
+						overLive[seed] = float64(reserved) / float64(live)
+					}
 				}
 				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(mean, "mean/PyTorch")
-				b.ReportMetric(slices.Max(ratios), "worst/PyTorch")
-				b.ReportMetric(overLive, "mean/live")
+				b.ReportMetric(meanOf(overPyTorch[:]), "mean/PyTorch")
+				b.ReportMetric(slices.Max(overPyTorch[:]), "worst/PyTorch")
+				b.ReportMetric(meanOf(overLive[:]), "mean/live")
 			})
 		}
 	}
+}
+
+func meanOf(values []float64) (mean float64) {
+	for _, v := range values {
+		mean += v / float64(len(values))
+	}
+	return mean
 }

@@ -16,6 +16,18 @@ import (
 	"github.com/purecuda/purecuda/internal/measure"
 )
 
+// BenchmarkHostCopy is how fast 16 goroutines copy host memory. A staged
+// transfer makes such a copy too, which a slow host makes slower than the bus.
+func BenchmarkHostCopy(b *testing.B) {
+	const size = 1 << 30
+	src, dst := measure.Random(1, size), measure.Random(2, size)
+	for b.Loop() {
+		inParallel(size, func(from, to int) { copy(dst[from:to], src[from:to]) })
+	}
+	b.ReportMetric(size*float64(b.N)/float64(b.Elapsed()), "GB/s")
+	require.True(b, bytes.Equal(src, dst))
+}
+
 // BenchmarkTransfer times a Go slice's whole journey, beside the driver's own
 // copy of the same slice and of pinned memory. Both ratios are of speeds.
 func BenchmarkTransfer(b *testing.B) {

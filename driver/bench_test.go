@@ -1,7 +1,6 @@
 package driver_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"runtime/pprof"
 	"sync"
@@ -116,39 +115,39 @@ func BenchmarkWake(b *testing.B) {
 	}
 }
 
-// BenchmarkWaiters counts the threads that a thousand waiting goroutines add.
-// Go keeps threads for ever, so each case is best run in a process of its own.
-func BenchmarkWaiters(b *testing.B) {
-	const waiters = 1000
+const waiters = 1000
+
+func BenchmarkWaitersOnOneStream(b *testing.B)   { benchWaiters(b, 1) }
+func BenchmarkWaitersOnManyStreams(b *testing.B) { benchWaiters(b, waiters) }
+
+// benchWaiters counts the threads that goroutines add by waiting for n streams.
+// Go keeps threads for ever, so the count is true only in a process of its own.
+func benchWaiters(b *testing.B, n int) {
 	dev := cudatest.GPU(b)
 	k := gputest.Load(b, dev)
-	for _, n := range []int{1, waiters} {
-		b.Run(fmt.Sprint(n, "-streams"), func(b *testing.B) {
-			streams := make([]*driver.Stream, n)
-			for i := range streams {
-				streams[i] = gputest.Stream(b, dev)
-			}
-			end, err := dev.NewEvent()
-			check(b, err)
-			threads := pprof.Lookup("threadcreate")
-			before := threads.Count()
-			for b.Loop() {
-				check(b, streams[0].Launch(k.Spin, driver.Cover(1, 1), 100*time.Millisecond))
-				check(b, streams[0].Record(end))
-				for _, s := range streams {
-					check(b, s.WaitEvent(end))
-				}
-				var wg sync.WaitGroup
-				for i := range waiters {
-					wg.Go(func() {
-						if err := streams[i%n].Wait(b.Context()); err != nil {
-							b.Error(err)
-						}
-					})
-				}
-				wg.Wait()
-			}
-			b.ReportMetric(float64(threads.Count()-before), "threads-added")
-		})
+	streams := make([]*driver.Stream, n)
+	for i := range streams {
+		streams[i] = gputest.Stream(b, dev)
 	}
+	end, err := dev.NewEvent()
+	check(b, err)
+	threads := pprof.Lookup("threadcreate")
+	before := threads.Count()
+	for b.Loop() {
+		check(b, streams[0].Launch(k.Spin, driver.Cover(1, 1), 100*time.Millisecond))
+		check(b, streams[0].Record(end))
+		for _, s := range streams {
+			check(b, s.WaitEvent(end))
+		}
+		var wg sync.WaitGroup
+		for i := range waiters {
+			wg.Go(func() {
+				if err := streams[i%n].Wait(b.Context()); err != nil {
+					b.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+	}
+	b.ReportMetric(float64(threads.Count()-before), "threads-added")
 }

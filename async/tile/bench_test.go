@@ -52,7 +52,10 @@ func (c *bench) report(b *testing.B, bytes float64, queue func() error) {
 	stream := c.s.Raw()
 	limit := 2 * gibibyte / c.time(b, func() error { return table.MemcpyAsync(ctx, c.dst.Addr(), c.src.Addr(), gibibyte, stream) }).Seconds()
 	require.NoError(b, async.Upload(b.Context(), c.s, c.dst, c.values))
-	took := c.time(b, queue)
+	var took time.Duration
+	for b.Loop() {
+		took = c.time(b, queue)
+	}
 	b.ReportMetric(float64(took.Nanoseconds()), "ns/op")
 	b.ReportMetric(bytes/took.Seconds()/1e9, "GB/s")
 	b.ReportMetric(bytes/took.Seconds()/limit, "x-cuMemcpy")
@@ -100,7 +103,7 @@ func benchTranspose[T any](b *testing.B, c *bench, name string, rows, cols int) 
 	benchRoutes[T](b, c, "transpose/"+name, tk.Transpose, dense(cols, rows), dense(rows, cols), func(i int) int { return i%rows*cols + i/rows })
 }
 
-// BenchmarkOperations does its own repeating: run it with -benchtime=1x.
+// BenchmarkOperations times each operation on each of its paths.
 func BenchmarkOperations(b *testing.B) {
 	dev := cudatest.GPU(b)
 	c := &bench{s: gputest.Stream(b, dev), values: gputest.Floats(1, gibibyte/4)}
@@ -117,6 +120,7 @@ func BenchmarkOperations(b *testing.B) {
 	benchTranspose[float32](b, c, "3-columns", 1<<26, 3)
 	benchTranspose[float32](b, c, "8-columns", 1<<25, 8)
 	benchTranspose[float32](b, c, "3-rows", 3, 1<<26)
+	benchTranspose[float32](b, c, "8-rows", 8, 1<<25)
 	benchTranspose[uint8](b, c, "uint8", 2*side, 2*side)
 	benchTranspose[alloc.Float16](b, c, "float16", side, 2*side)
 	benchTranspose[float64](b, c, "float64", side, side/2)
