@@ -119,16 +119,6 @@ func (a *assembly) checkSameAddress() error {
 	return nil
 }
 
-// needAttribute returns an error, which names what is lacking, unless d has the attribute.
-func needAttribute(d *core.Device, attr cu.DeviceAttribute, what string) error {
-	t, _ := d.Calls()
-	has, err := t.DeviceGetAttribute(d.GPU(), attr)
-	if err == nil && has == 0 {
-		return core.Unsupported("GPU %d does not support %s on this system", d.Ordinal(), what)
-	}
-	return err
-}
-
 // orLacking returns err, unless it has its cause in an attribute that the GPU is
 // known to lack. It is for attributes that older drivers do not have, or that
 // only hint at a feature, so that they must not refuse a call beforehand.
@@ -136,7 +126,7 @@ func (a *assembly) orLacking(err error, attr cu.DeviceAttribute, what string) er
 	if err == nil || outOfMemory(err) {
 		return err
 	}
-	if lack := needAttribute(a.dev, attr, what); errors.Is(lack, errors.ErrUnsupported) {
+	if lack := a.dev.Need(attr, what); errors.Is(lack, errors.ErrUnsupported) {
 		return fmt.Errorf("%w: %w", lack, err)
 	}
 	return err

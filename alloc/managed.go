@@ -34,7 +34,7 @@ func (p Place) locate(d *core.Device) (calls.Location, error) {
 }
 
 func needPaging(d *core.Device) error {
-	return needAttribute(d, cu.DeviceAttributeConcurrentManagedAccess, "moving managed memory on demand")
+	return d.Need(cu.DeviceAttributeConcurrentManagedAccess, "moving managed memory on demand")
 }
 
 func checkManaged(s core.Span) error {

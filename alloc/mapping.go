@@ -55,11 +55,11 @@ func (a *assembly) newPhysical(props calls.PhysicalProps) error {
 
 func (a *assembly) checkFilesSupported() error {
 	for _, d := range a.users() {
-		if err := needAttribute(d, cu.DeviceAttributeVirtualMemoryManagementSupported, "virtual memory management"); err != nil {
+		if err := d.Need(cu.DeviceAttributeVirtualMemoryManagementSupported, "virtual memory management"); err != nil {
 			return err
 		}
 	}
-	return needAttribute(a.dev, filesAttribute, "sharing memory by file")
+	return a.dev.Need(filesAttribute, "sharing memory by file")
 }
 
 func (a *assembly) physicalProps() (calls.PhysicalProps, error) {

@@ -88,7 +88,7 @@ func (a *assembly) newPinned() error {
 
 func (a *assembly) newManaged() error {
 	for _, d := range a.users() {
-		if err := needAttribute(d, cu.DeviceAttributeManagedMemory, "managed memory"); err != nil {
+		if err := d.Need(cu.DeviceAttributeManagedMemory, "managed memory"); err != nil {
 			return err
 		}
 	}

@@ -97,7 +97,7 @@ func findRegistration(t calls.Table, mem []byte) (*registration, error) {
 }
 
 func newRegistration(d *core.Device, mem []byte) (*registration, error) {
-	if err := needAttribute(d, cu.DeviceAttributeHostRegisterSupported, "registering host memory"); err != nil {
+	if err := d.Need(cu.DeviceAttributeHostRegisterSupported, "registering host memory"); err != nil {
 		return nil, err
 	}
 	// A registration ends with its context, and its last user may be on another GPU.

@@ -24,12 +24,7 @@ type ownEvent struct {
 }
 
 func checkSharesEvents(d *core.Device) error {
-	t, _ := d.Calls()
-	supported, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeIpcEventSupported)
-	if err == nil && supported == 0 {
-		return core.Unsupported("GPU %d does not support interprocess events on this system", d.Ordinal())
-	}
-	return err
+	return d.Need(cu.DeviceAttributeIpcEventSupported, "interprocess events")
 }
 
 // createShared gives e a new interprocess event.

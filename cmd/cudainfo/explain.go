@@ -43,10 +43,6 @@ var moreAdvice = map[cudart.Result]core.Advice{
 		Cause:  "A raw call ran on a thread with no context, often because its goroutine changed threads.",
 		Remedy: "Make such calls inside Device.Do.",
 	},
-	cudart.ErrorInvalidPtx: {
-		Cause:  "The PTX has a mistake, or its target is newer than the GPU.",
-		Remedy: "Read the JIT compiler's log, which is in the error from LoadModule.",
-	},
 }
 
 // explain looks up an error by its number, or by its name in C or Go, in any case

@@ -190,3 +190,13 @@ func (d *Device) shutDown() error {
 	d.inFlight.Wait()
 	return errors.Join(d.finishStreams(), d.ledger.closeAll(), d.runHooks())
 }
+
+// Need returns an error, which names what is lacking, unless d has the attribute.
+func (d *Device) Need(attr cu.DeviceAttribute, what string) error {
+	t, _ := d.Calls()
+	has, err := t.DeviceGetAttribute(d.GPU(), attr)
+	if err == nil && has == 0 {
+		return Unsupported("GPU %d does not support %s on this system", d.Ordinal(), what)
+	}
+	return err
+}

@@ -110,7 +110,7 @@ func newPoisonedFile(label string, size int) (*memFile, error) {
 		f.close()
 		return nil, err
 	}
-	fill(data[:min(size, heapLimit)], []byte{Poison})
+	poison(data[:min(size, heapLimit)])
 	unmap(data)
 	return f, nil
 }
