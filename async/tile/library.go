@@ -72,10 +72,15 @@ func (l *library) load(path tk.Path) error {
 // reads each byte once, so it gains nothing by a stop in shared memory.
 var fastest = [...]tk.Path{tk.Copy: tk.Plain, tk.Reduce: tk.Plain, tk.Transpose: tk.Pipelined}
 
+// has reports whether there is a kernel for the task, path and width that this GPU can run.
+func (o *operation) has(task tk.Task, path tk.Path, width int) bool {
+	return o.kernels.arch >= path.Arch() && tk.Find(task, path, width) >= 0
+}
+
 // choose returns the best kernel on the paths that the job's layout allows.
 func (o *operation) choose(task tk.Task, width int, pipelined, bulk bool) (*tk.Kernel, *driver.Kernel, error) {
 	possible := func(path tk.Path) bool {
-		return [tk.Paths]bool{true, pipelined, bulk}[path] && o.kernels.arch >= path.Arch() && tk.Find(task, path, width) >= 0
+		return [tk.Paths]bool{true, pipelined, bulk}[path] && o.has(task, path, width)
 	}
 	path := tk.Plain
 	if o.prefer != 0 && possible(o.prefer.internal()) {

@@ -307,6 +307,19 @@ func TestEightAlignedColumnsAreTransposedInTiles(t *testing.T) {
 	}
 }
 
+func TestEightColumnsAreThinWithoutAPipelinedKernel(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Simulated(t))
+	const rows, cols, width = 64, 8, 16
+	dst, src := gputest.Make[complex128](t, s, rows*cols), gputest.Make[complex128](t, s, rows*cols)
+	o := newOperation(tk.Transpose, s, Of(dst, cols, rows), Of(src, rows, cols))
+	require.NoError(t, o.run())
+
+	j := job{rank: 2}
+	j.axes[0], j.axes[1] = whole(rows, width, cols*width), whole(cols, rows*width, width)
+	require.True(t, o.vectorRows(&j))
+	assert.True(t, o.thin(&j))
+}
+
 func TestWindowsOfOneBuffer(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Device(t))
 	buf := gputest.Upload(t, s, []int32{

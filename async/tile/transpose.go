@@ -34,7 +34,7 @@ func (o *operation) transpose() error {
 func (o *operation) thin(j *job) bool {
 	const side = 8
 	short := min(j.axes[0].n, j.axes[1].n)
-	return short < side || short == side && (o.kernels.arch < tk.Pipelined.Arch() || !o.vectorRows(j))
+	return short < side || short == side && (!o.has(tk.Transpose, tk.Pipelined, o.dst.width) || !o.vectorRows(j))
 }
 
 // vectorRows reports whether every row of both matrices is whole, aligned vectors.
