@@ -298,7 +298,7 @@ func TestPathsOfOlderGPUs(t *testing.T) {
 
 func TestEightAlignedColumnsAreTransposedInTiles(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Simulated(t))
-	for shape, want := range map[[2]int]Path{{64, 4}: Plain, {64, 8}: Pipelined, {8, 64}: Pipelined, {63, 8}: Plain} {
+	for shape, want := range map[[2]int]Path{{64, 4}: Plain, {64, 8}: Pipelined, {8, 64}: Plain, {12, 64}: Pipelined, {63, 8}: Plain} {
 		rows, cols := shape[0], shape[1]
 		dst, src := gputest.Make[float32](t, s, rows*cols), gputest.Make[float32](t, s, rows*cols)
 		o := newOperation(tk.Transpose, s, Of(dst, cols, rows), Of(src, rows, cols))

@@ -30,11 +30,11 @@ func (o *operation) transpose() error {
 }
 
 // thin reports whether tiles would be so empty that a copy kernel is quicker.
-// Those that cp.async fills pay off a little sooner than the others.
+// With few columns, those that cp.async fills pay off a little sooner.
 func (o *operation) thin(j *job) bool {
 	const side = 8
-	short := min(j.axes[0].n, j.axes[1].n)
-	return short < side || short == side && (!o.has(tk.Transpose, tk.Pipelined, o.dst.width) || !o.vectorRows(j))
+	rows, cols := j.axes[0].n, j.axes[1].n
+	return rows <= side || cols < side || cols == side && (!o.has(tk.Transpose, tk.Pipelined, o.dst.width) || !o.vectorRows(j))
 }
 
 // vectorRows reports whether every row of both matrices is whole, aligned vectors.
