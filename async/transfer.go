@@ -109,10 +109,7 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
 	return staging.Upload(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(src), Uses: []*core.Object{dst.Object()},
-		Host: func(mem []byte, offset int) error {
-			staging.Fill(mem, src, offset)
-			return nil
-		},
+		Host: staging.From(src),
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
 			return t.MemcpyHtoDAsync(c, dst.Addr()+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
 		},
@@ -145,10 +142,7 @@ var pages = sync.Pool{New: func() any { return new(page) }}
 func download(ctx context.Context, op string, s *core.Stream, dst []byte, src core.Span) error {
 	return staging.Download(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(dst), Uses: []*core.Object{src.Object()},
-		Host: func(mem []byte, offset int) error {
-			copy(dst[offset:], mem)
-			return nil
-		},
+		Host: staging.To(dst),
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
 			return t.MemcpyDtoHAsync(c, chunk.Mem, src.Addr()+cu.DevicePtr(chunk.Offset), h)
 		},
