@@ -13,8 +13,7 @@ import (
 // least five times and the budget is spent. A burst's first run is not counted,
 // since it finds the caches as the previous function left them.
 func Medians(budget time.Duration, fns ...func()) []time.Duration {
-	const leastRuns, turns = 5, 4
-	burst := budget / time.Duration(turns*len(fns))
+	const leastRuns, burst = 5, 500 * time.Microsecond
 	times := make([][]time.Duration, len(fns))
 	few := func(t []time.Duration) bool { return len(t) < leastRuns }
 	for begin := time.Now(); time.Since(begin) < budget || slices.ContainsFunc(times, few); {
