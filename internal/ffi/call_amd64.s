@@ -41,11 +41,21 @@ TEXT call16<>(SB), NOSPLIT, $80
 	RET
 
 // callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
-#define POP    (frame16__size+0)
-#define STATUS (frame16__size+8)
-#define POPPED (frame16__size+16)
+#define POP      (frame16__size+0)
+#define EXCHANGE (frame16__size+8)
+#define MODE     (frame16__size+16)
+#define STATUS   (frame16__size+24)
+#define POPPED   (frame16__size+32)
 
-TEXT callIn<>(SB), NOSPLIT, $160
+// SWAP_MODE exchanges the thread's capture mode with MODE, if the scope asks for that.
+#define SWAP_MODE \
+	MOVQ  EXCHANGE(SP), R10; \
+	TESTQ R10, R10;          \
+	JZ    3(PC);             \
+	LEAQ  MODE(SP), DI;      \
+	CALL  R10
+
+TEXT callIn<>(SB), NOSPLIT, $176
 	XORL CX, CX
 
 copy:
@@ -55,6 +65,8 @@ copy:
 	CMPQ CX, $frame16__size
 	JLT  copy
 	COPY(scopedFrame_scope+Scope_Pop, POP)
+	COPY(scopedFrame_scope+Scope_Exchange, EXCHANGE)
+	MOVL $const_relaxedMode, MODE(SP)
 
 	MOVQ  (scopedFrame_scope+Scope_Push)(DI), R10
 	MOVQ  scopedFrame_ctx(DI), DI
@@ -62,9 +74,11 @@ copy:
 	TESTL AX, AX
 	JNZ   done
 
+	SWAP_MODE
 	MOVQ SP, DI
 	CALL call16<>(SB)
 	MOVL AX, STATUS(SP)
+	SWAP_MODE
 
 	LEAQ POPPED(SP), DI
 	MOVQ POP(SP), R10

@@ -33,12 +33,21 @@ TEXT call16<>(SB), NOSPLIT|NOFRAME, $0
 	RET
 
 // callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
-#define POP    (frame16__size+0)
-#define STATUS (frame16__size+8)
-#define POPPED (frame16__size+16)
+#define POP      (frame16__size+0)
+#define EXCHANGE (frame16__size+8)
+#define MODE     (frame16__size+16)
+#define STATUS   (frame16__size+24)
+#define POPPED   (frame16__size+32)
+
+// SWAP_MODE exchanges the thread's capture mode with MODE, if the scope asks for that.
+#define SWAP_MODE \
+	MOVD EXCHANGE(RSP), R9; \
+	CBZ  R9, 3(PC);         \
+	ADD  $MODE, RSP, R0;    \
+	CALL (R9)
 
 TEXT callIn<>(SB), NOSPLIT|NOFRAME, $0
-	ENTER(160)
+	ENTER(176)
 	ADD  $scopedFrame_call, R0, R10
 	MOVD RSP, R11
 	MOVD $frame16__size, R12
@@ -50,15 +59,21 @@ copy:
 	CBNZ   R12, copy
 	MOVD   (scopedFrame_scope+Scope_Pop)(R0), R9
 	MOVD   R9, POP(RSP)
+	MOVD   (scopedFrame_scope+Scope_Exchange)(R0), R9
+	MOVD   R9, EXCHANGE(RSP)
+	MOVD   $const_relaxedMode, R9
+	MOVW   R9, MODE(RSP)
 
 	MOVD  (scopedFrame_scope+Scope_Push)(R0), R9
 	MOVD  scopedFrame_ctx(R0), R0
 	CALL  (R9)
 	CBNZW R0, done
 
+	SWAP_MODE
 	MOVD RSP, R0
 	CALL call16<>(SB)
 	MOVD R0, STATUS(RSP)
+	SWAP_MODE
 
 	ADD  $POPPED, RSP, R0
 	MOVD POP(RSP), R9
@@ -66,7 +81,7 @@ copy:
 	MOVD STATUS(RSP), R0
 
 done:
-	LEAVE(160)
+	LEAVE(176)
 	RET
 
 GLOBL ·call6Addr(SB), NOPTR|RODATA, $8

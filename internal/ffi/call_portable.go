@@ -14,6 +14,7 @@ import (
 type scratch struct {
 	args   [MaxArgs]uintptr
 	popped uintptr
+	mode   uint32
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
@@ -41,5 +42,10 @@ func callIn(f *scopedFrame) uint32 {
 		return status
 	}
 	defer s.call(f.scope.Pop, uintptr(unsafe.Pointer(&s.popped)))
+	if f.scope.Exchange != 0 {
+		s.mode = relaxedMode
+		s.call(f.scope.Exchange, uintptr(unsafe.Pointer(&s.mode)))
+		defer s.call(f.scope.Exchange, uintptr(unsafe.Pointer(&s.mode)))
+	}
 	return s.call(f.call.fn, f.call.args[:]...)
 }

@@ -21,9 +21,16 @@ import "unsafe"
 // MaxArgs is the number of arguments of [Call16], and of the longest CUDA signature.
 const MaxArgs = 16
 
-// A Scope holds the addresses of the functions that make a context current on the calling thread
-// and undo that: cuCtxPushCurrent_v2 and cuCtxPopCurrent_v2.
-type Scope struct{ Push, Pop uintptr }
+// A Scope holds the addresses of the functions that prepare the calling thread, and undo that.
+type Scope struct {
+	Push, Pop uintptr // cuCtxPushCurrent_v2 and cuCtxPopCurrent_v2
+
+	// Exchange is 0, or cuThreadExchangeStreamCaptureMode for a call in relaxed mode.
+	Exchange uintptr
+}
+
+// relaxedMode is CU_STREAM_CAPTURE_MODE_RELAXED.
+const relaxedMode = 2
 
 // Each kind of call has a frame of its own size, because filling and copying unused words shows in
 // a call this short. The trampolines read frames by the offsets in go_asm.h.
@@ -59,7 +66,8 @@ func Call16(fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14,
 
 // CallIn6 pushes ctx, calls fn and pops, all on one thread, and returns fn's status. If the push
 // fails, it returns that status without calling or popping. The pop's status is dropped: it cannot
-// undo what fn did, and the caller must learn of that.
+// undo what fn did, and the caller must learn of that. So is that of an exchange, which fails only
+// if fn does too.
 //
 //go:uintptrescapes
 func CallIn6(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {

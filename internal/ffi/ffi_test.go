@@ -35,7 +35,7 @@ func symbol(t testing.TB, name string) uintptr {
 }
 
 func scope(t testing.TB) *ffi.Scope {
-	return &ffi.Scope{Push: symbol(t, "push"), Pop: symbol(t, "pop")}
+	return &ffi.Scope{Push: symbol(t, "push"), Pop: symbol(t, "pop"), Exchange: symbol(t, "exchange")}
 }
 
 func call0(fn uintptr) uint32 { return ffi.Call6(fn, 0, 0, 0, 0, 0, 0) }
@@ -118,6 +118,21 @@ func TestOuterContextSurvives(t *testing.T) {
 	var popped uintptr
 	ffi.Call6(s.Pop, uintptr(unsafe.Pointer(&popped)), 0, 0, 0, 0, 0)
 	assert.EqualValues(t, 3, popped)
+}
+
+func TestModeIsRelaxedForTheCallAlone(t *testing.T) {
+	s, mode := scope(t), symbol(t, "current_mode")
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for _, own := range []uint32{1, 2, 0} {
+		exchanged := own
+		ffi.Call6(s.Exchange, uintptr(unsafe.Pointer(&exchanged)), 0, 0, 0, 0, 0)
+		assert.EqualValues(t, 2, ffi.CallIn6(s, 4, mode, 0, 0, 0, 0, 0, 0))
+		assert.Equal(t, own, call0(mode))
+		assert.EqualValues(t, 201, ffi.CallIn6(s, 0, mode, 0, 0, 0, 0, 0, 0))
+		assert.Equal(t, own, call0(mode), "after a failed push")
+		assert.Equal(t, own, ffi.CallIn6(&ffi.Scope{Push: s.Push, Pop: s.Pop}, 4, mode, 0, 0, 0, 0, 0, 0), "with no exchange")
+	}
 }
 
 // Goroutines hop between threads while the profiler, the tracer and the collector interrupt them.

@@ -59,19 +59,18 @@ func (*table) DeviceCanAccessPeer(dev, peer cu.Device) (bool, error) {
 }
 
 func (*table) DevicePrimaryCtxRetain(dev cu.Device) (cu.Context, error) {
-	defer relax().restore()
+	defer relax()()
 	var c cu.Context
 	r := cu.DevicePrimaryCtxRetain(&c, dev)
 	return c, r.Err()
 }
 
 func (*table) DevicePrimaryCtxRelease(dev cu.Device) error {
-	defer relax().restore()
+	defer relax()()
 	return cu.DevicePrimaryCtxReleaseV2(dev).Err()
 }
 
 func (*table) CtxEnablePeerAccess(c, peer cu.Context) error {
-	defer relax().restore()
 	return cuCtxEnablePeerAccess(c, peer, 0).Err()
 }
 

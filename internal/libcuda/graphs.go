@@ -21,23 +21,19 @@ func (*table) StreamIsCapturing(c cu.Context, s cu.Stream) (bool, error) {
 }
 
 func (*table) GraphDestroy(c cu.Context, g cu.Graph) error {
-	defer relax().restore()
 	return cuGraphDestroy(c, g).Err()
 }
 
 func (*table) GraphInstantiate(c cu.Context, g cu.Graph) (cu.GraphExec, error) {
-	defer relax().restore()
 	var exec cu.GraphExec
 	r := cuGraphInstantiateWithFlags(c, &exec, g, 0)
 	return exec, r.Err()
 }
 
 func (*table) GraphExecDestroy(c cu.Context, g cu.GraphExec) error {
-	defer relax().restore()
 	return cuGraphExecDestroy(c, g).Err()
 }
 
 func (*table) GraphLaunch(c cu.Context, g cu.GraphExec, s cu.Stream) error {
-	defer relax().restore()
 	return cuGraphLaunch(c, g, s).Err()
 }

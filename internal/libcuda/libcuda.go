@@ -35,10 +35,6 @@ type table struct {
 var (
 	openMu sync.Mutex
 	opened *table
-
-	// scope is how the functions of zfuncs.go switch context. It is set before
-	// Open first succeeds, and never changes.
-	scope ffi.Scope
 )
 
 // Open loads and initialises the driver, and returns the same table ever after.
@@ -81,8 +77,7 @@ func start(lib *loader.Info) (*table, error) {
 	}
 
 	find := func(symbol string) uintptr { return ffi.Lookup(lib.Handle, symbol) }
-	scope = ffi.Scope{Push: find("cuCtxPushCurrent_v2"), Pop: find("cuCtxPopCurrent_v2")}
-	if scope.Push == 0 || scope.Pop == 0 {
+	if !findScopes(find) {
 		return nil, fmt.Errorf("%w: %s lacks the functions that switch context", loader.ErrUnavailable, lib.Path)
 	}
 	return &table{

@@ -8,21 +8,18 @@ import (
 )
 
 func (*table) MemGetInfo(c cu.Context) (free, total int64, err error) {
-	defer relax().restore()
 	var f, t uint64
 	r := cuMemGetInfo_v2(c, &f, &t)
 	return int64(f), int64(t), r.Err()
 }
 
 func (*table) MemAlloc(c cu.Context, size int) (cu.DevicePtr, error) {
-	defer relax().restore()
 	var p cu.DevicePtr
 	r := cuMemAlloc_v2(c, &p, uint64(size))
 	return p, r.Err()
 }
 
 func (*table) MemAllocManaged(c cu.Context, size int) (cu.DevicePtr, []byte, error) {
-	defer relax().restore()
 	var p cu.DevicePtr
 	if r := cuMemAllocManaged(c, &p, uint64(size), cu.MemAttachGlobal); r != cu.Success {
 		return 0, nil, r.Err()
@@ -31,7 +28,6 @@ func (*table) MemAllocManaged(c cu.Context, size int) (cu.DevicePtr, []byte, err
 }
 
 func (*table) MemFree(c cu.Context, p cu.DevicePtr) error {
-	defer relax().restore()
 	return cuMemFree_v2(c, p).Err()
 }
 
@@ -42,7 +38,6 @@ func (*table) MemGetAddressRange(c cu.Context, p cu.DevicePtr) (base cu.DevicePt
 }
 
 func (*table) MemHostAlloc(c cu.Context, size int, flags calls.HostFlags) ([]byte, error) {
-	defer relax().restore()
 	var p unsafe.Pointer
 	if r := cuMemHostAlloc(c, &p, uint64(size), uint32(flags)); r != cu.Success {
 		return nil, r.Err()
@@ -51,17 +46,14 @@ func (*table) MemHostAlloc(c cu.Context, size int, flags calls.HostFlags) ([]byt
 }
 
 func (*table) MemFreeHost(c cu.Context, mem []byte) error {
-	defer relax().restore()
 	return cuMemFreeHost(c, address(mem)).Err()
 }
 
 func (*table) MemHostRegister(c cu.Context, mem []byte, flags calls.HostFlags) error {
-	defer relax().restore()
 	return cuMemHostRegister_v2(c, address(mem), uint64(len(mem)), uint32(flags)).Err()
 }
 
 func (*table) MemHostUnregister(c cu.Context, mem []byte) error {
-	defer relax().restore()
 	return cuMemHostUnregister(c, address(mem)).Err()
 }
 
@@ -112,7 +104,6 @@ func (*table) Pageable(c cu.Context, mem []byte) (bool, error) {
 }
 
 func (t *table) MemPrefetchAsync(c cu.Context, p cu.DevicePtr, size int, to calls.Location, s cu.Stream) error {
-	defer relax().restore()
 	if t.locations {
 		return cuMemPrefetchAsync_v2(c, p, uint64(size), managedLocation(to), 0, s).Err()
 	}
@@ -120,7 +111,6 @@ func (t *table) MemPrefetchAsync(c cu.Context, p cu.DevicePtr, size int, to call
 }
 
 func (t *table) MemAdvise(c cu.Context, p cu.DevicePtr, size int, advice calls.Advice, at calls.Location) error {
-	defer relax().restore()
 	if t.locations {
 		return cuMemAdvise_v2(c, p, uint64(size), cu.MemAdvice(advice), managedLocation(at)).Err()
 	}

@@ -35,25 +35,21 @@ func (*table) ModuleLoadData(c cu.Context, image []byte) (m cu.Module, log strin
 	options := [...]cu.JitOption{cu.JitErrorLogBuffer, cu.JitErrorLogBufferSizeBytes}
 	values := [len(options)]uintptr{uintptr(address(buf)), jitLogSize}
 
-	defer relax().restore()
 	r := cuModuleLoadDataEx(c, &m, address(image), uint32(len(options)), &options[0], &values[0])
 	return m, goString(buf), r.Err()
 }
 
 func (*table) ModuleUnload(c cu.Context, m cu.Module) error {
-	defer relax().restore()
 	return cuModuleUnload(c, m).Err()
 }
 
 func (*table) ModuleGetFunction(c cu.Context, m cu.Module, name string) (cu.Function, error) {
-	defer relax().restore()
 	var f cu.Function
 	r := cuModuleGetFunction(c, &f, m, cString(name))
 	return f, r.Err()
 }
 
 func (*table) ModuleGetGlobal(c cu.Context, m cu.Module, name string) (p cu.DevicePtr, size int, err error) {
-	defer relax().restore()
 	var n uint64
 	r := cuModuleGetGlobal_v2(c, &p, &n, m, cString(name))
 	return p, int(n), r.Err()
@@ -66,7 +62,6 @@ func (*table) FuncGetParamInfo(c cu.Context, f cu.Function, index int) (offset, 
 }
 
 func (*table) FuncGetAttribute(c cu.Context, f cu.Function, attr cu.FunctionAttribute) (int, error) {
-	defer relax().restore()
 	var value int32
 	r := cuFuncGetAttribute(c, &value, attr, f)
 	return int(value), r.Err()
@@ -76,7 +71,6 @@ func (*table) FuncSetAttribute(c cu.Context, f cu.Function, attr cu.FunctionAttr
 	if !fitsInt32(value) {
 		return cu.ErrorInvalidValue
 	}
-	defer relax().restore()
 	return cuFuncSetAttribute(c, f, attr, int32(value)).Err()
 }
 

@@ -7,7 +7,6 @@ import (
 )
 
 func (*table) MemPoolCreate(c cu.Context, dev cu.Device, releaseThreshold uint64) (cu.MemoryPool, error) {
-	defer relax().restore()
 	props := cu.MemPoolProps{
 		AllocType: cu.MemAllocationTypePinned,
 		Location:  cu.MemLocation{Type: cu.MemLocationTypeDevice, Id: int32(dev)},
@@ -24,17 +23,14 @@ func (*table) MemPoolCreate(c cu.Context, dev cu.Device, releaseThreshold uint64
 }
 
 func (*table) MemPoolDestroy(c cu.Context, p cu.MemoryPool) error {
-	defer relax().restore()
 	return cuMemPoolDestroy(c, p).Err()
 }
 
 func (*table) MemPoolTrimTo(c cu.Context, p cu.MemoryPool, keep int) error {
-	defer relax().restore()
 	return cuMemPoolTrimTo(c, p, uint64(keep)).Err()
 }
 
 func (*table) MemPoolUsage(c cu.Context, p cu.MemoryPool) (reserved, used int64, err error) {
-	defer relax().restore()
 	r := cuMemPoolGetAttribute(c, p, cu.MemPoolAttrReservedMemCurrent, unsafe.Pointer(&reserved))
 	if r == cu.Success {
 		r = cuMemPoolGetAttribute(c, p, cu.MemPoolAttrUsedMemCurrent, unsafe.Pointer(&used))
@@ -43,14 +39,13 @@ func (*table) MemPoolUsage(c cu.Context, p cu.MemoryPool) (reserved, used int64,
 }
 
 func (*table) MemAllocFromPoolAsync(c cu.Context, size int, p cu.MemoryPool, s cu.Stream) (cu.DevicePtr, error) {
-	room := relax()
-	defer room.restore()
+	room := borrow()
+	defer room.release()
 	room.pointer = 0
 	r := cuMemAllocFromPoolAsync(c, &room.pointer, uint64(size), p, s)
 	return room.pointer, r.Err()
 }
 
 func (*table) MemFreeAsync(c cu.Context, p cu.DevicePtr, s cu.Stream) error {
-	defer relax().restore()
 	return cuMemFreeAsync(c, p, s).Err()
 }

@@ -10,33 +10,28 @@ import (
 )
 
 func (*table) IpcGetMemHandle(c cu.Context, p cu.DevicePtr) (calls.IPCHandle, error) {
-	defer relax().restore()
 	var h cu.IpcMemHandle
 	r := cuIpcGetMemHandle(c, &h, p)
 	return calls.IPCHandle(h), r.Err()
 }
 
 func (*table) IpcOpenMemHandle(c cu.Context, h calls.IPCHandle) (cu.DevicePtr, error) {
-	defer relax().restore()
 	var p cu.DevicePtr
 	r := cuIpcOpenMemHandle_v2(c, &p, cu.IpcMemHandle(h), cu.IpcMemLazyEnablePeerAccess)
 	return p, r.Err()
 }
 
 func (*table) IpcCloseMemHandle(c cu.Context, p cu.DevicePtr) error {
-	defer relax().restore()
 	return cuIpcCloseMemHandle(c, p).Err()
 }
 
 func (*table) IpcGetEventHandle(c cu.Context, e cu.Event) (calls.IPCHandle, error) {
-	defer relax().restore()
 	var h cu.IpcEventHandle
 	r := cuIpcGetEventHandle(c, &h, e)
 	return calls.IPCHandle(h), r.Err()
 }
 
 func (*table) IpcOpenEventHandle(c cu.Context, h calls.IPCHandle) (cu.Event, error) {
-	defer relax().restore()
 	var e cu.Event
 	r := cuIpcOpenEventHandle(c, &e, cu.IpcEventHandle(h))
 	return e, r.Err()
@@ -49,14 +44,12 @@ func (*table) MemGetAllocationGranularity(c cu.Context, p calls.PhysicalProps) (
 }
 
 func (*table) MemCreate(c cu.Context, size int, p calls.PhysicalProps) (calls.Physical, error) {
-	defer relax().restore()
 	var h cu.MemGenericAllocationHandle
 	r := cuMemCreate(c, &h, uint64(size), allocationProp(p), 0)
 	return calls.Physical(h), r.Err()
 }
 
 func (*table) MemRelease(c cu.Context, h calls.Physical) error {
-	defer relax().restore()
 	return cuMemRelease(c, cu.MemGenericAllocationHandle(h)).Err()
 }
 
@@ -73,38 +66,32 @@ func (*table) MemGetAllocationPropertiesFromHandle(c cu.Context, h calls.Physica
 }
 
 func (*table) MemExportToShareableHandle(c cu.Context, h calls.Physical) (uintptr, error) {
-	defer relax().restore()
 	var osHandle uintptr // a descriptor fills only its low end
 	r := cuMemExportToShareableHandle(c, unsafe.Pointer(&osHandle), cu.MemGenericAllocationHandle(h), osHandleType(), 0)
 	return osHandle, r.Err()
 }
 
 func (*table) MemImportFromShareableHandle(c cu.Context, osHandle uintptr) (calls.Physical, error) {
-	defer relax().restore()
 	var h cu.MemGenericAllocationHandle
 	r := cuMemImportFromShareableHandle(c, &h, osHandle, osHandleType())
 	return calls.Physical(h), r.Err()
 }
 
 func (*table) MemAddressReserve(c cu.Context, size, align int) (cu.DevicePtr, error) {
-	defer relax().restore()
 	var p cu.DevicePtr
 	r := cuMemAddressReserve(c, &p, uint64(size), uint64(align), 0, 0)
 	return p, r.Err()
 }
 
 func (*table) MemAddressFree(c cu.Context, p cu.DevicePtr, size int) error {
-	defer relax().restore()
 	return cuMemAddressFree(c, p, uint64(size)).Err()
 }
 
 func (*table) MemMap(c cu.Context, p cu.DevicePtr, size int, h calls.Physical) error {
-	defer relax().restore()
 	return cuMemMap(c, p, uint64(size), 0, cu.MemGenericAllocationHandle(h), 0).Err()
 }
 
 func (*table) MemUnmap(c cu.Context, p cu.DevicePtr, size int) error {
-	defer relax().restore()
 	return cuMemUnmap(c, p, uint64(size)).Err()
 }
 
@@ -116,7 +103,6 @@ func (*table) MemSetAccess(c cu.Context, p cu.DevicePtr, size int, from []calls.
 	for i, l := range from {
 		access[i] = cu.MemAccessDesc{Location: physicalLocation(l), Flags: cu.MemAccessFlagsProtReadwrite}
 	}
-	defer relax().restore()
 	return cuMemSetAccess(c, p, uint64(size), &access[0], uint64(len(access))).Err()
 }
 

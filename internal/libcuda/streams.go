@@ -10,7 +10,6 @@ import (
 )
 
 func (*table) StreamCreate(c cu.Context, priority int) (cu.Stream, error) {
-	defer relax().restore()
 	var s cu.Stream
 	// The driver clamps a priority to its range, too.
 	r := cuStreamCreateWithPriority(c, &s, cu.StreamNonBlocking, int32(min(max(priority, math.MinInt32), math.MaxInt32)))
@@ -18,7 +17,6 @@ func (*table) StreamCreate(c cu.Context, priority int) (cu.Stream, error) {
 }
 
 func (*table) StreamDestroy(c cu.Context, s cu.Stream) error {
-	defer relax().restore()
 	return cuStreamDestroy_v2(c, s).Err()
 }
 
@@ -35,12 +33,10 @@ func (*table) StreamGetPriority(c cu.Context, s cu.Stream) (int, error) {
 }
 
 func (*table) StreamQuery(c cu.Context, s cu.Stream) (idle bool, err error) {
-	defer relax().restore()
 	return finished(cuStreamQuery(c, s))
 }
 
 func (*table) StreamSynchronize(c cu.Context, s cu.Stream) error {
-	defer relax().restore()
 	return cuStreamSynchronize(c, s).Err()
 }
 
@@ -66,14 +62,12 @@ func (*table) LaunchHostFunc(c cu.Context, s cu.Stream, f calls.HostFunc) error 
 }
 
 func (*table) EventCreate(c cu.Context, flags calls.EventFlags) (cu.Event, error) {
-	defer relax().restore()
 	var e cu.Event
 	r := cuEventCreate(c, &e, uint32(flags))
 	return e, r.Err()
 }
 
 func (*table) EventDestroy(c cu.Context, e cu.Event) error {
-	defer relax().restore()
 	return cuEventDestroy_v2(c, e).Err()
 }
 
@@ -82,12 +76,10 @@ func (*table) EventRecord(c cu.Context, e cu.Event, s cu.Stream) error {
 }
 
 func (*table) EventQuery(c cu.Context, e cu.Event) (done bool, err error) {
-	defer relax().restore()
 	return finished(cuEventQuery(c, e))
 }
 
 func (t *table) EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, err error) {
-	defer relax().restore()
 	elapsedTime := cuEventElapsedTime
 	if t.elapsedTimeV2 {
 		elapsedTime = cuEventElapsedTime_v2

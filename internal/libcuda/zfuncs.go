@@ -16,7 +16,7 @@ func cuCtxGetStreamPriorityRange(current cu.Context, leastPriority *int32, great
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(leastPriority)), uintptr(unsafe.Pointer(greatestPriority)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(leastPriority)), uintptr(unsafe.Pointer(greatestPriority)), 0, 0, 0, 0))
 }
 
 var symCtxGetStreamPriorityRange = capi.Func{Name: "cuCtxGetStreamPriorityRange", Since: 5050}
@@ -26,7 +26,7 @@ func cuModuleLoadDataEx(current cu.Context, module *cu.Module, image unsafe.Poin
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(module)), uintptr(image), uintptr(numOptions), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(optionValues)), 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(module)), uintptr(image), uintptr(numOptions), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(optionValues)), 0))
 }
 
 var symModuleLoadDataEx = capi.Func{Name: "cuModuleLoadDataEx", Since: 2010}
@@ -36,7 +36,7 @@ func cuModuleUnload(current cu.Context, hmod cu.Module) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hmod), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hmod), 0, 0, 0, 0, 0))
 }
 
 var symModuleUnload = capi.Func{Name: "cuModuleUnload", Since: 2000}
@@ -46,7 +46,7 @@ func cuModuleGetFunction(current cu.Context, hfunc *cu.Function, hmod cu.Module,
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(hfunc)), uintptr(hmod), uintptr(unsafe.Pointer(name)), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(hfunc)), uintptr(hmod), uintptr(unsafe.Pointer(name)), 0, 0, 0))
 }
 
 var symModuleGetFunction = capi.Func{Name: "cuModuleGetFunction", Since: 2000}
@@ -56,7 +56,7 @@ func cuModuleGetGlobal_v2(current cu.Context, dptr *cu.DevicePtr, bytes *uint64,
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(unsafe.Pointer(bytes)), uintptr(hmod), uintptr(unsafe.Pointer(name)), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(unsafe.Pointer(bytes)), uintptr(hmod), uintptr(unsafe.Pointer(name)), 0, 0))
 }
 
 var symModuleGetGlobalV2 = capi.Func{Name: "cuModuleGetGlobal_v2", Since: 3020}
@@ -66,7 +66,7 @@ func cuMemGetInfo_v2(current cu.Context, free *uint64, total *uint64) cu.Result 
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(free)), uintptr(unsafe.Pointer(total)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(free)), uintptr(unsafe.Pointer(total)), 0, 0, 0, 0))
 }
 
 var symMemGetInfoV2 = capi.Func{Name: "cuMemGetInfo_v2", Since: 3020}
@@ -76,7 +76,7 @@ func cuMemAlloc_v2(current cu.Context, dptr *cu.DevicePtr, bytesize uint64) cu.R
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), 0, 0, 0, 0))
 }
 
 var symMemAllocV2 = capi.Func{Name: "cuMemAlloc_v2", Since: 3020}
@@ -86,7 +86,7 @@ func cuMemFree_v2(current cu.Context, dptr cu.DevicePtr) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(dptr), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(dptr), 0, 0, 0, 0, 0))
 }
 
 var symMemFreeV2 = capi.Func{Name: "cuMemFree_v2", Since: 3020}
@@ -96,7 +96,7 @@ func cuMemGetAddressRange_v2(current cu.Context, pbase *cu.DevicePtr, psize *uin
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pbase)), uintptr(unsafe.Pointer(psize)), uintptr(dptr), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pbase)), uintptr(unsafe.Pointer(psize)), uintptr(dptr), 0, 0, 0))
 }
 
 var symMemGetAddressRangeV2 = capi.Func{Name: "cuMemGetAddressRange_v2", Since: 3020}
@@ -106,7 +106,7 @@ func cuMemFreeHost(current cu.Context, p unsafe.Pointer) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(p), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(p), 0, 0, 0, 0, 0))
 }
 
 var symMemFreeHost = capi.Func{Name: "cuMemFreeHost", Since: 2000}
@@ -116,7 +116,7 @@ func cuMemHostAlloc(current cu.Context, pp *unsafe.Pointer, bytesize uint64, fla
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pp)), uintptr(bytesize), uintptr(flags), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pp)), uintptr(bytesize), uintptr(flags), 0, 0, 0))
 }
 
 var symMemHostAlloc = capi.Func{Name: "cuMemHostAlloc", Since: 2020}
@@ -126,7 +126,7 @@ func cuMemHostGetDevicePointer_v2(current cu.Context, pdptr *cu.DevicePtr, p uns
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pdptr)), uintptr(p), uintptr(flags), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pdptr)), uintptr(p), uintptr(flags), 0, 0, 0))
 }
 
 var symMemHostGetDevicePointerV2 = capi.Func{Name: "cuMemHostGetDevicePointer_v2", Since: 3020}
@@ -136,7 +136,7 @@ func cuMemAllocManaged(current cu.Context, dptr *cu.DevicePtr, bytesize uint64, 
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), uintptr(flags), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), uintptr(flags), 0, 0, 0))
 }
 
 var symMemAllocManaged = capi.Func{Name: "cuMemAllocManaged", Since: 6000}
@@ -146,7 +146,7 @@ func cuIpcGetEventHandle(current cu.Context, pHandle *cu.IpcEventHandle, event c
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pHandle)), uintptr(event), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pHandle)), uintptr(event), 0, 0, 0, 0))
 }
 
 var symIpcGetEventHandle = capi.Func{Name: "cuIpcGetEventHandle", Since: 4010}
@@ -159,7 +159,7 @@ func cuIpcOpenEventHandle(current cu.Context, phEvent *cu.Event, handle cu.IpcEv
 	var frame capi.Frame
 	frame.Pointer(unsafe.Pointer(phEvent))
 	capi.Struct(&frame, handle)
-	return cu.Result(frame.CallIn(&scope, uintptr(current), entry))
+	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 
 var symIpcOpenEventHandle = capi.Func{Name: "cuIpcOpenEventHandle", Since: 4010}
@@ -169,7 +169,7 @@ func cuIpcGetMemHandle(current cu.Context, pHandle *cu.IpcMemHandle, dptr cu.Dev
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pHandle)), uintptr(dptr), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pHandle)), uintptr(dptr), 0, 0, 0, 0))
 }
 
 var symIpcGetMemHandle = capi.Func{Name: "cuIpcGetMemHandle", Since: 4010}
@@ -183,7 +183,7 @@ func cuIpcOpenMemHandle_v2(current cu.Context, pdptr *cu.DevicePtr, handle cu.Ip
 	frame.Pointer(unsafe.Pointer(pdptr))
 	capi.Struct(&frame, handle)
 	frame.Word(uintptr(flags))
-	return cu.Result(frame.CallIn(&scope, uintptr(current), entry))
+	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 
 var symIpcOpenMemHandleV2 = capi.Func{Name: "cuIpcOpenMemHandle_v2", Since: 11000}
@@ -193,7 +193,7 @@ func cuIpcCloseMemHandle(current cu.Context, dptr cu.DevicePtr) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(dptr), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(dptr), 0, 0, 0, 0, 0))
 }
 
 var symIpcCloseMemHandle = capi.Func{Name: "cuIpcCloseMemHandle", Since: 4010}
@@ -203,7 +203,7 @@ func cuMemHostRegister_v2(current cu.Context, p unsafe.Pointer, bytesize uint64,
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(p), uintptr(bytesize), uintptr(flags), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(p), uintptr(bytesize), uintptr(flags), 0, 0, 0))
 }
 
 var symMemHostRegisterV2 = capi.Func{Name: "cuMemHostRegister_v2", Since: 6050}
@@ -213,7 +213,7 @@ func cuMemHostUnregister(current cu.Context, p unsafe.Pointer) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(p), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(p), 0, 0, 0, 0, 0))
 }
 
 var symMemHostUnregister = capi.Func{Name: "cuMemHostUnregister", Since: 4000}
@@ -303,7 +303,7 @@ func cuMemAddressReserve(current cu.Context, ptr *cu.DevicePtr, size uint64, ali
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(ptr)), uintptr(size), uintptr(alignment), uintptr(addr), uintptr(flags), 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(ptr)), uintptr(size), uintptr(alignment), uintptr(addr), uintptr(flags), 0))
 }
 
 var symMemAddressReserve = capi.Func{Name: "cuMemAddressReserve", Since: 10020}
@@ -313,7 +313,7 @@ func cuMemAddressFree(current cu.Context, ptr cu.DevicePtr, size uint64) cu.Resu
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(ptr), uintptr(size), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(ptr), uintptr(size), 0, 0, 0, 0))
 }
 
 var symMemAddressFree = capi.Func{Name: "cuMemAddressFree", Since: 10020}
@@ -323,7 +323,7 @@ func cuMemCreate(current cu.Context, handle *cu.MemGenericAllocationHandle, size
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(handle)), uintptr(size), uintptr(unsafe.Pointer(prop)), uintptr(flags), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(handle)), uintptr(size), uintptr(unsafe.Pointer(prop)), uintptr(flags), 0, 0))
 }
 
 var symMemCreate = capi.Func{Name: "cuMemCreate", Since: 10020}
@@ -333,7 +333,7 @@ func cuMemRelease(current cu.Context, handle cu.MemGenericAllocationHandle) cu.R
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(handle), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(handle), 0, 0, 0, 0, 0))
 }
 
 var symMemRelease = capi.Func{Name: "cuMemRelease", Since: 10020}
@@ -343,7 +343,7 @@ func cuMemMap(current cu.Context, ptr cu.DevicePtr, size uint64, offset uint64, 
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(ptr), uintptr(size), uintptr(offset), uintptr(handle), uintptr(flags), 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(ptr), uintptr(size), uintptr(offset), uintptr(handle), uintptr(flags), 0))
 }
 
 var symMemMap = capi.Func{Name: "cuMemMap", Since: 10020}
@@ -353,7 +353,7 @@ func cuMemUnmap(current cu.Context, ptr cu.DevicePtr, size uint64) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(ptr), uintptr(size), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(ptr), uintptr(size), 0, 0, 0, 0))
 }
 
 var symMemUnmap = capi.Func{Name: "cuMemUnmap", Since: 10020}
@@ -363,7 +363,7 @@ func cuMemSetAccess(current cu.Context, ptr cu.DevicePtr, size uint64, desc *cu.
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(ptr), uintptr(size), uintptr(unsafe.Pointer(desc)), uintptr(count), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(ptr), uintptr(size), uintptr(unsafe.Pointer(desc)), uintptr(count), 0, 0))
 }
 
 var symMemSetAccess = capi.Func{Name: "cuMemSetAccess", Since: 10020}
@@ -373,7 +373,7 @@ func cuMemExportToShareableHandle(current cu.Context, shareableHandle unsafe.Poi
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(shareableHandle), uintptr(handle), uintptr(handleType), uintptr(flags), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(shareableHandle), uintptr(handle), uintptr(handleType), uintptr(flags), 0, 0))
 }
 
 var symMemExportToShareableHandle = capi.Func{Name: "cuMemExportToShareableHandle", Since: 10020}
@@ -383,7 +383,7 @@ func cuMemImportFromShareableHandle(current cu.Context, handle *cu.MemGenericAll
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(handle)), osHandle, uintptr(shHandleType), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(handle)), osHandle, uintptr(shHandleType), 0, 0, 0))
 }
 
 var symMemImportFromShareableHandle = capi.Func{Name: "cuMemImportFromShareableHandle", Since: 10020}
@@ -393,7 +393,7 @@ func cuMemGetAllocationGranularity(current cu.Context, granularity *uint64, prop
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(granularity)), uintptr(unsafe.Pointer(prop)), uintptr(option), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(granularity)), uintptr(unsafe.Pointer(prop)), uintptr(option), 0, 0, 0))
 }
 
 var symMemGetAllocationGranularity = capi.Func{Name: "cuMemGetAllocationGranularity", Since: 10020}
@@ -403,7 +403,7 @@ func cuMemGetAllocationPropertiesFromHandle(current cu.Context, prop *cu.MemAllo
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(prop)), uintptr(handle), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(prop)), uintptr(handle), 0, 0, 0, 0))
 }
 
 var symMemGetAllocationPropertiesFromHandle = capi.Func{Name: "cuMemGetAllocationPropertiesFromHandle", Since: 10020}
@@ -413,7 +413,7 @@ func cuMemFreeAsync(current cu.Context, dptr cu.DevicePtr, hStream cu.Stream) cu
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(dptr), uintptr(hStream), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(dptr), uintptr(hStream), 0, 0, 0, 0))
 }
 
 var symMemFreeAsync = capi.Func{Name: "cuMemFreeAsync", Since: 11020}
@@ -423,7 +423,7 @@ func cuMemPoolTrimTo(current cu.Context, pool cu.MemoryPool, minBytesToKeep uint
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(pool), uintptr(minBytesToKeep), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(pool), uintptr(minBytesToKeep), 0, 0, 0, 0))
 }
 
 var symMemPoolTrimTo = capi.Func{Name: "cuMemPoolTrimTo", Since: 11020}
@@ -433,7 +433,7 @@ func cuMemPoolSetAttribute(current cu.Context, pool cu.MemoryPool, attr cu.MemPo
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(pool), uintptr(attr), uintptr(value), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(pool), uintptr(attr), uintptr(value), 0, 0, 0))
 }
 
 var symMemPoolSetAttribute = capi.Func{Name: "cuMemPoolSetAttribute", Since: 11020}
@@ -443,7 +443,7 @@ func cuMemPoolGetAttribute(current cu.Context, pool cu.MemoryPool, attr cu.MemPo
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(pool), uintptr(attr), uintptr(value), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(pool), uintptr(attr), uintptr(value), 0, 0, 0))
 }
 
 var symMemPoolGetAttribute = capi.Func{Name: "cuMemPoolGetAttribute", Since: 11020}
@@ -453,7 +453,7 @@ func cuMemPoolCreate(current cu.Context, pool *cu.MemoryPool, poolProps *cu.MemP
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pool)), uintptr(unsafe.Pointer(poolProps)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pool)), uintptr(unsafe.Pointer(poolProps)), 0, 0, 0, 0))
 }
 
 var symMemPoolCreate = capi.Func{Name: "cuMemPoolCreate", Since: 11020}
@@ -463,7 +463,7 @@ func cuMemPoolDestroy(current cu.Context, pool cu.MemoryPool) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(pool), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(pool), 0, 0, 0, 0, 0))
 }
 
 var symMemPoolDestroy = capi.Func{Name: "cuMemPoolDestroy", Since: 11020}
@@ -473,7 +473,7 @@ func cuMemAllocFromPoolAsync(current cu.Context, dptr *cu.DevicePtr, bytesize ui
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), uintptr(pool), uintptr(hStream), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(dptr)), uintptr(bytesize), uintptr(pool), uintptr(hStream), 0, 0))
 }
 
 var symMemAllocFromPoolAsync = capi.Func{Name: "cuMemAllocFromPoolAsync", Since: 11020}
@@ -489,7 +489,7 @@ func cuMemPrefetchAsync_v2(current cu.Context, devPtr cu.DevicePtr, count uint64
 	capi.Struct(&frame, location)
 	frame.Word(uintptr(flags))
 	frame.Word(uintptr(hStream))
-	return cu.Result(frame.CallIn(&scope, uintptr(current), entry))
+	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 
 var symMemPrefetchAsyncV2 = capi.Func{Name: "cuMemPrefetchAsync_v2", Since: 12020}
@@ -504,7 +504,7 @@ func cuMemAdvise_v2(current cu.Context, devPtr cu.DevicePtr, count uint64, advic
 	frame.Word(uintptr(count))
 	frame.Word(uintptr(advice))
 	capi.Struct(&frame, location)
-	return cu.Result(frame.CallIn(&scope, uintptr(current), entry))
+	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 
 var symMemAdviseV2 = capi.Func{Name: "cuMemAdvise_v2", Since: 12020}
@@ -524,7 +524,7 @@ func cuStreamCreateWithPriority(current cu.Context, phStream *cu.Stream, flags u
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(phStream)), uintptr(flags), uintptr(priority), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(phStream)), uintptr(flags), uintptr(priority), 0, 0, 0))
 }
 
 var symStreamCreateWithPriority = capi.Func{Name: "cuStreamCreateWithPriority", Since: 5050}
@@ -534,7 +534,7 @@ func cuStreamGetPriority(current cu.Context, hStream cu.Stream, priority *int32)
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(priority)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(priority)), 0, 0, 0, 0))
 }
 
 var symStreamGetPriority = capi.Func{Name: "cuStreamGetPriority", Since: 5050}
@@ -544,7 +544,7 @@ func cuStreamGetCtx(current cu.Context, hStream cu.Stream, pctx *cu.Context) cu.
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(pctx)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(pctx)), 0, 0, 0, 0))
 }
 
 var symStreamGetCtx = capi.Func{Name: "cuStreamGetCtx", Since: 9020}
@@ -564,7 +564,7 @@ func cuStreamBeginCapture_v2(current cu.Context, hStream cu.Stream, mode cu.Stre
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), uintptr(mode), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(mode), 0, 0, 0, 0))
 }
 
 var symStreamBeginCaptureV2 = capi.Func{Name: "cuStreamBeginCapture_v2", Since: 10010}
@@ -574,7 +574,7 @@ func cuStreamEndCapture(current cu.Context, hStream cu.Stream, phGraph *cu.Graph
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(phGraph)), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(phGraph)), 0, 0, 0, 0))
 }
 
 var symStreamEndCapture = capi.Func{Name: "cuStreamEndCapture", Since: 10000}
@@ -594,7 +594,7 @@ func cuStreamQuery(current cu.Context, hStream cu.Stream) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
 }
 
 var symStreamQuery = capi.Func{Name: "cuStreamQuery", Since: 2000}
@@ -604,7 +604,7 @@ func cuStreamSynchronize(current cu.Context, hStream cu.Stream) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
 }
 
 var symStreamSynchronize = capi.Func{Name: "cuStreamSynchronize", Since: 2000}
@@ -614,7 +614,7 @@ func cuStreamDestroy_v2(current cu.Context, hStream cu.Stream) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), 0, 0, 0, 0, 0))
 }
 
 var symStreamDestroyV2 = capi.Func{Name: "cuStreamDestroy_v2", Since: 4000}
@@ -624,7 +624,7 @@ func cuEventCreate(current cu.Context, phEvent *cu.Event, flags uint32) cu.Resul
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(phEvent)), uintptr(flags), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(phEvent)), uintptr(flags), 0, 0, 0, 0))
 }
 
 var symEventCreate = capi.Func{Name: "cuEventCreate", Since: 2000}
@@ -644,7 +644,7 @@ func cuEventQuery(current cu.Context, hEvent cu.Event) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hEvent), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hEvent), 0, 0, 0, 0, 0))
 }
 
 var symEventQuery = capi.Func{Name: "cuEventQuery", Since: 2000}
@@ -654,7 +654,7 @@ func cuEventDestroy_v2(current cu.Context, hEvent cu.Event) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hEvent), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hEvent), 0, 0, 0, 0, 0))
 }
 
 var symEventDestroyV2 = capi.Func{Name: "cuEventDestroy_v2", Since: 4000}
@@ -664,7 +664,7 @@ func cuEventElapsedTime_v2(current cu.Context, pMilliseconds *float32, hStart cu
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pMilliseconds)), uintptr(hStart), uintptr(hEnd), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pMilliseconds)), uintptr(hStart), uintptr(hEnd), 0, 0, 0))
 }
 
 var symEventElapsedTimeV2 = capi.Func{Name: "cuEventElapsedTime_v2", Since: 12080}
@@ -674,7 +674,7 @@ func cuFuncGetAttribute(current cu.Context, pi *int32, attrib cu.FunctionAttribu
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pi)), uintptr(attrib), uintptr(hfunc), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pi)), uintptr(attrib), uintptr(hfunc), 0, 0, 0))
 }
 
 var symFuncGetAttribute = capi.Func{Name: "cuFuncGetAttribute", Since: 2020}
@@ -684,7 +684,7 @@ func cuFuncSetAttribute(current cu.Context, hfunc cu.Function, attrib cu.Functio
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hfunc), uintptr(attrib), uintptr(value), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hfunc), uintptr(attrib), uintptr(value), 0, 0, 0))
 }
 
 var symFuncSetAttribute = capi.Func{Name: "cuFuncSetAttribute", Since: 9000}
@@ -694,7 +694,7 @@ func cuFuncGetParamInfo(current cu.Context, funcArg cu.Function, paramIndex uint
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(funcArg), uintptr(paramIndex), uintptr(unsafe.Pointer(paramOffset)), uintptr(unsafe.Pointer(paramSize)), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(funcArg), uintptr(paramIndex), uintptr(unsafe.Pointer(paramOffset)), uintptr(unsafe.Pointer(paramSize)), 0, 0))
 }
 
 var symFuncGetParamInfo = capi.Func{Name: "cuFuncGetParamInfo", Since: 12040}
@@ -724,7 +724,7 @@ func cuGraphInstantiateWithFlags(current cu.Context, phGraphExec *cu.GraphExec, 
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(phGraphExec)), uintptr(hGraph), uintptr(flags), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(phGraphExec)), uintptr(hGraph), uintptr(flags), 0, 0, 0))
 }
 
 var symGraphInstantiateWithFlags = capi.Func{Name: "cuGraphInstantiateWithFlags", Since: 11040}
@@ -734,7 +734,7 @@ func cuGraphLaunch(current cu.Context, hGraphExec cu.GraphExec, hStream cu.Strea
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hGraphExec), uintptr(hStream), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraphExec), uintptr(hStream), 0, 0, 0, 0))
 }
 
 var symGraphLaunch = capi.Func{Name: "cuGraphLaunch", Since: 10000}
@@ -744,7 +744,7 @@ func cuGraphExecDestroy(current cu.Context, hGraphExec cu.GraphExec) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hGraphExec), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraphExec), 0, 0, 0, 0, 0))
 }
 
 var symGraphExecDestroy = capi.Func{Name: "cuGraphExecDestroy", Since: 10000}
@@ -754,7 +754,7 @@ func cuGraphDestroy(current cu.Context, hGraph cu.Graph) cu.Result {
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hGraph), 0, 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraph), 0, 0, 0, 0, 0))
 }
 
 var symGraphDestroy = capi.Func{Name: "cuGraphDestroy", Since: 10000}
@@ -764,7 +764,7 @@ func cuOccupancyMaxActiveBlocksPerMultiprocessor(current cu.Context, numBlocks *
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(numBlocks)), uintptr(funcArg), uintptr(blockSize), uintptr(dynamicSMemSize), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(numBlocks)), uintptr(funcArg), uintptr(blockSize), uintptr(dynamicSMemSize), 0, 0))
 }
 
 var symOccupancyMaxActiveBlocksPerMultiprocessor = capi.Func{Name: "cuOccupancyMaxActiveBlocksPerMultiprocessor", Since: 6050}
@@ -774,7 +774,7 @@ func cuOccupancyMaxPotentialBlockSize(current cu.Context, minGridSize *int32, bl
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(minGridSize)), uintptr(unsafe.Pointer(blockSize)), uintptr(funcArg), uintptr(blockSizeToDynamicSMemSize), uintptr(dynamicSMemSize), uintptr(blockSizeLimit)))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(minGridSize)), uintptr(unsafe.Pointer(blockSize)), uintptr(funcArg), uintptr(blockSizeToDynamicSMemSize), uintptr(dynamicSMemSize), uintptr(blockSizeLimit)))
 }
 
 var symOccupancyMaxPotentialBlockSize = capi.Func{Name: "cuOccupancyMaxPotentialBlockSize", Since: 6050}
@@ -786,7 +786,7 @@ func cuTensorMapEncodeTiled(current cu.Context, tensorMap *cu.TensorMap, tensorD
 	}
 	tensorMap, done := capi.Aligned(tensorMap, 128)
 	defer done()
-	return cu.Result(ffi.CallIn16(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(tensorMap)), uintptr(tensorDataType), uintptr(tensorRank), uintptr(globalAddress), uintptr(unsafe.Pointer(globalDim)), uintptr(unsafe.Pointer(globalStrides)), uintptr(unsafe.Pointer(boxDim)), uintptr(unsafe.Pointer(elementStrides)), uintptr(interleave), uintptr(swizzle), uintptr(l2Promotion), uintptr(oobFill), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn16(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(tensorMap)), uintptr(tensorDataType), uintptr(tensorRank), uintptr(globalAddress), uintptr(unsafe.Pointer(globalDim)), uintptr(unsafe.Pointer(globalStrides)), uintptr(unsafe.Pointer(boxDim)), uintptr(unsafe.Pointer(elementStrides)), uintptr(interleave), uintptr(swizzle), uintptr(l2Promotion), uintptr(oobFill), 0, 0, 0, 0))
 }
 
 var symTensorMapEncodeTiled = capi.Func{Name: "cuTensorMapEncodeTiled", Since: 12000}
@@ -796,7 +796,7 @@ func cuCtxEnablePeerAccess(current cu.Context, peerContext cu.Context, flags uin
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(peerContext), uintptr(flags), 0, 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(peerContext), uintptr(flags), 0, 0, 0, 0))
 }
 
 var symCtxEnablePeerAccess = capi.Func{Name: "cuCtxEnablePeerAccess", Since: 4000}
@@ -806,7 +806,7 @@ func cuMemPrefetchAsync(current cu.Context, devPtr cu.DevicePtr, count uint64, d
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(devPtr), uintptr(count), uintptr(dstDevice), uintptr(hStream), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(devPtr), uintptr(count), uintptr(dstDevice), uintptr(hStream), 0, 0))
 }
 
 var symMemPrefetchAsync = capi.Func{Name: "cuMemPrefetchAsync", Since: 8000}
@@ -816,7 +816,7 @@ func cuMemAdvise(current cu.Context, devPtr cu.DevicePtr, count uint64, advice c
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(devPtr), uintptr(count), uintptr(advice), uintptr(device), 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(devPtr), uintptr(count), uintptr(advice), uintptr(device), 0, 0))
 }
 
 var symMemAdvise = capi.Func{Name: "cuMemAdvise", Since: 8000}
@@ -826,7 +826,7 @@ func cuEventElapsedTime(current cu.Context, pMilliseconds *float32, hStart cu.Ev
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pMilliseconds)), uintptr(hStart), uintptr(hEnd), 0, 0, 0))
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(pMilliseconds)), uintptr(hStart), uintptr(hEnd), 0, 0, 0))
 }
 
 var symEventElapsedTime = capi.Func{Name: "cuEventElapsedTime", Since: 2000}

@@ -111,6 +111,14 @@ func (f *file) function(fn *Func, name string, scoped bool) {
 	f.line("\nvar sym%s = capi.Func{%s}", fn.GoName(), fields)
 }
 
+// scope returns the arguments that say how a scoped call prepares its thread.
+func (f *file) scope(fn *Func) string {
+	if slices.ContainsFunc(f.lib.Unrelaxed, func(prefix string) bool { return strings.HasPrefix(fn.C, prefix) }) {
+		return "&scope, uintptr(current)"
+	}
+	return "&relaxed, uintptr(current)"
+}
+
 // directCall passes integers and pointers, without allocating.
 func (f *file) directCall(fn *Func, scoped bool) {
 	arity := 6
@@ -123,7 +131,7 @@ func (f *file) directCall(fn *Func, scoped bool) {
 	}
 	call := "Call%d(entry"
 	if scoped {
-		call = "CallIn%d(&scope, uintptr(current), entry"
+		call = "CallIn%d(" + f.scope(fn) + ", entry"
 	}
 	f.line("return %s(ffi."+call+", %s))", f.qualify("Result"), arity, strings.Join(args, ", "))
 }
@@ -143,7 +151,7 @@ func (f *file) framedCall(fn *Func, scoped bool) {
 	}
 	call := "Call(entry)"
 	if scoped {
-		call = "CallIn(&scope, uintptr(current), entry)"
+		call = "CallIn(" + f.scope(fn) + ", entry)"
 	}
 	f.line("return %s(frame.%s)", f.qualify("Result"), call)
 }

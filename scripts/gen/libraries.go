@@ -24,6 +24,10 @@ type Library struct {
 	// whose symbol its code mentions.
 	ScopedDir string
 
+	// Unrelaxed has prefixes of the functions there that are frequent, and that are
+	// allowed during a capture. They leave the thread's capture mode alone.
+	Unrelaxed []string
+
 	Prefixes []string          // dropped from the front of a C name; the first match counts
 	Renames  map[string]string // C name to Go name, where the rules of names.go will not do
 }
@@ -42,7 +46,10 @@ var libraries = []*Library{
 		Status:    "CUresult",
 		History:   "cudaTypedefs.h",
 		ScopedDir: "internal/libcuda",
-		Prefixes:  []string{"CUDA_", "CU_", "CU", "cu"},
+		Unrelaxed: []string{
+			"cuEventRecord", "cuLaunch", "cuMemcpy", "cuMemset", "cuPointerGetAttributes", "cuStreamIsCapturing", "cuStreamWaitEvent",
+		},
+		Prefixes: []string{"CUDA_", "CU_", "CU", "cu"},
 		Renames: map[string]string{
 			"CUDA_VERSION": "HeaderVersion",
 

@@ -71,7 +71,7 @@ func fieldName(c string) string {
 }
 
 // takenNames are the identifiers that the body of a generated function uses.
-var takenNames = []string{"call", "capi", "cu", "current", "done", "entry", "failure", "ffi", "frame", "loader", "scope", "unsafe", "zero"}
+var takenNames = []string{"call", "capi", "cu", "current", "done", "entry", "failure", "ffi", "frame", "loader", "relaxed", "scope", "unsafe", "zero"}
 
 func paramName(c string) string {
 	name := lowerFirst(camel(c))

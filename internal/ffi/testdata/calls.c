@@ -31,6 +31,18 @@ int pop(word *ctx) {
 	return 77; // must not be taken for the call's status
 }
 
+// Each thread's capture mode.
+static __thread int mode;
+
+int exchange(int *other) {
+	int old = mode;
+	mode = *other;
+	*other = old;
+	scrambler(-1, -1, -1, -1, -1, -1, -1, -1);
+	return 78; // nor must this
+}
+
+int current_mode(void) { return mode; }
 int pop_count(void) { return pops; }
 int current(void) { return depth ? contexts[depth - 1] : 0; }
 int current_depth(void) { return depth; }
