@@ -55,6 +55,8 @@ func Download(ctx context.Context, t Transfer) error { return (&pipeline{Transfe
 const (
 	depth      = 8 // the most slots that one transfer has
 	blindDepth = 2 // and while earlier work holds up its stream
+
+	page = 4096 // divides every chunk but the last
 )
 
 // pipeline is a running transfer. A chunk passes through two stages, the host's
@@ -70,6 +72,7 @@ type pipeline struct {
 	chunkSize int
 
 	chunks [depth]*chunk
+	offset int // of the next chunk
 	opened int // chunks that have begun the first stage
 	passed int // the second
 	closed int // and that have finished it
@@ -101,7 +104,7 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 	if p.mode != 0 {
 		defer p.startIO()()
 	} else if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
-		p.job.piece = min(pieceSize, p.chunkSize/4) &^ 4095
+		p.job.piece = min(pieceSize, p.chunkSize/4) &^ (page - 1)
 		p.job.finished = make(chan struct{}, 1)
 		crew.join(&p.job)
 		defer crew.leave(&p.job)
@@ -128,22 +131,31 @@ func (p *pipeline) stop() {
 // chunkSize cuts a transfer in at least four, so that the stages overlap, unless
 // the further calls would cost more than that gains.
 func chunkSize(size int) int {
-	const page, whole = 4096, 256 << 10
+	const whole = 256 << 10
 	if size <= whole {
 		return whole
 	}
 	return min((size/4+page)&^(page-1), SlotSize)
 }
 
+// nextSize returns the size of the next chunk. The bus stands idle while the crew
+// empties a download's last, so those taper off.
+func (p *pipeline) nextSize() int {
+	left := p.Size - p.offset
+	if p.up || p.job.workers == 0 || left <= pieceSize*4 {
+		return min(left, p.chunkSize)
+	}
+	return min((left/2+page-1)&^(page-1), p.chunkSize)
+}
+
 func (p *pipeline) at(n int) *chunk { return p.chunks[n%depth] }
 
 func (p *pipeline) flow(ctx context.Context) error {
-	total := (p.Size + p.chunkSize - 1) / p.chunkSize
-	for p.closed < total && (!p.up || p.passed < total) {
+	for p.offset < p.Size || p.passed < p.opened || !p.up && p.closed < p.opened {
 		if err := cmp.Or(p.job.failure(), ctx.Err()); err != nil {
 			return err
 		}
-		moved, err := p.step(ctx, total)
+		moved, err := p.step(ctx)
 		switch {
 		case err != nil:
 		case moved || p.help():
@@ -172,7 +184,7 @@ func (p *pipeline) help() bool {
 }
 
 // step moves one chunk on, if any can. The GPU gets its work first.
-func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) {
+func (p *pipeline) step(ctx context.Context) (moved bool, err error) {
 	if p.up {
 		if p.passed < p.opened && p.at(p.passed).finished() {
 			if err := p.job.failure(); err != nil {
@@ -190,14 +202,14 @@ func (p *pipeline) step(ctx context.Context, total int) (moved bool, err error) 
 		return true, nil
 	}
 
-	if p.opened < total {
+	if p.offset < p.Size {
 		if moved, err := p.open(ctx); moved || err != nil {
 			return moved, err
 		}
 	}
 
 	n, to := p.onGPU()
-	if n == to || p.up && p.opened == total { // an upload's last slots cool in the ring
+	if n == to || p.up && p.offset == p.Size { // an upload's last slots cool in the ring
 		return false, nil
 	}
 	c := p.at(n)
@@ -251,9 +263,9 @@ func (p *pipeline) open(ctx context.Context) (bool, error) {
 	if s == nil {
 		return false, err
 	}
-	offset := p.opened * p.chunkSize
-	c := &chunk{job: &p.job, slot: s, offset: offset, size: min(p.chunkSize, p.Size-offset)}
+	c := &chunk{job: &p.job, slot: s, offset: p.offset, size: p.nextSize()}
 	p.chunks[p.opened%depth] = c
+	p.offset += c.size
 	p.opened++
 	if p.up {
 		c.post()
