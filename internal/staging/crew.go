@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// Ten cores fill a PCIe 5 link even where one copies only 6 GB/s.
-	maxWorkers = 10
+	// Ten workers fill a PCIe 5 link, and more only get in its way. But a long upload
+	// uses ordinary stores, with which a core of a busy host copies only 3 GB/s.
+	usualWorkers = 10
+	maxWorkers   = 15
 
 	// alone is the most that one goroutine moves sooner than others could be woken.
 	alone = 1 << 20
@@ -126,10 +128,14 @@ func (p *pool) sleep() bool {
 }
 
 // workersFor returns how many workers a transfer is worth.
-func workersFor(size int) int {
+func workersFor(size int, up bool) int {
 	const perWorker = 512 << 10
 	if size <= alone {
 		return 0
 	}
-	return min(size/perWorker, maxWorkers, runtime.GOMAXPROCS(0)-1)
+	most := usualWorkers
+	if up && size > long {
+		most = maxWorkers
+	}
+	return min(size/perWorker, most, runtime.GOMAXPROCS(0)-1)
 }

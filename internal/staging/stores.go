@@ -1,21 +1,22 @@
 package staging
 
 // A store that goes past the caches saves reading the line that it replaces, which
-// makes a core's copy half as fast again. Where that is the better choice depends on these.
+// makes a core's copy up to twice as fast. These say where it is the better choice.
 const (
-	long = 128 << 20 // more than the cache that the cores share will keep of a transfer
-	edge = 16 << 20  // and more than their own will
+	edge = 16 << 20  // more than the cores' own caches will keep of a transfer
+	long = 128 << 20 // enough for the slots to settle in the cache that the cores share
 
-	fullCrew = 7 // the workers that keep up with the bus on ordinary stores
+	fullCrew = 7 // the fewest workers that gain by ordinary stores
 )
 
 // From returns the [Transfer.Host] that uploads all of src.
 //
 // The GPU reads at a third of its speed what it has to fetch from the cores' own
-// caches, so the copy goes past them. But in the middle of a long upload, later
-// chunks push each one into the shared cache, which the GPU reads quickest of all.
+// caches, and at three quarters what has just gone past them, so the copy does that.
+// But in the middle of a long upload, later chunks push each one into the shared
+// cache, which the GPU reads at full speed.
 func From(src []byte) func(mem []byte, offset int) error {
-	cachedMiddle := len(src) > long && workersFor(len(src)) >= fullCrew
+	cachedMiddle := len(src) > long && workersFor(len(src), true) >= fullCrew
 	return func(mem []byte, offset int) error {
 		if len(src) <= alone || cachedMiddle && offset >= edge && offset < len(src)-edge {
 			copy(mem, src[offset:])
@@ -27,11 +28,10 @@ func From(src []byte) func(mem []byte, offset int) error {
 }
 
 // To returns the [Transfer.Host] that downloads all of dst. It goes past the caches
-// if they could not keep the result, or if the cores are what limits the speed.
+// if they could not keep the result.
 func To(dst []byte) func(mem []byte, offset int) error {
-	uncached := len(dst) > long || len(dst) > edge && workersFor(len(dst)) < fullCrew
 	return func(mem []byte, offset int) error {
-		if uncached {
+		if len(dst) > edge {
 			copyUncached(dst[offset:], mem)
 		} else {
 			copy(dst[offset:], mem)

@@ -103,7 +103,7 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 	p.job.move, p.job.piece = t.Host, pieceSize
 	if p.mode != 0 {
 		defer p.startIO()()
-	} else if p.job.workers = workersFor(t.Size); p.job.workers > 0 {
+	} else if p.job.workers = workersFor(t.Size, p.up); p.job.workers > 0 {
 		p.job.piece = min(pieceSize, p.chunkSize/4) &^ (page - 1)
 		p.job.finished = make(chan struct{}, 1)
 		crew.join(&p.job)
