@@ -112,6 +112,7 @@ type stock struct {
 	descriptors           int
 	goThreads, goroutines int
 	threads, collections  int
+	lastingThreads        int // of Go's, once the idle ones have been ended
 }
 
 func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
@@ -125,19 +126,37 @@ func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
 		driver: counts.read(), freeMiB: free >> 20, descriptors: entries("fd"), threads: entries("task"),
 		goroutines: runtime.NumGoroutine(), collections: int(memory.NumGC),
 	}
-	s.goThreads, _ = runtime.ThreadCreateProfile(nil)
+	s.goThreads = goThreads()
+	endIdleThreads()
+	s.lastingThreads = goThreads()
 	return s
 }
 
-// assertRestored checks that all is as it was, but for three pools that only grow:
-// the staging ring, the events kept for reuse, and Go's threads. Each has a bound
-// that does not depend on how long the work went on.
+func goThreads() int {
+	n, _ := runtime.ThreadCreateProfile(nil)
+	return n
+}
+
+// endIdleThreads ends the threads that Go started for calls that blocked, and would
+// keep for ever. Each goes with a goroutine that is locked to it.
+func endIdleThreads() {
+	for range 2 * goThreads() {
+		var ended sync.WaitGroup
+		ended.Go(runtime.LockOSThread)
+		ended.Wait()
+	}
+}
+
+// assertRestored checks that all is as it was, but for two pools that only grow while
+// the device is open: the staging ring, and the events kept for reuse. Each has a
+// bound that does not depend on how long the work went on.
 func (before stock) assertRestored(t *testing.T, after stock) {
 	assert.Zero(t, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
 	assert.LessOrEqual(t, after.driver.Pinned, ringSize, "pinned memory")
 	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
-	// Go starts a thread for each call that blocks, and never ends an idle one.
 	assert.LessOrEqual(t, after.goThreads, 4*workers+runtime.GOMAXPROCS(0), "threads of Go's")
+	spare := 4 + runtime.GOMAXPROCS(0) // that the scheduler starts meanwhile
+	assert.LessOrEqual(t, after.lastingThreads, before.lastingThreads+spare, "threads of Go's that are not idle")
 	assert.LessOrEqual(t, after.threads-after.goThreads, before.threads-before.goThreads, "threads that are not Go's")
 	assert.Equal(t, before.descriptors, after.descriptors, "descriptors")
 
