@@ -66,7 +66,7 @@ copy:
 	JLT  copy
 	COPY(scopedFrame_scope+Scope_Pop, POP)
 	COPY(scopedFrame_scope+Scope_Exchange, EXCHANGE)
-	MOVL $const_relaxedMode, MODE(SP)
+	MOVL $const_RelaxedMode, MODE(SP)
 
 	MOVQ  (scopedFrame_scope+Scope_Push)(DI), R10
 	MOVQ  scopedFrame_ctx(DI), DI

@@ -61,7 +61,7 @@ copy:
 	MOVD   R9, POP(RSP)
 	MOVD   (scopedFrame_scope+Scope_Exchange)(R0), R9
 	MOVD   R9, EXCHANGE(RSP)
-	MOVD   $const_relaxedMode, R9
+	MOVD   $const_RelaxedMode, R9
 	MOVW   R9, MODE(RSP)
 
 	MOVD  (scopedFrame_scope+Scope_Push)(R0), R9

@@ -43,7 +43,7 @@ func callIn(f *scopedFrame) uint32 {
 	}
 	defer s.call(f.scope.Pop, uintptr(unsafe.Pointer(&s.popped)))
 	if f.scope.Exchange != 0 {
-		s.mode = relaxedMode
+		s.mode = RelaxedMode
 		s.call(f.scope.Exchange, uintptr(unsafe.Pointer(&s.mode)))
 		defer s.call(f.scope.Exchange, uintptr(unsafe.Pointer(&s.mode)))
 	}

@@ -29,8 +29,8 @@ type Scope struct {
 	Exchange uintptr
 }
 
-// relaxedMode is CU_STREAM_CAPTURE_MODE_RELAXED.
-const relaxedMode = 2
+// RelaxedMode is CU_STREAM_CAPTURE_MODE_RELAXED, which [Scope.Exchange] is given.
+const RelaxedMode = 2
 
 // Each kind of call has a frame of its own size, because filling and copying unused words shows in
 // a call this short. The trampolines read frames by the offsets in go_asm.h.
