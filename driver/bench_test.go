@@ -23,8 +23,8 @@ func check(b *testing.B, err error) {
 	}
 }
 
-// BenchmarkLaunch does what scripts/peers/cuda.cu does in C, beside the same
-// through raw calls on a locked thread. Its ratio is of times.
+// BenchmarkLaunch times Launch beside raw calls on a locked thread, as
+// scripts/peers/cgo does beside C. Its ratio is of times.
 func BenchmarkLaunch(b *testing.B) {
 	const batch, width = 10_000, 32
 	dev := cudatest.GPU(b)

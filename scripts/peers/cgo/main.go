@@ -1,9 +1,10 @@
 // Command cgo times calls into libcuda through package cu and through cgo, in one process.
 //
-// It needs a C compiler and a driver library, but neither the toolkit nor a device. It never
-// initialises CUDA, so the driver refuses the launch at once, and only the call is measured.
+// It needs a C compiler and a driver library, but neither the toolkit nor a device. CUDA is not
+// yet initialised, so the driver refuses the launch at once, and only the call is measured.
+// Given kernels, it goes on to time real launches on a GPU.
 //
-//	CGO_ENABLED=1 go run -C scripts/peers/cgo .
+//	CGO_ENABLED=1 go run -C scripts/peers/cgo . [-kernels ../../../internal/gputest/kernels.ptx]
 package main
 
 /*
@@ -90,18 +91,23 @@ var cases = []struct {
 
 func main() {
 	rounds := flag.Int("rounds", 101, "timed rounds of each call; medians are reported")
+	kernels := flag.String("kernels", "", "a PTX `file` with the kernel scale, to launch on a GPU")
 	flag.Parse()
 	if *rounds < 1 || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(*rounds); err != nil {
+	err := compareCalls(*rounds)
+	if err == nil && *kernels != "" {
+		err = compareLaunches(*kernels, *rounds)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "cgo:", err)
 		os.Exit(1)
 	}
 }
 
-func run(rounds int) error {
+func compareCalls(rounds int) error {
 	if err := cu.DriverGetVersion(&goVersion).Err(); err != nil {
 		return err
 	}
@@ -133,7 +139,7 @@ func run(rounds int) error {
 func (l loop) nanoseconds() float64 {
 	const calls = 50_000
 	start := time.Now()
-	_ = l(calls) // run has compared the results
+	_ = l(calls) // compareCalls has compared the results
 	return float64(time.Since(start).Nanoseconds()) / calls
 }
 
