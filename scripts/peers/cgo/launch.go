@@ -2,25 +2,16 @@ package main
 
 /*
 #cgo CFLAGS: -O2
-#include <dlfcn.h>
-#include <stdint.h>
+#include "driver.h"
 
 // Launches scale on each of n rows and waits, on a thread whose context is current.
 static int launch_rows(uintptr_t scale, uintptr_t stream, uintptr_t x, int n, long long width, float factor) {
-	static int (*launch)(uintptr_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-		unsigned, uintptr_t, void **, void **);
-	static int (*synchronize)(uintptr_t);
-	if (!launch) {
-		void *lib = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-		launch = dlsym(lib, "cuLaunchKernel");
-		synchronize = dlsym(lib, "cuStreamSynchronize");
-	}
 	for (int i = 0; i < n; i++, x += width * sizeof(float)) {
 		void *args[] = {&x, &factor, &width};
-		int status = launch(scale, 1, 1, 1, width, 1, 1, 0, stream, args, 0);
+		int status = launch_fn(scale, 1, 1, 1, width, 1, 1, 0, stream, args, 0);
 		if (status) return status;
 	}
-	return synchronize(stream);
+	return synchronize_fn(stream);
 }
 */
 import "C"
@@ -42,6 +33,7 @@ import (
 
 // compareLaunches times the safe Launch, with a fresh sub-slice and two variable
 // scalars, against a loop in C. The kernel is scale of the given PTX file.
+// It follows compareCalls, which binds the driver for C.
 func compareLaunches(ptxFile string, rounds int) error {
 	const rows = 1000
 	width, factor := 32, float32(-1)

@@ -10,16 +10,17 @@ package main
 /*
 #cgo LDFLAGS: -ldl
 #include <dlfcn.h>
-#include <stdint.h>
+#include "driver.h"
 
 static int (*version_fn)(int *);
-static int (*launch_fn)(uintptr_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-	unsigned, uintptr_t, void **, void **);
+launch_kernel *launch_fn;
+int (*synchronize_fn)(uintptr_t);
 
 // Takes the copy of the driver that package cu has loaded.
 static int bind_driver(void) {
 	void *lib = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-	return lib && (version_fn = dlsym(lib, "cuDriverGetVersion")) && (launch_fn = dlsym(lib, "cuLaunchKernel"));
+	return lib && (version_fn = dlsym(lib, "cuDriverGetVersion")) && (launch_fn = dlsym(lib, "cuLaunchKernel")) &&
+		(synchronize_fn = dlsym(lib, "cuStreamSynchronize"));
 }
 
 static int version(int *v) { return version_fn(v); }
