@@ -48,20 +48,20 @@ func TestLimitHoldsAcrossGoroutines(t *testing.T) {
 	assert.EqualValues(t, 10, granted.Load())
 }
 
-// crooked is a user's resource that changes the blocks it passes on.
-type crooked struct {
+// faultyResource is a user's resource that changes the blocks it passes on.
+type faultyResource struct {
 	alloc.Resource
 	change func(*alloc.Block)
 	freed  int
 }
 
-func (r *crooked) Allocate(s *driver.Stream, size int) (alloc.Block, error) {
+func (r *faultyResource) Allocate(s *driver.Stream, size int) (alloc.Block, error) {
 	b, err := r.Resource.Allocate(s, size)
 	r.change(&b)
 	return b, err
 }
 
-func (r *crooked) Free(alloc.Block, alloc.Fence) error {
+func (r *faultyResource) Free(alloc.Block, alloc.Fence) error {
 	r.freed++
 	return nil
 }
@@ -77,7 +77,7 @@ func TestBadBlocksAreCaught(t *testing.T) {
 		"device memory with a host": func(b *alloc.Block) { b.Host = make([]byte, b.Size) },
 		"Kind(7)":                   func(b *alloc.Block) { b.Kind = 7 },
 	} {
-		r := &crooked{Resource: stacked(byDefault)(t, dev), change: change}
+		r := &faultyResource{Resource: stacked(byDefault)(t, dev), change: change}
 		for _, from := range []alloc.Resource{r, sure(alloc.NewCache(dev, r))(t), sure(alloc.NewDebug(r))(t)} {
 			err := errorOf(alloc.Make[byte](s, 1000, alloc.From(from)))
 			assert.ErrorIs(t, err, driver.ErrInvalid)
@@ -145,7 +145,7 @@ func TestDebugReportsOverlaps(t *testing.T) {
 	dev := gputest.Device(t)
 	s, cache := gputest.Stream(t, dev), stacked(byDefault)(t, dev)
 	base, offset := sure(cache.Allocate(s, 8192))(t).Addr, 0
-	debug := sure(alloc.NewDebug(&crooked{Resource: cache, change: func(b *alloc.Block) { b.Addr = base + cu.DevicePtr(offset) }}))(t)
+	debug := sure(alloc.NewDebug(&faultyResource{Resource: cache, change: func(b *alloc.Block) { b.Addr = base + cu.DevicePtr(offset) }}))(t)
 	at := func(o int) error {
 		offset = o
 		return errorOf(debug.Allocate(s, 768)) // 1024 with its guard

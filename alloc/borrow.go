@@ -14,31 +14,31 @@ import (
 // Closing the buffer frees nothing, but waits for the work that uses it. Close it,
 // and any graph that uses it, before the memory's owner frees it.
 func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], error) {
-	return assemble[T]("borrow memory", dev, nil, func(a *assembly) (err error) {
-		a.foreign = true
-		if a.size, err = core.ByteCount[T](n); err != nil || a.size == 0 {
+	return buildBuffer[T]("borrow memory", dev, nil, func(b *builder) (err error) {
+		b.foreign = true
+		if b.size, err = core.ByteCount[T](n); err != nil || b.size == 0 {
 			return err
 		}
 		if addr == 0 {
 			return core.Invalid("the address is 0")
 		}
-		info, err := a.table.PointerGetAttributes(a.ctx, uintptr(addr))
+		info, err := b.table.PointerGetAttributes(b.ctx, uintptr(addr))
 		switch {
 		case err != nil:
 			return err
 		case !info.Known:
 			return core.Invalid("the driver knows no memory at %#x; for ordinary host memory, use Register", addr)
-		case !info.OnHost && !info.Managed && info.Ordinal != a.dev.Ordinal():
-			return core.Invalid("the memory is on GPU %d, not %d", info.Ordinal, a.dev.Ordinal())
+		case !info.OnHost && !info.Managed && info.Ordinal != b.dev.Ordinal():
+			return core.Invalid("the memory is on GPU %d, not %d", info.Ordinal, b.dev.Ordinal())
 		case info.Device == 0:
-			return core.Invalid("the memory at %#x is not mapped for GPU %d", addr, a.dev.Ordinal())
+			return core.Invalid("the memory at %#x is not mapped for GPU %d", addr, b.dev.Ordinal())
 		}
-		if err := a.checkWithin(info, uintptr(addr)); err != nil {
+		if err := b.checkWithin(info, uintptr(addr)); err != nil {
 			return err
 		}
-		a.kind, a.region = kindAt(info), core.Region{Addr: info.Device, Size: a.size, Everywhere: info.Managed}
-		if a.kind != DeviceMemory && info.Host != 0 {
-			a.region.Host = hostBytes(info.Host, a.size)
+		b.kind, b.region = kindAt(info), core.Region{Addr: info.Device, Size: b.size, Everywhere: info.Managed}
+		if b.kind != DeviceMemory && info.Host != 0 {
+			b.region.Host = hostBytes(info.Host, b.size)
 		}
 		return nil
 	})
@@ -56,7 +56,7 @@ func kindAt(info calls.PointerInfo) Kind {
 
 // checkWithin returns an error if the buffer, were it at addr, would overrun the
 // allocation that info describes.
-func (a *assembly) checkWithin(info calls.PointerInfo, addr uintptr) error {
+func (b *builder) checkWithin(info calls.PointerInfo, addr uintptr) error {
 	room := 0
 	// Where the two sides' addresses differ, the start may be either side's.
 	for _, at := range []uintptr{addr, uintptr(info.Device), info.Host} {
@@ -65,14 +65,14 @@ func (a *assembly) checkWithin(info calls.PointerInfo, addr uintptr) error {
 			break
 		}
 	}
-	if a.size > room {
-		return core.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", a.size, addr, a.size-room)
+	if b.size > room {
+		return core.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", b.size, addr, b.size-room)
 	}
 	// With virtual memory management, the allocation is a range of addresses that
 	// need not all have memory behind them.
-	last, err := a.table.PointerGetAttributes(a.ctx, addr+uintptr(a.size-1))
+	last, err := b.table.PointerGetAttributes(b.ctx, addr+uintptr(b.size-1))
 	if err == nil && !last.Known {
-		return core.Invalid("%d bytes at %#x overrun the memory that is mapped there", a.size, addr)
+		return core.Invalid("%d bytes at %#x overrun the memory that is mapped there", b.size, addr)
 	}
 	return err
 }

@@ -8,41 +8,42 @@ import (
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
-// Cache is a [Resource] that takes large segments from another, cuts blocks from
-// them, and keeps what is freed for reuse. Free never waits, and an Allocate that
-// finds a free block does not call the driver.
+// Cache is a [Resource] that allocates large segments from an upstream resource,
+// splits them into blocks, and keeps freed blocks for reuse. Free never waits, and
+// an Allocate that finds a free block does not call the driver.
 //
-// Device memory that one stream is still using is reused at once on that stream.
-// Other streams get it when that work has finished, and so does everyone if
-// several streams were using it or the CPU can reach it.
+// A freed block may still be in use by queued work. If it is device memory and
+// only one stream uses it, that stream can reuse it at once. In every other case
+// it is reused only after the work has finished.
 //
-// Directly over a [Supplier] of device memory, in a process that sees one GPU, it
-// maps large blocks into one range of addresses instead, which wastes less.
+// If upstream is a [Supplier] of device memory and the process sees one GPU, large
+// blocks are mapped into a single address range instead of separate segments,
+// which wastes less memory.
 //
-// Memory goes back only on [Cache.Trim], on Close, and when the upstream resource
-// is out of memory. Allocate then waits for the work that holds up freed blocks,
-// trims, and tries once more.
+// The cache returns memory to upstream only on [Cache.Trim], on Close, and when
+// upstream is out of memory. In that case Allocate waits for the work that still
+// uses freed blocks, trims, and tries again.
 type Cache struct {
-	dev      *core.Device
-	upstream Resource
-	hook     *core.Hook
-	builtIn  bool // it is the device's default
+	dev       *core.Device
+	upstream  Resource
+	hook      *core.Hook
+	isDefault bool // it is the device's default
 
-	lanes [core.Shards]lane
+	shards [core.Shards]cacheShard
 
-	growing sync.Mutex // keeps goroutines that miss together from each adding a segment
+	growMu sync.Mutex // held while growing, so that concurrent misses do not each add a segment
 
-	// mu is taken before any lane's lock, and never held across a call to the driver
+	// mu is taken before any shard's lock, and never held across a call to the driver
 	// or upstream.
-	mu       sync.Mutex
-	closed   bool
-	gone     bool   // all its memory has gone back, or will with the device
-	arena    *arena // nil until a large block needs it
-	onHost   bool   // the CPU could reach the latest segment
-	heap     heap
-	segments map[*segment]struct{}
-	lastAge  uint64
-	tally    tally
+	mu          sync.Mutex
+	closed      bool
+	abandoned   bool   // the device is closing, and frees all the memory
+	arena       *arena // nil until a large block needs it
+	onHost      bool   // the latest segment is pinned or managed memory
+	heap        heap
+	segments    map[*segment]struct{}
+	lastSegment uint64
+	counts      blockCounts
 
 	reserved, peak, failures int64
 }
@@ -60,9 +61,9 @@ func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
 		return nil, core.Wrap(op, errNoResource)
 	}
 	c := &Cache{dev: d, upstream: upstream, segments: map[*segment]struct{}{}}
-	c.heap.ordered = map[*core.Stream]*pieceList{}
-	for i := range c.lanes {
-		c.lanes[i].mu = d.ShardLock(uint8(i))
+	c.heap.perStream = map[*core.Stream]*freeList{}
+	for i := range c.shards {
+		c.shards[i].mu = d.ShardLock(uint8(i))
 	}
 	c.hook = d.OnClose(core.Caches, c.abandon)
 	return c, nil
@@ -75,7 +76,7 @@ var defaultCache = core.NewSlot(func(d *core.Device) (*Cache, error) {
 	}
 	c, err := NewCache((*driver.Device)(d), supplier)
 	if err == nil {
-		c.builtIn = true
+		c.isDefault = true
 	}
 	return c, err
 })
@@ -102,27 +103,27 @@ func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
 	if err := checkRequestOn(c.dev, s, size); err != nil {
 		return Block{}, err
 	}
-	p, err := c.lend((*core.Stream)(s), size)
+	p, err := c.allocate((*core.Stream)(s), size)
 	if err != nil {
 		return Block{}, core.Wrap(allocateOp, err)
 	}
 	b := p.Tag.segment.part(p.Offset, size)
-	b.piece, b.serial = p, p.Tag.serial
+	b.cached, b.serial = p, p.Tag.serial
 	return b, nil
 }
 
-// lend is Allocate once the arguments have been checked.
-func (c *Cache) lend(s *core.Stream, size int) (p *piece, err error) {
-	l := &c.lanes[s.Shard()]
-	l.mu.Lock()
-	p = l.take(s, fit.Round(size))
-	l.mu.Unlock()
+// allocate is Allocate without the checks of its arguments.
+func (c *Cache) allocate(s *core.Stream, size int) (p *cacheBlock, err error) {
+	cs := &c.shards[s.Shard()]
+	cs.mu.Lock()
+	p = cs.take(s, fit.Round(size))
+	cs.mu.Unlock()
 	if p == nil {
-		if p, err = c.miss(s, size); err != nil {
+		if p, err = c.allocateSlow(s, size); err != nil {
 			return nil, err
 		}
 	}
-	p.Tag.lane = s.Shard()
+	p.Tag.shard = s.Shard()
 	return p, nil
 }
 
@@ -131,47 +132,48 @@ func (c *Cache) Free(b Block, after Fence) error {
 	if !c.valid() {
 		return core.Wrap(freeOp, errNoResource)
 	}
-	if p := b.piece; p == nil || p.Tag.serial != b.serial || p.Tag.segment.cache != c {
+	if p := b.cached; p == nil || p.Tag.serial != b.serial || p.Tag.segment.cache != c {
 		return core.Wrap(freeOp, errNotLive(b))
 	}
-	return core.Wrap(freeOp, c.takeBack(b.piece, after.fence))
+	return core.Wrap(freeOp, c.free(b.cached, after.fence))
 }
 
-func (c *Cache) takeBack(p *piece, after core.Fence) error {
-	l := &c.lanes[p.Tag.laneAfter(after)]
-	p.Tag.comeBack(after)
-	l.mu.Lock()
-	closed, full := l.closed, l.held >= laneRoom
+func (c *Cache) free(p *cacheBlock, after core.Fence) error {
+	cs := &c.shards[p.Tag.shardFor(after)]
+	p.Tag.markFreed(after)
+	cs.mu.Lock()
+	closed, full := cs.closed, cs.count >= shardCapacity
 	if closed {
-		l.tally.takeBack(p)
+		cs.counts.countFree(p)
 	} else {
-		l.put(p)
+		cs.put(p)
 	}
-	l.mu.Unlock()
+	cs.mu.Unlock()
 	switch {
 	case closed:
-		return c.takeBackLate(p)
+		return c.freeAfterClose(p)
 	case full:
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		l.drain(0, &c.heap)
+		cs.drain(0, &c.heap)
 	}
 	return nil
 }
 
-// takeBackLate is for a piece that has outlived its cache.
-func (c *Cache) takeBackLate(p *piece) error {
+// freeAfterClose frees a block of a closed cache. It waits for the block's work,
+// and releases the segment if that was its last block.
+func (c *Cache) freeAfterClose(p *cacheBlock) error {
 	if err := p.Tag.fence.Settle(); err != nil {
 		return err // the device frees it when it closes
 	}
 	p.Tag.fence = core.Fence{}
 	c.mu.Lock()
-	spare := c.detach(nil, c.heap.idle.Add(p))
+	detached := c.detach(nil, c.heap.idle.Add(p))
 	c.mu.Unlock()
-	return c.release(spare)
+	return c.release(detached)
 }
 
-// Stats returns the cache's figures. It counts a block as a multiple of 256 bytes.
+// Stats returns the cache's statistics. Block sizes are rounded up to 256 bytes.
 func (c *Cache) Stats() Stats {
 	if !c.valid() {
 		return Stats{}
@@ -179,14 +181,14 @@ func (c *Cache) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := Stats{Peak: c.peak, Failures: c.failures}
-	c.tally.addTo(&s)
-	for i := range c.lanes {
-		l := &c.lanes[i]
-		l.mu.Lock()
-		defer l.mu.Unlock() // all at once, or a piece that changed lanes would count twice
-		l.tally.addTo(&s)
+	c.counts.addTo(&s)
+	for i := range c.shards {
+		cs := &c.shards[i]
+		cs.mu.Lock()
+		defer cs.mu.Unlock() // hold them all, or a block that moves between shards could count twice
+		cs.counts.addTo(&s)
 	}
-	if s.Cached = c.reserved - s.Live; c.gone {
+	if s.Cached = c.reserved - s.Live; c.abandoned {
 		s.Live, s.Cached = 0, 0
 	}
 	return s

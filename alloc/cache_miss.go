@@ -11,14 +11,14 @@ import (
 
 var errCacheClosed = fmt.Errorf("the cache is %w", core.ErrClosed)
 
-// miss serves a request that the stream's lane could not, by the cheapest means
-// that works.
-func (c *Cache) miss(s *core.Stream, size int) (p *piece, err error) {
+// allocateSlow serves a request that the stream's shard could not. It tries the
+// heap, then new memory, then reclaiming memory.
+func (c *Cache) allocateSlow(s *core.Stream, size int) (p *cacheBlock, err error) {
 	if size > fit.MaxSize {
 		err = driver.ErrOutOfMemory
 	} else {
 		q := fit.Request{Size: fit.Round(size)}
-		if p = c.cut(s, q); p != nil {
+		if p = c.takeFromHeap(s, q); p != nil {
 			return p, nil
 		}
 		if p, err = c.pollOrGrow(s, q); outOfMemory(err) {
@@ -29,73 +29,77 @@ func (c *Cache) miss(s *core.Stream, size int) (p *piece, err error) {
 		c.mu.Lock()
 		c.failures++
 		c.mu.Unlock()
-		return nil, explainShortage(c.dev, err, size, c.Stats())
+		return nil, explainOutOfMemory(c.dev, err, size, c.Stats())
 	}
 	return p, nil
 }
 
-// cut takes a piece from the heap, with the help of the stream's own lane.
-func (c *Cache) cut(s *core.Stream, q fit.Request) *piece {
+// takeFromHeap takes a block from the heap, or returns nil. If need be, it first
+// moves the blocks of the stream's own shard there.
+func (c *Cache) takeFromHeap(s *core.Stream, q fit.Request) *cacheBlock {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil
 	}
-	l := &c.lanes[s.Shard()]
+	cs := &c.shards[s.Shard()]
 	if q.Size > fit.Small {
-		l.drain(largeBin, &c.heap) // a poor fit among large pieces costs much memory
+		cs.drain(largeBin, &c.heap) // consider every large block, since a poor fit wastes much memory
 	}
 	p := c.heap.take(s, q)
 	if p == nil {
-		l.drain(0, &c.heap)
+		cs.drain(0, &c.heap)
 		p = c.heap.take(s, q)
 	}
 	if p != nil {
-		c.tally.lend(p)
+		c.counts.countAllocation(p)
 	}
 	return p
 }
 
-// scrape takes a piece from all that is known to be usable by s.
-func (c *Cache) scrape(s *core.Stream, q fit.Request) (*piece, error) {
+// takeAfterSweep is a more thorough search of the heap. It includes the blocks
+// whose work is now known to have finished, and merges neighbours that s may use.
+func (c *Cache) takeAfterSweep(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil, errCacheClosed
 	}
 	c.heap.sweep()
-	p := c.heap.scrape(s, q)
+	p := c.heap.takeMerging(s, q)
 	if p != nil {
-		c.tally.lend(p)
+		c.counts.countAllocation(p)
 	}
 	return p, nil
 }
 
-// pollOrGrow asks how far the streams that hold up pieces have got, and adds a
-// segment if that frees too little.
-func (c *Cache) pollOrGrow(s *core.Stream, q fit.Request) (*piece, error) {
-	for _, m := range c.gather() {
+// pollOrGrow polls the streams that still use freed blocks. If no block can serve
+// the request after that, it allocates new memory.
+func (c *Cache) pollOrGrow(s *core.Stream, q fit.Request) (*cacheBlock, error) {
+	for _, m := range c.drainShards() {
 		m.Done()
 	}
-	if p, err := c.scrape(s, q); p != nil || err != nil {
+	if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
 		return p, err
 	}
-	c.growing.Lock()
-	defer c.growing.Unlock()
-	if p := c.cut(s, q); p != nil {
+	c.growMu.Lock()
+	defer c.growMu.Unlock()
+	if p := c.takeFromHeap(s, q); p != nil {
 		return p, nil
 	}
 	return c.grow(s, q)
 }
 
-// reclaim is for when upstream has no room for a segment of the usual size.
-func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*piece, error) {
-	if err := c.settle(); err != nil {
+// reclaim serves a request after upstream ran out of memory. It waits for the
+// freed blocks, releases the idle segments, and then tries ever smaller
+// allocations.
+func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*cacheBlock, error) {
+	if err := c.waitForFreed(); err != nil {
 		return nil, err
 	}
-	c.growing.Lock()
-	defer c.growing.Unlock()
-	if p, err := c.scrape(s, q); p != nil || err != nil {
+	c.growMu.Lock()
+	defer c.growMu.Unlock()
+	if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
 		return p, err
 	}
 	if err := c.releaseIdle(); err != nil {
@@ -103,19 +107,19 @@ func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*piece, error) {
 	}
 	p, err := c.grow(s, q)
 	if outOfMemory(err) && (q.Size > fit.Large || c.segmentSize(q) > q.Size) {
-		p, err = c.addSegment(s, q.Size, q.Size) // a plain segment, with nothing to spare
+		p, err = c.addSegment(s, q.Size, q.Size) // a segment of exactly the size requested
 	}
 	if outOfMemory(err) {
 		q.Anywhere = true
-		if p, err := c.scrape(s, q); p != nil || err != nil {
+		if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
 			return p, err
 		}
 	}
 	return p, err
 }
 
-// grow takes a piece from new memory. The growing lock is held.
-func (c *Cache) grow(s *core.Stream, q fit.Request) (*piece, error) {
+// grow takes a block from new memory. The caller holds growMu.
+func (c *Cache) grow(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 	if q.Size > fit.Large {
 		if p, err := c.growArena(s, q); p != nil || err != nil {
 			return p, err
@@ -128,26 +132,26 @@ func (c *Cache) segmentSize(q fit.Request) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.onHost {
-		return fit.SegmentSize(q.Size, 0) // it is slow to pin, and taken from the whole machine
+		return fit.SegmentSize(q.Size, 0) // no rounding up: host memory is slow to pin, and shared by the whole machine
 	}
 	return fit.SegmentSize(q.Size, c.reserved)
 }
 
-// reserve counts new memory. The lock is held.
-func (c *Cache) reserve(size int) {
+// countReserved adds new memory to the statistics. The caller holds c.mu.
+func (c *Cache) countReserved(size int) {
 	c.reserved += int64(size)
 	c.peak = max(c.peak, c.reserved)
 }
 
-// addSegment takes a segment from upstream, and a piece from its start.
-func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*piece, error) {
+// addSegment takes a segment from upstream, and a block from its start.
+func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*cacheBlock, error) {
 	b, err := allocateFrom(c.upstream, (*driver.Stream)(s), segmentSize)
 	if err != nil {
 		return nil, err
 	}
-	tag := pieceTag{segment: &segment{Block: b, cache: c}}
+	tag := blockTag{segment: &segment{Block: b, cache: c}}
 	if _, direct := c.upstream.(*Supplier); !direct && b.Kind == DeviceMemory {
-		tag.fence = core.FenceAt(s.Tail()) // upstream has promised it to s alone
+		tag.fence = core.FenceAt(s.Tail()) // upstream guarantees only that work queued on s from now on may use it
 	}
 
 	c.mu.Lock()
@@ -157,12 +161,12 @@ func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*piece, error
 	}
 	defer c.mu.Unlock()
 	c.segments[tag.segment] = struct{}{}
-	c.reserve(b.Size)
+	c.countReserved(b.Size)
 	c.onHost = b.Kind != DeviceMemory
-	c.lastAge++
-	p := fit.NewSegment(b.Size&^(fit.Align-1), c.lastAge, tag)
+	c.lastSegment++
+	p := fit.NewSegment(b.Size&^(fit.Align-1), c.lastSegment, tag)
 	c.heap.add(p)
 	p.Take(size)
-	c.tally.lend(p)
+	c.counts.countAllocation(p)
 	return p, nil
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// Trim waits for the work that holds up freed blocks, then gives back every
-// segment that has no live block. The driver stalls the whole GPU to take one
-// back, so trim when something else needs the memory, and not by habit.
+// Trim waits for the work that still uses freed blocks, then releases every
+// segment that has no live block. The driver stalls the whole GPU to free a
+// segment, so trim only when something else needs the memory.
 func (c *Cache) Trim() error {
 	const op = "trim cache"
 	if !c.valid() {
@@ -19,7 +19,7 @@ func (c *Cache) Trim() error {
 	if err := c.dev.Check(op); err != nil {
 		return err
 	}
-	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
+	return core.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
 }
 
 // Close trims the cache and refuses further allocation. Blocks that are live
@@ -29,79 +29,81 @@ func (c *Cache) Close() error {
 	switch {
 	case !c.valid():
 		return core.Wrap(op, errNoResource)
-	case c.builtIn:
+	case c.isDefault:
 		return core.Wrap(op, core.Invalid("the default cache closes with its device; Trim empties it"))
 	}
-	c.refuse()
-	return core.Wrap(op, errors.Join(c.settle(), c.releaseIdle()))
+	c.markClosed()
+	return core.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
 }
 
-// refuse closes the cache to requests, and its lanes to pieces.
-func (c *Cache) refuse() {
+// markClosed makes the cache refuse requests, and its shards refuse freed blocks.
+func (c *Cache) markClosed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
-	for i := range c.lanes {
-		l := &c.lanes[i]
-		l.mu.Lock()
-		l.closed = true
-		l.mu.Unlock()
+	for i := range c.shards {
+		cs := &c.shards[i]
+		cs.mu.Lock()
+		cs.closed = true
+		cs.mu.Unlock()
 	}
 }
 
-// gather empties every lane into the heap, and returns what the heap waits for.
-func (c *Cache) gather() []core.Mark {
+// drainShards moves the blocks of every shard to the heap. It returns, for each
+// stream, the last work that still uses a freed block.
+func (c *Cache) drainShards() []core.Mark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range c.lanes {
-		c.lanes[i].drain(0, &c.heap)
+	for i := range c.shards {
+		c.shards[i].drain(0, &c.heap)
 	}
 	return c.heap.pending()
 }
 
-// settle waits for the work that holds up the pieces freed so far.
-func (c *Cache) settle() error {
+// waitForFreed waits for the work that still uses the blocks freed so far.
+func (c *Cache) waitForFreed() error {
 	var errs []error
-	for _, m := range c.gather() {
+	for _, m := range c.drainShards() {
 		errs = append(errs, m.Settle())
 	}
 	return errors.Join(errs...)
 }
 
+// releaseIdle releases all memory that is in no live block and that no work uses.
 func (c *Cache) releaseIdle() error {
-	var spare []*piece
+	var detached []*cacheBlock
 	c.mu.Lock()
 	c.heap.sweep()
 	for _, p := range c.heap.idle.Ranges() {
-		spare = c.detach(spare, p)
+		detached = c.detach(detached, p)
 	}
 	c.mu.Unlock()
-	return c.release(spare)
+	return c.release(detached)
 }
 
-// detach takes what can be released of an idle piece out of the heap, and
-// appends it to spare. The lock is held.
-func (c *Cache) detach(spare []*piece, p *piece) []*piece {
+// detach removes the part of an idle block that can be released from the heap, and
+// appends it to detached. The caller holds c.mu.
+func (c *Cache) detach(detached []*cacheBlock, p *cacheBlock) []*cacheBlock {
 	switch {
-	case c.gone:
+	case c.abandoned:
 	case p.Tag.segment.isArena:
-		return c.arena.detach(spare, p)
+		return c.arena.detach(detached, p)
 	case p.Whole():
 		c.heap.idle.Remove(p)
-		return append(spare, p)
+		return append(detached, p)
 	}
-	return spare
+	return detached
 }
 
-// release gives detached pieces back, and lets go of the device after the last
-// of a closed cache.
-func (c *Cache) release(spare []*piece) error {
+// release frees the memory of detached blocks. Once a closed cache has no memory
+// left, it also removes the cache's hooks from the device.
+func (c *Cache) release(detached []*cacheBlock) error {
 	var errs []error
-	for _, p := range spare {
+	for _, p := range detached {
 		if p.Tag.segment.isArena {
 			errs = append(errs, c.shrinkArena(p))
 		} else {
-			errs = append(errs, c.giveBack(p.Tag.segment))
+			errs = append(errs, c.freeSegment(p.Tag.segment))
 		}
 	}
 	c.mu.Lock()
@@ -117,7 +119,7 @@ func (c *Cache) release(spare []*piece) error {
 	return errors.Join(errs...)
 }
 
-func (c *Cache) giveBack(seg *segment) error {
+func (c *Cache) freeSegment(seg *segment) error {
 	c.mu.Lock()
 	_, ours := c.segments[seg]
 	if ours {
@@ -131,17 +133,17 @@ func (c *Cache) giveBack(seg *segment) error {
 	return c.upstream.Free(seg.Block, Fence{})
 }
 
-// abandon gives back every segment, live or not, because the device is closing.
-// The arena has hooks of its own.
+// abandon frees every segment, live or not, because the device is closing. The
+// arena is freed by hooks of its own.
 func (c *Cache) abandon() error {
-	c.refuse()
-	errs := []error{c.settle()} // another device's streams may have used a block
+	c.markClosed()
+	errs := []error{c.waitForFreed()} // another device's streams may have used a block
 	c.mu.Lock()
-	c.gone = true
+	c.abandoned = true
 	all := slices.Collect(maps.Keys(c.segments))
 	c.mu.Unlock()
 	for _, seg := range all {
-		errs = append(errs, c.giveBack(seg))
+		errs = append(errs, c.freeSegment(seg))
 	}
 	return errors.Join(errs...)
 }

@@ -11,7 +11,7 @@ import (
 // callers is a call stack, innermost first and padded with zeros.
 type callers [32]uintptr
 
-func caller() (c callers) {
+func captureCallers() (c callers) {
 	runtime.Callers(2, c[:])
 	return c
 }

@@ -19,14 +19,14 @@ const (
 	guardSize = 256
 	guardByte = 0xa5
 
-	freesKept  = 1024 // to tell a double free from a foreign one
-	faultsKept = 100
+	maxFreedKept  = 1024 // to tell a double free from a foreign one
+	maxFaultsKept = 100
 )
 
 // Debug is a [Resource] that watches another, and its users, for mistakes: a
 // block freed twice, a block from elsewhere, blocks that overlap, writes within
 // 256 bytes past a block's end, and leaks. Each report has the stack that
-// allocated the block. A bad free goes no further.
+// allocated the block. A bad free is not passed upstream.
 //
 // The call that meets a mistake returns it, and [Debug.Err] keeps it too, since
 // the error of a deferred Close is seldom read. Free waits for its fence, in
@@ -35,43 +35,43 @@ type Debug struct {
 	counter counter
 
 	mu     sync.Mutex
-	live   []*watched // by address
-	freed  []*watched // the latest, oldest first
+	live   []*debugBlock // by address
+	freed  []*debugBlock // the latest, oldest first
 	faults []error
 }
 
-// watched is a block that a Debug has given out.
-type watched struct {
-	whole  Block // from upstream, with the guard
-	size   int
-	serial uint32
-	dev    *core.Device
-	born   core.Mark // when the guard is in place
+// debugBlock is a block that a Debug has allocated.
+type debugBlock struct {
+	whole       Block // from upstream, with the guard
+	size        int
+	serial      uint32
+	dev         *core.Device
+	guardFilled core.Mark // the guard bytes are set once this is reached
 
 	allocatedAt, freedAt callers
 }
 
-func (w *watched) String() string {
-	return fmt.Sprintf("the block of %d bytes at %#x, allocated at\n%v", w.size, w.whole.Addr, w.allocatedAt)
+func (db *debugBlock) String() string {
+	return fmt.Sprintf("the block of %d bytes at %#x, allocated at\n%v", db.size, db.whole.Addr, db.allocatedAt)
 }
 
-func (w *watched) end() cu.DevicePtr { return w.whole.Addr + cu.DevicePtr(w.whole.Size) }
+func (db *debugBlock) end() cu.DevicePtr { return db.whole.Addr + cu.DevicePtr(db.whole.Size) }
 
-func (w *watched) guard() Block { return w.whole.part(w.size, guardSize) }
+func (db *debugBlock) guard() Block { return db.whole.part(db.size, guardSize) }
 
-func (w *watched) is(b Block) bool { return w.serial == b.serial && w.whole.Addr == b.Addr }
+func (db *debugBlock) is(b Block) bool { return db.serial == b.serial && db.whole.Addr == b.Addr }
 
-var lastWatched atomic.Uint32
+var lastDebugSerial atomic.Uint32
 
-// NewDebug returns a watch on upstream.
+// NewDebug returns a Debug that checks upstream and its users.
 func NewDebug(upstream Resource) (*Debug, error) {
 	if upstream == nil {
 		return nil, core.Wrap("create debug resource", errNoResource)
 	}
-	return watching(upstream), nil
+	return newDebug(upstream), nil
 }
 
-func watching(upstream Resource) *Debug {
+func newDebug(upstream Resource) *Debug {
 	return &Debug{counter: counter{upstream: upstream, limit: unlimited}}
 }
 
@@ -90,57 +90,57 @@ func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
 		return Block{}, err
 	}
 	stream := (*core.Stream)(s)
-	w := &watched{whole: whole, size: size, serial: lastWatched.Add(1), dev: stream.Device(), allocatedAt: caller()}
-	if err := d.enter(w); err != nil {
+	db := &debugBlock{whole: whole, size: size, serial: lastDebugSerial.Add(1), dev: stream.Device(), allocatedAt: captureCallers()}
+	if err := d.addLive(db); err != nil {
 		return Block{}, d.report(allocateOp, err) // freeing it would free the other block too
 	}
 	b := whole.part(0, size)
-	b.serial = w.serial
-	err = fillNew(allocateOp, stream, w.guard(), guardByte)
-	w.born = stream.Tail()
+	b.serial = db.serial
+	err = fillNew(allocateOp, stream, db.guard(), guardByte)
+	db.guardFilled = stream.Tail()
 	if err != nil {
-		_, _ = d.strike(b) // it is there
+		_, _ = d.removeLive(b) // cannot fail: it was just added
 		return Block{}, core.Wrap(allocateOp, errors.Join(err, d.counter.free(whole, FenceOn(s))))
 	}
 	return b, nil
 }
 
 func (d *Debug) search(addr cu.DevicePtr) (int, bool) {
-	return slices.BinarySearchFunc(d.live, addr, func(w *watched, addr cu.DevicePtr) int { return cmp.Compare(w.whole.Addr, addr) })
+	return slices.BinarySearchFunc(d.live, addr, func(db *debugBlock, addr cu.DevicePtr) int { return cmp.Compare(db.whole.Addr, addr) })
 }
 
-// enter lists a block as live, unless it overlaps one that is.
-func (d *Debug) enter(w *watched) error {
+// addLive lists a block as live, or returns an error if it overlaps a live one.
+func (d *Debug) addLive(db *debugBlock) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	i, _ := d.search(w.whole.Addr)
+	i, _ := d.search(db.whole.Addr)
 	for _, other := range d.live[max(i-1, 0):min(i+1, len(d.live))] {
-		if other.whole.Addr < w.end() && w.whole.Addr < other.end() {
-			return fmt.Errorf("overlap: %T returned %v\nover %v", d.counter.upstream, w, other)
+		if other.whole.Addr < db.end() && db.whole.Addr < other.end() {
+			return fmt.Errorf("overlap: %T returned %v\nover %v", d.counter.upstream, db, other)
 		}
 	}
-	d.live = slices.Insert(d.live, i, w)
+	d.live = slices.Insert(d.live, i, db)
 	return nil
 }
 
-// strike takes a block off the live list, or says why it is not there.
-func (d *Debug) strike(b Block) (*watched, error) {
-	here := caller()
+// removeLive takes a block off the live list, or says why it is not there.
+func (d *Debug) removeLive(b Block) (*debugBlock, error) {
+	here := captureCallers()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if i, ok := d.search(b.Addr); ok && d.live[i].is(b) {
-		w := d.live[i]
-		if b.Size != w.size {
-			return nil, core.Invalid("wrong size: %d bytes freed at\n%v\nfor %v", b.Size, here, w)
+		db := d.live[i]
+		if b.Size != db.size {
+			return nil, core.Invalid("wrong size: %d bytes freed at\n%v\nfor %v", b.Size, here, db)
 		}
-		w.freedAt = here
+		db.freedAt = here
 		d.live = slices.Delete(d.live, i, i+1)
-		d.freed = append(d.freed[max(len(d.freed)+1-freesKept, 0):], w)
-		return w, nil
+		d.freed = append(d.freed[max(len(d.freed)+1-maxFreedKept, 0):], db)
+		return db, nil
 	}
-	for _, w := range d.freed {
-		if w.is(b) {
-			return nil, core.Invalid("double free of %v\nfreed at\n%v\nand again at\n%v", w, w.freedAt, here)
+	for _, db := range d.freed {
+		if db.is(b) {
+			return nil, core.Invalid("double free of %v\nfreed at\n%v\nand again at\n%v", db, db.freedAt, here)
 		}
 	}
 	return nil, core.Invalid("foreign free: the block at %#x is not from this resource, or was freed long ago; freed at\n%v", b.Addr, here)
@@ -151,14 +151,14 @@ func (d *Debug) Free(b Block, after Fence) error {
 	if !d.valid() {
 		return core.Wrap(freeOp, errNoResource)
 	}
-	w, err := d.strike(b)
+	db, err := d.removeLive(b)
 	if err != nil {
 		return d.report(freeOp, err)
 	}
-	guard, err := w.readGuard(after.fence)
-	freeErr := d.counter.free(w.whole, after)
+	guard, err := db.readGuard(after.fence)
+	freeErr := d.counter.free(db.whole, after)
 	if i := slices.IndexFunc(guard, func(b byte) bool { return b != guardByte }); i >= 0 {
-		err = d.report(freeOp, fmt.Errorf("write past the end, at offset %d, of %v", w.size+i, w))
+		err = d.report(freeOp, fmt.Errorf("write past the end, at offset %d, of %v", db.size+i, db))
 	}
 	if err != nil && freeErr != nil {
 		return core.Wrap(freeOp, errors.Join(err, freeErr))
@@ -166,19 +166,19 @@ func (d *Debug) Free(b Block, after Fence) error {
 	return core.Wrap(freeOp, cmp.Or(err, freeErr))
 }
 
-// readGuard returns the bytes after a block once its work is over, or nil if the
-// device can no longer tell.
-func (w *watched) readGuard(after core.Fence) ([]byte, error) {
-	if err := errors.Join(after.Settle(), w.born.Settle()); err != nil {
+// readGuard waits for a block's work, and returns the guard bytes after the block.
+// It returns nil if the device has closed or faulted.
+func (db *debugBlock) readGuard(after core.Fence) ([]byte, error) {
+	if err := errors.Join(after.Settle(), db.guardFilled.Settle()); err != nil {
 		return nil, err
 	}
-	guard, seen := w.guard(), make([]byte, guardSize)
-	err := w.dev.Call(freeOp, func(calls.Table, cu.Context) error {
+	guard, seen := db.guard(), make([]byte, guardSize)
+	err := db.dev.Call(freeOp, func(calls.Table, cu.Context) error {
 		if guard.Kind == PinnedMemory {
 			copy(seen, guard.Host)
 			return nil
 		}
-		s, err := w.dev.Utility()
+		s, err := db.dev.Utility()
 		if err != nil {
 			return err
 		}
@@ -189,12 +189,12 @@ func (w *watched) readGuard(after core.Fence) ([]byte, error) {
 			return err
 		}
 		// The driver usually waits for a copy to pageable memory, but need not.
-		return cmp.Or(s.Tail().Settle(), w.dev.Health())
+		return cmp.Or(s.Tail().Settle(), db.dev.Health())
 	})
 	switch {
 	case err == nil:
 		return seen, nil
-	case w.dev.Check(freeOp) != nil:
+	case db.dev.Check(freeOp) != nil:
 		return nil, nil
 	}
 	return nil, err
@@ -204,7 +204,7 @@ func (d *Debug) report(op string, fault error) error {
 	fault = core.Wrap(op, fault)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.faults) < faultsKept {
+	if len(d.faults) < maxFaultsKept {
 		d.faults = append(d.faults, fault)
 	}
 	return fault
@@ -235,14 +235,14 @@ func (d *Debug) Leaks() error {
 	var leaks []*leak
 	byStack := map[callers]*leak{}
 	d.mu.Lock()
-	for _, w := range d.live {
-		l := byStack[w.allocatedAt]
+	for _, db := range d.live {
+		l := byStack[db.allocatedAt]
 		if l == nil {
-			l = &leak{at: w.allocatedAt}
+			l = &leak{at: db.allocatedAt}
 			byStack[l.at], leaks = l, append(leaks, l)
 		}
 		l.blocks++
-		l.bytes += int64(w.size)
+		l.bytes += int64(db.size)
 	}
 	d.mu.Unlock()
 
@@ -258,7 +258,7 @@ func (d *Debug) Leaks() error {
 	return core.Wrap(op, errors.Join(errs...))
 }
 
-// Stats returns the figures of what the Debug takes from upstream, guards included.
+// Stats returns the statistics of what the Debug takes from upstream, guards included.
 func (d *Debug) Stats() Stats {
 	if !d.valid() {
 		return Stats{}

@@ -48,10 +48,10 @@ func (u undoList) run() error {
 	return errors.Join(errs...)
 }
 
-// assembly is a dedicated buffer in the making.
-type assembly struct {
+// builder holds the state of a dedicated buffer while it is being set up.
+type builder struct {
 	*dedicated
-	wishes
+	options
 	dev   *core.Device
 	table calls.Table
 	ctx   cu.Context
@@ -60,38 +60,38 @@ type assembly struct {
 	offset, size int // the buffer's bytes within the region
 }
 
-// assemble makes a buffer of what acquire sets up. If anything fails, it undoes
-// all that has been done.
-func assemble[T any](op string, dev *driver.Device, options []Option, acquire func(*assembly) error) (Buffer[T], error) {
-	a := &assembly{dedicated: new(dedicated), wishes: core.Apply(options), dev: (*core.Device)(dev)}
-	err := a.dev.Call(op, func(t calls.Table, c cu.Context) error {
-		a.table, a.ctx = t, c
-		if err := a.build(acquire, checkElements[T]); err != nil {
-			return errors.Join(err, a.dev.UnlessLost(a.undo.run()))
+// buildBuffer returns a buffer of the memory that acquire sets up. If anything
+// fails, it undoes every step taken so far.
+func buildBuffer[T any](op string, dev *driver.Device, options []Option, acquire func(*builder) error) (Buffer[T], error) {
+	b := &builder{dedicated: new(dedicated), options: core.Apply(options), dev: (*core.Device)(dev)}
+	err := b.dev.Call(op, func(t calls.Table, c cu.Context) error {
+		b.table, b.ctx = t, c
+		if err := b.build(acquire, checkElements[T]); err != nil {
+			return errors.Join(err, b.dev.UnlessLost(b.undo.run()))
 		}
-		a.free = a.dev.OnClose(core.Supplies, a.undo.run)
-		return a.object.Track(a.dev, core.Buffer, a.dedicated, core.Mark{})
+		b.free = b.dev.OnClose(core.Supplies, b.undo.run)
+		return b.object.Track(b.dev, core.Buffer, b.dedicated, core.Mark{})
 	})
 	if err != nil {
 		return Buffer[T]{}, err
 	}
-	return bufferOf[T](core.NewSpan(&a.object, a.region.Addr, a.region.Size).Sub(a.offset, a.size)), nil
+	return bufferOf[T](core.NewSpan(&b.object, b.region.Addr, b.region.Size).Sub(b.offset, b.size)), nil
 }
 
-func (a *assembly) build(acquire func(*assembly) error, fits func(cu.DevicePtr, int) error) error {
-	if err := errors.Join(fits(0, 0), a.checkPeers()); err != nil {
+func (b *builder) build(acquire func(*builder) error, fits func(cu.DevicePtr, int) error) error {
+	if err := errors.Join(fits(0, 0), b.checkPeers()); err != nil {
 		return err
 	}
-	if err := acquire(a); err != nil {
+	if err := acquire(b); err != nil {
 		return err
 	}
-	if err := fits(a.region.Addr+cu.DevicePtr(a.offset), a.size); err != nil {
+	if err := fits(b.region.Addr+cu.DevicePtr(b.offset), b.size); err != nil {
 		return err
 	}
-	if err := a.checkSameAddress(); err != nil {
+	if err := b.checkSameAddress(); err != nil {
 		return err
 	}
-	return a.enablePeers() // last, since it cannot be undone
+	return b.enablePeers() // last, since it cannot be undone
 }
 
 // checkElements returns an error unless size bytes at addr are an array of T.
@@ -108,30 +108,30 @@ func checkElements[T any](addr cu.DevicePtr, size int) error {
 	return nil
 }
 
-func (a *assembly) checkSameAddress() error {
-	switch r := a.region; {
-	case !a.sameAddress:
-	case a.kind == DeviceMemory:
+func (b *builder) checkSameAddress() error {
+	switch r := b.region; {
+	case !b.sameAddress:
+	case b.kind == DeviceMemory:
 		return core.Invalid("SameAddress needs memory that the CPU can reach, and this is device memory")
 	case r.Addr != cu.DevicePtr(addressOf(r.Host)):
-		return core.Unsupported("GPU %d sees this memory at %#x and the CPU at %#x", a.dev.Ordinal(), r.Addr, addressOf(r.Host))
+		return core.Unsupported("GPU %d sees this memory at %#x and the CPU at %#x", b.dev.Ordinal(), r.Addr, addressOf(r.Host))
 	}
 	return nil
 }
 
-// orLacking returns err, unless it has its cause in an attribute that the GPU is
-// known to lack. It is for attributes that older drivers do not have, or that
-// only hint at a feature, so that they must not refuse a call beforehand.
-func (a *assembly) orLacking(err error, attr cu.DeviceAttribute, what string) error {
+// explainUnsupported adds a cause to err if the GPU reports that it lacks the
+// attribute. It is for attributes that cannot be checked before the call, because
+// older drivers do not know them or they only hint at a feature.
+func (b *builder) explainUnsupported(err error, attr cu.DeviceAttribute, what string) error {
 	if err == nil || outOfMemory(err) {
 		return err
 	}
-	if lack := a.dev.Need(attr, what); errors.Is(lack, errors.ErrUnsupported) {
+	if lack := b.dev.Need(attr, what); errors.Is(lack, errors.ErrUnsupported) {
 		return fmt.Errorf("%w: %w", lack, err)
 	}
 	return err
 }
 
-func (a *assembly) orNoHandles(err error) error {
-	return a.orLacking(err, cu.DeviceAttributeIpcEventSupported, "sharing memory by handle")
+func (b *builder) explainNoIPC(err error) error {
+	return b.explainUnsupported(err, cu.DeviceAttributeIpcEventSupported, "sharing memory by handle")
 }

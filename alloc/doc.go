@@ -1,6 +1,6 @@
 // Package alloc provides typed buffers of GPU memory.
 //
-// [Make] is to a stream what make is to a goroutine:
+// [Make] allocates a zeroed buffer for use on a stream:
 //
 //	buf, err := alloc.Make[float32](s, n)
 //	defer buf.Close()

@@ -31,7 +31,8 @@ func (b Buffer[T]) Export() (Handle, error) {
 // the memory alive, even if the buffer is closed.
 func (b Buffer[T]) ExportFile() (Handle, *os.File, error) { return export(b.bytes(), share.File) }
 
-// export shares s in the given way, or with 0 in the way that it was made for.
+// export returns the handle of s, and its file if it has one. If want is not 0,
+// the memory must have been made for that type of sharing.
 func export(s core.Span, want share.Type) (h Handle, file *os.File, err error) {
 	if err := s.Err(); err != nil {
 		return Handle{}, nil, core.Wrap(exportOp, err)
@@ -55,7 +56,8 @@ func export(s core.Span, want share.Type) (h Handle, file *os.File, err error) {
 	return h, file, err
 }
 
-// checkExport says what to do instead if m, which may be nil, cannot be shared as wanted.
+// checkExport returns an error with a remedy if m, which may be nil, cannot be
+// shared as wanted.
 func checkExport(m *dedicated, kind Kind, want share.Type) error {
 	var have share.Type
 	if m != nil {

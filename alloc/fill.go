@@ -6,8 +6,8 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// fillNew sets every byte of a new block before anyone can look: before later
-// work on s, and if the CPU can reach it, before returning.
+// fillNew sets every byte of a new block. For device memory it queues that on s.
+// Memory that the CPU can reach is filled before it returns.
 func fillNew(op string, s *core.Stream, b Block, value byte) error {
 	if b.Kind == DeviceMemory {
 		return queueFill(op, s, b.Addr, b.Size, value)

@@ -43,7 +43,7 @@ func (h Handle) AllocationSize() int { return h.record.Total }
 // It is zero for pinned memory, and for the handles of other software.
 func (h Handle) GPU() driver.UUID { return h.record.GPU }
 
-// String describes the handle without giving it away.
+// String describes the handle without revealing its secret bytes.
 func (h Handle) String() string {
 	switch r := h.record; {
 	case r.Check() != nil:

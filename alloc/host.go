@@ -16,7 +16,7 @@ func kindOf(s core.Span) Kind {
 		switch owner := s.Object().Owner().(type) {
 		case *dedicated:
 			return owner.kind
-		case *lease:
+		case *resourceBuffer:
 			return owner.block.Kind
 		}
 	}

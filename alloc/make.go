@@ -7,7 +7,7 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// MakeOption is an option of [Make].
+// MakeOption is an option of [Make]: [From] or [Uninitialized].
 type MakeOption struct {
 	from          Resource
 	hasFrom       bool
@@ -41,26 +41,26 @@ func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], err
 
 const makeOp = "make buffer"
 
-// lease is a block that a buffer has on loan from a resource.
-type lease struct {
+// resourceBuffer owns a buffer's memory when that is a block from any [Resource].
+type resourceBuffer struct {
 	object core.Object
 	from   Resource
 	block  Block
 }
 
-func (l *lease) Region() core.Region {
-	r := core.Region{Addr: l.block.Addr, Size: l.block.Size, Host: l.block.Host, Everywhere: l.block.Kind != DeviceMemory}
-	if l.block.noPeers {
+func (b *resourceBuffer) Region() core.Region {
+	r := core.Region{Addr: b.block.Addr, Size: b.block.Size, Host: b.block.Host, Everywhere: b.block.Kind != DeviceMemory}
+	if b.block.noPeerAccess {
 		r.Only = []int{}
 	}
 	return r
 }
 
-func (l *lease) Release(after core.Fence) error {
-	if l.block.Size == 0 {
+func (b *resourceBuffer) Release(after core.Fence) error {
+	if b.block.Size == 0 {
 		return nil
 	}
-	return l.from.Free(l.block, Fence{after})
+	return b.from.Free(b.block, Fence{after})
 }
 
 func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error) {
@@ -88,24 +88,25 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	case size == 0 || s.Capturing():
 		return makeFrom(cache, s, size, zero)
 	case !zero:
-		if span, ok := cache.loanFromLane(s, size); ok {
+		if span, ok := cache.makeFromShard(s, size); ok {
 			return span, nil
 		}
 	}
 
-	p, err := cache.lend(s, size)
+	p, err := cache.allocate(s, size)
 	if err != nil {
 		return core.Span{}, err
 	}
-	l := &loan{piece: p}
-	span := l.span(size)
+	b := &cachedBuffer{block: p}
+	span := b.span(size)
 	if zero {
 		err = queueFill(makeOp, s, span.Addr(), size, 0)
 	}
-	return span, track(&l.object, l, s, err)
+	return span, track(&b.object, b, s, err)
 }
 
-// makeFrom is makeBytes for any resource and any stream.
+// makeFrom is the general case of makeBytes: any resource, and a stream that may
+// be being captured.
 func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, err error) {
 	home := s
 	if s.Capturing() {
@@ -113,39 +114,39 @@ func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, 
 			return core.Span{}, err
 		}
 	}
-	l := &lease{from: from}
+	b := &resourceBuffer{from: from}
 	if size > 0 {
 		err = retryAfterTrim(s.Device(), size, func() (err error) {
-			l.block, err = allocateFrom(from, (*driver.Stream)(home), size)
+			b.block, err = allocateFrom(from, (*driver.Stream)(home), size)
 			return err
 		})
 		if err != nil {
 			return core.Span{}, err
 		}
 	}
-	if zero && (home == s || l.block.Kind != DeviceMemory) {
-		err = fillNew(makeOp, home, l.block.part(0, size), 0)
+	if zero && (home == s || b.block.Kind != DeviceMemory) {
+		err = fillNew(makeOp, home, b.block.part(0, size), 0)
 	}
-	if err := track(&l.object, l, home, err); err != nil {
+	if err := track(&b.object, b, home, err); err != nil {
 		return core.Span{}, err
 	}
 	if zero && home != s {
-		if err := queueFill(makeOp, s, l.block.Addr, size, 0, &l.object); err != nil {
-			return core.Span{}, errors.Join(err, l.object.Close())
+		if err := queueFill(makeOp, s, b.block.Addr, size, 0, &b.object); err != nil {
+			return core.Span{}, errors.Join(err, b.object.Close())
 		}
 	}
-	return core.NewSpan(&l.object, l.block.Addr, size), nil
+	return core.NewSpan(&b.object, b.block.Addr, size), nil
 }
 
-// track enters a new buffer in the ledger, so that other streams wait for all
-// that home has queued so far. If that fails, or err says that zeroing did, the
-// memory goes back.
+// track registers a new buffer with its device. Other streams will wait for all
+// that home has queued so far before they first use it. If that fails, or err says
+// that zeroing failed, it frees the memory.
 func track(o *core.Object, owner core.Owner, home *core.Stream, err error) error {
-	born := home.Tail()
+	allocated := home.Tail()
 	if err == nil {
-		if err = o.Track(home.Device(), core.Buffer, owner, born); err == nil {
+		if err = o.Track(home.Device(), core.Buffer, owner, allocated); err == nil {
 			return nil
 		}
 	}
-	return errors.Join(err, owner.Release(core.FenceAt(born)))
+	return errors.Join(err, owner.Release(core.FenceAt(allocated)))
 }

@@ -19,7 +19,7 @@ func OnHost() Place { return Place{host: true} }
 // OnGPU is the memory of a device's GPU.
 func OnGPU(dev *driver.Device) Place { return Place{dev: (*core.Device)(dev)} }
 
-// locate names p to the driver of d.
+// locate returns the driver's description of p, for use on d.
 func (p Place) locate(d *core.Device) (calls.Location, error) {
 	if p.host {
 		return calls.Location{Host: true}, nil
@@ -30,10 +30,10 @@ func (p Place) locate(d *core.Device) (calls.Location, error) {
 	if err := d.CheckSameDriver(p.dev); err != nil {
 		return calls.Location{}, err
 	}
-	return calls.Location{ID: p.dev.Ordinal()}, needPaging(p.dev)
+	return calls.Location{ID: p.dev.Ordinal()}, needDemandPaging(p.dev)
 }
 
-func needPaging(d *core.Device) error {
+func needDemandPaging(d *core.Device) error {
 	return d.Need(cu.DeviceAttributeConcurrentManagedAccess, "moving managed memory on demand")
 }
 
@@ -61,7 +61,7 @@ func prefetch(op string, s *core.Stream, span core.Span, to Place) error {
 	if err := checkManaged(span); err != nil {
 		return err
 	}
-	if err := needPaging(s.Device()); err != nil {
+	if err := needDemandPaging(s.Device()); err != nil {
 		return err
 	}
 	at, err := to.locate(s.Device())
@@ -81,7 +81,7 @@ type Advice struct {
 }
 
 // ReadMostly has every processor that reads a page keep its own copy, which
-// makes writes dear.
+// makes writes expensive.
 func ReadMostly() Advice { return Advice{calls.SetReadMostly, calls.UnsetReadMostly, OnHost()} }
 
 // PreferredAt keeps pages at p wherever other processors can use them there.

@@ -21,7 +21,8 @@ func NewMeter(upstream Resource) (*Meter, error) {
 	return &Meter{counter{upstream: upstream, limit: unlimited}}, nil
 }
 
-func (m *Meter) counting() *counter {
+// counterOrZero returns, for a nil Meter, a counter whose calls all fail.
+func (m *Meter) counterOrZero() *counter {
 	if m == nil {
 		return new(counter)
 	}
@@ -30,14 +31,14 @@ func (m *Meter) counting() *counter {
 
 // Allocate implements [Resource].
 func (m *Meter) Allocate(s *driver.Stream, size int) (Block, error) {
-	return m.counting().allocate(s, size)
+	return m.counterOrZero().allocate(s, size)
 }
 
 // Free implements [Resource].
-func (m *Meter) Free(b Block, after Fence) error { return m.counting().free(b, after) }
+func (m *Meter) Free(b Block, after Fence) error { return m.counterOrZero().free(b, after) }
 
-// Stats returns the meter's figures.
-func (m *Meter) Stats() Stats { return m.counting().read() }
+// Stats returns the meter's statistics.
+func (m *Meter) Stats() Stats { return m.counterOrZero().read() }
 
 // Limit is a [Resource] that refuses to have more than so many bytes live, with
 // the error that a full GPU gives. It needs no closing.
@@ -58,29 +59,30 @@ func NewLimit(upstream Resource, bytes int64) (*Limit, error) {
 	return &Limit{counter{upstream: upstream, limit: bytes}}, nil
 }
 
-func (l *Limit) counting() *counter { return (*Meter)(l).counting() }
+func (l *Limit) counterOrZero() *counter { return (*Meter)(l).counterOrZero() }
 
 // Allocate implements [Resource].
 func (l *Limit) Allocate(s *driver.Stream, size int) (Block, error) {
-	return l.counting().allocate(s, size)
+	return l.counterOrZero().allocate(s, size)
 }
 
 // Free implements [Resource].
-func (l *Limit) Free(b Block, after Fence) error { return l.counting().free(b, after) }
+func (l *Limit) Free(b Block, after Fence) error { return l.counterOrZero().free(b, after) }
 
-// Stats returns the limit's figures.
-func (l *Limit) Stats() Stats { return l.counting().read() }
+// Stats returns the limit's statistics.
+func (l *Limit) Stats() Stats { return l.counterOrZero().read() }
 
 const unlimited = math.MaxInt64
 
-// counter is what the adaptors share: it passes calls upstream and keeps the figures.
+// counter is what Meter, Limit and Debug share. It passes calls upstream and keeps
+// the statistics.
 type counter struct {
 	upstream Resource
 	limit    int64
 
 	mu       sync.Mutex
 	stats    Stats
-	promised int64 // bytes being allocated now
+	reserved int64 // bytes being allocated now
 }
 
 func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
@@ -90,8 +92,8 @@ func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
 	if err := checkRequest(s, size); err != nil {
 		return Block{}, err
 	}
-	if refusal := c.promise(int64(size)); refusal != nil {
-		refusal.Cached = cachedIn(c.upstream)
+	if refusal := c.reserve(int64(size)); refusal != nil {
+		refusal.Cached = cachedBytes(c.upstream)
 		return Block{}, core.Wrap(allocateOp, refusal)
 	}
 	b, err := allocateFrom(c.upstream, s, size)
@@ -99,7 +101,7 @@ func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.limit != unlimited {
-		c.promised -= int64(size)
+		c.reserved -= int64(size)
 	}
 	if err != nil {
 		c.stats.Failures++
@@ -111,18 +113,18 @@ func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
 	return b, nil
 }
 
-// promise sets room aside under the limit, or says why it cannot.
-func (c *counter) promise(size int64) *OutOfMemoryError {
+// reserve sets size bytes aside under the limit, or says why it cannot.
+func (c *counter) reserve(size int64) *OutOfMemoryError {
 	if c.limit == unlimited {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if room := max(c.limit-c.stats.Live-c.promised, 0); size > room {
+	if room := max(c.limit-c.stats.Live-c.reserved, 0); size > room {
 		c.stats.Failures++
 		return &OutOfMemoryError{Requested: size, Live: c.stats.Live, Free: room, Limited: true}
 	}
-	c.promised += size
+	c.reserved += size
 	return nil
 }
 
@@ -144,6 +146,6 @@ func (c *counter) read() Stats {
 	c.mu.Lock()
 	stats := c.stats
 	c.mu.Unlock()
-	stats.Cached = cachedIn(c.upstream)
+	stats.Cached = cachedBytes(c.upstream)
 	return stats
 }

@@ -18,125 +18,125 @@ import (
 // may use the buffer, and so may the CPU if the kind allows. By default the memory
 // cannot be shared, and device memory is for the kernels of its own GPU.
 func New[T any](dev *driver.Device, kind Kind, n int, options ...Option) (Buffer[T], error) {
-	return assemble[T]("allocate "+kind.String()+" memory", dev, options, func(a *assembly) (err error) {
-		if err := a.checkForNew(kind); err != nil {
+	return buildBuffer[T]("allocate "+kind.String()+" memory", dev, options, func(b *builder) (err error) {
+		if err := b.checkForNew(kind); err != nil {
 			return err
 		}
-		if a.size, err = core.ByteCount[T](n); err != nil {
+		if b.size, err = core.ByteCount[T](n); err != nil {
 			return err
 		}
-		a.kind = kind
+		b.kind = kind
 		switch {
-		case a.byHandle:
-			return a.newForHandle()
-		case a.byFile:
-			return a.newForFile()
-		case a.size == 0:
-			a.region.Everywhere = true
+		case b.byHandle:
+			return b.newForHandle()
+		case b.byFile:
+			return b.newForFile()
+		case b.size == 0:
+			b.region.Everywhere = true
 			return nil
 		case kind == PinnedMemory:
-			return a.newPinned()
+			return b.newPinned()
 		case kind == ManagedMemory:
-			return a.newManaged()
+			return b.newManaged()
 		}
-		return a.newOnDevice(a.size)
+		return b.newOnDevice(b.size)
 	})
 }
 
-// obtain runs the call that takes size bytes from the driver. Only device memory
-// can be had by emptying the device's cache.
-func (a *assembly) obtain(size int, allocate func() error) error {
-	if a.kind == DeviceMemory {
-		return retryAfterTrim(a.dev, size, allocate)
+// allocate runs the driver call that allocates size bytes. For device memory, it
+// trims the device's cache and retries if the GPU is full.
+func (b *builder) allocate(size int, allocate func() error) error {
+	if b.kind == DeviceMemory {
+		return retryAfterTrim(b.dev, size, allocate)
 	}
 	if err := allocate(); err != nil {
-		return core.Explain(err, "requested %s", inBytes(int64(size)))
+		return core.Explain(err, "requested %s", formatBytes(int64(size)))
 	}
 	return nil
 }
 
-func (a *assembly) newOnDevice(size int) error {
+func (b *builder) newOnDevice(size int) error {
 	var addr cu.DevicePtr
-	err := a.obtain(size, func() (err error) {
-		addr, err = a.table.MemAlloc(a.ctx, size)
+	err := b.allocate(size, func() (err error) {
+		addr, err = b.table.MemAlloc(b.ctx, size)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	a.undo.add(func() error { return a.table.MemFree(a.ctx, addr) })
-	a.region = core.Region{Addr: addr, Size: size}
-	return a.zero()
+	b.undo.add(func() error { return b.table.MemFree(b.ctx, addr) })
+	b.region = core.Region{Addr: addr, Size: size}
+	return b.zero()
 }
 
-func (a *assembly) newPinned() error {
+func (b *builder) newPinned() error {
 	var mem []byte
-	err := a.obtain(a.size, func() (err error) {
-		mem, err = a.table.MemHostAlloc(a.ctx, a.size, calls.HostPortable|calls.HostDeviceMap)
+	err := b.allocate(b.size, func() (err error) {
+		mem, err = b.table.MemHostAlloc(b.ctx, b.size, calls.HostPortable|calls.HostDeviceMap)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	a.undo.add(func() error { return a.table.MemFreeHost(a.ctx, mem) })
-	if err := a.mapHost(mem); err != nil {
+	b.undo.add(func() error { return b.table.MemFreeHost(b.ctx, mem) })
+	if err := b.mapHost(mem); err != nil {
 		return err
 	}
-	a.region.Everywhere = true // unified addressing maps it for every GPU
-	return a.zero()
+	b.region.Everywhere = true // unified addressing maps it for every GPU
+	return b.zero()
 }
 
-func (a *assembly) newManaged() error {
-	for _, d := range a.users() {
+func (b *builder) newManaged() error {
+	for _, d := range b.devices() {
 		if err := d.Need(cu.DeviceAttributeManagedMemory, "managed memory"); err != nil {
 			return err
 		}
 	}
-	a.region = core.Region{Size: a.size, Everywhere: true}
-	err := a.obtain(a.size, func() (err error) {
-		a.region.Addr, a.region.Host, err = a.table.MemAllocManaged(a.ctx, a.size)
+	b.region = core.Region{Size: b.size, Everywhere: true}
+	err := b.allocate(b.size, func() (err error) {
+		b.region.Addr, b.region.Host, err = b.table.MemAllocManaged(b.ctx, b.size)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	a.undo.add(func() error { return a.table.MemFree(a.ctx, a.region.Addr) })
-	return a.zero()
+	b.undo.add(func() error { return b.table.MemFree(b.ctx, b.region.Addr) })
+	return b.zero()
 }
 
 // handleBlock is the size of the blocks into which the driver packs smaller
 // allocations. Opening a handle maps whole blocks, so shared memory fills its own.
 const handleBlock = 2 << 20
 
-// ownHandles is the memory that this process has made with ShareByHandle.
-var ownHandles share.Exports[ownMemory]
+// localHandles is the memory that this process has made with ShareByHandle.
+var localHandles share.Exports[localMemory]
 
-type ownMemory struct {
+type localMemory struct {
 	region core.Region
 	record share.Record
 }
 
-func (a *assembly) newForHandle() error {
-	total, err := wholeUnits(a.size, handleBlock)
+func (b *builder) newForHandle() error {
+	total, err := roundUpSize(b.size, handleBlock)
 	if err != nil {
 		return err
 	}
-	a.exported = share.Record{Type: share.Memory, Total: total}
-	if a.exported.GPU, err = share.UUID(a.dev); err != nil {
+	b.exported = share.Record{Type: share.Memory, Total: total}
+	if b.exported.GPU, err = share.UUID(b.dev); err != nil {
 		return err
 	}
-	if err := a.newOnDevice(total); err != nil {
+	if err := b.newOnDevice(total); err != nil {
 		return err
 	}
-	if a.exported.Raw, err = a.table.IpcGetMemHandle(a.ctx, a.region.Addr); err != nil {
-		return a.orNoHandles(err)
+	if b.exported.Raw, err = b.table.IpcGetMemHandle(b.ctx, b.region.Addr); err != nil {
+		return b.explainNoIPC(err)
 	}
-	a.undo = undoList{ownHandles.Add(a.table, a.exported.Raw, ownMemory{a.region, a.exported}, a.undo.run)}
+	b.undo = undoList{localHandles.Add(b.table, b.exported.Raw, localMemory{b.region, b.exported}, b.undo.run)}
 	return nil
 }
 
-// wholeUnits rounds size up to a multiple of unit, and to at least one.
-func wholeUnits(size, unit int) (int, error) {
+// roundUpSize rounds size up to a multiple of unit, and to at least one unit.
+func roundUpSize(size, unit int) (int, error) {
 	if size > math.MaxInt-unit {
 		return 0, core.Invalid("%d bytes overflow an int when rounded up to a multiple of %d", size, unit)
 	}
@@ -145,17 +145,17 @@ func wholeUnits(size, unit int) (int, error) {
 
 // zero clears the whole region, and waits, because the CPU and other processes
 // cannot be ordered after a stream.
-func (a *assembly) zero() error {
-	if a.kind == PinnedMemory {
-		clear(a.region.Host)
+func (b *builder) zero() error {
+	if b.kind == PinnedMemory {
+		clear(b.region.Host)
 		return nil
 	}
-	s, err := a.dev.Utility()
+	s, err := b.dev.Utility()
 	if err != nil {
 		return err
 	}
 	err = s.Enqueue("zero memory", func(t calls.Table, c cu.Context, h cu.Stream) error {
-		return t.MemsetAsync(c, a.region.Addr, 0, 1, a.region.Size, h)
+		return t.MemsetAsync(c, b.region.Addr, 0, 1, b.region.Size, h)
 	})
 	if err != nil {
 		return err
@@ -163,5 +163,5 @@ func (a *assembly) zero() error {
 	if err := s.Tail().Settle(); err != nil {
 		return err
 	}
-	return a.dev.Health()
+	return b.dev.Health()
 }

@@ -19,18 +19,18 @@ const openOp = "open shared memory"
 // A handle may be opened any number of times, in the exporting process too, and
 // each buffer is closed by itself.
 func Open[T any](dev *driver.Device, h Handle, options ...Option) (Buffer[T], error) {
-	return assemble[T](openOp, dev, options, func(a *assembly) error {
-		if err := a.expect(h.record, share.Memory); err != nil {
+	return buildBuffer[T](openOp, dev, options, func(b *builder) error {
+		if err := b.checkHandle(h.record, share.Memory); err != nil {
 			return err
 		}
-		if err := a.openHandle(h.record); err != nil {
+		if err := b.openHandle(h.record); err != nil {
 			return err
 		}
 		switch total := h.record.Total; {
 		case total == 0:
-			a.size = a.region.Size
-		case total > a.region.Size:
-			return core.Invalid("the handle claims an allocation of %d bytes, but opens one of %d", total, a.region.Size)
+			b.size = b.region.Size
+		case total > b.region.Size:
+			return core.Invalid("the handle claims an allocation of %d bytes, but opens one of %d", total, b.region.Size)
 		}
 		return nil
 	})
@@ -40,24 +40,24 @@ func Open[T any](dev *driver.Device, h Handle, options ...Option) (Buffer[T], er
 // software's file with a [FileHandle]. It leaves the file open, and the buffer
 // does not need it. Pinned memory may be opened on any GPU.
 func OpenFile[T any](dev *driver.Device, h Handle, file *os.File, options ...Option) (Buffer[T], error) {
-	return assemble[T](openOp, dev, options, func(a *assembly) error {
-		if err := a.expect(h.record, share.File); err != nil {
+	return buildBuffer[T](openOp, dev, options, func(b *builder) error {
+		if err := b.checkHandle(h.record, share.File); err != nil {
 			return err
 		}
-		if err := a.importFile(file); err != nil {
+		if err := b.importFile(file); err != nil {
 			return err
 		}
-		props, err := a.table.MemGetAllocationPropertiesFromHandle(a.ctx, a.physical)
+		props, err := b.table.MemGetAllocationPropertiesFromHandle(b.ctx, b.physical)
 		if err != nil {
 			return err
 		}
-		return a.mapPhysical(props.Location, h.record.Total)
+		return b.mapPhysical(props.Location, h.record.Total)
 	})
 }
 
-// expect checks a handle, and notes which bytes it means.
-func (a *assembly) expect(r share.Record, want share.Type) error {
-	if err := errors.Join(a.checkForExisting(), r.Check()); err != nil {
+// checkHandle validates a handle, and records the offset and size that it names.
+func (b *builder) checkHandle(r share.Record, want share.Type) error {
+	if err := errors.Join(b.checkForExisting(), r.Check()); err != nil {
 		return err
 	}
 	switch r.Type {
@@ -67,34 +67,34 @@ func (a *assembly) expect(r share.Record, want share.Type) error {
 	default:
 		return core.Invalid("the memory is shared by handle; use Open")
 	}
-	a.foreign, a.offset, a.size = true, r.Offset, r.Size
-	return r.CheckGPU(a.dev)
+	b.foreign, b.offset, b.size = true, r.Offset, r.Size
+	return r.CheckGPU(b.dev)
 }
 
-func (a *assembly) openHandle(r share.Record) error {
-	if own, drop := ownHandles.Open(a.table, r.Raw); drop != nil {
-		a.undo.add(drop)
-		a.region = own.region
-		return own.record.CheckGPU(a.dev)
+func (b *builder) openHandle(r share.Record) error {
+	if own, drop := localHandles.Open(b.table, r.Raw); drop != nil {
+		b.undo.add(drop)
+		b.region = own.region
+		return own.record.CheckGPU(b.dev)
 	}
 	// The driver counts how often a context has opened a handle.
-	addr, err := a.table.IpcOpenMemHandle(a.ctx, r.Raw)
+	addr, err := b.table.IpcOpenMemHandle(b.ctx, r.Raw)
 	if err != nil {
-		return a.orNoHandles(core.Explain(err, "the exporter must be another process on this machine that still has the memory"))
+		return b.explainNoIPC(core.Explain(err, "the exporter must be another process on this machine that still has the memory"))
 	}
-	a.undo.add(func() error { return a.table.IpcCloseMemHandle(a.ctx, addr) })
-	base, size, err := a.table.MemGetAddressRange(a.ctx, addr)
-	a.region = core.Region{Addr: addr, Size: size - int(addr-base)}
+	b.undo.add(func() error { return b.table.IpcCloseMemHandle(b.ctx, addr) })
+	base, size, err := b.table.MemGetAddressRange(b.ctx, addr)
+	b.region = core.Region{Addr: addr, Size: size - int(addr-base)}
 	return err
 }
 
-func (a *assembly) importFile(file *os.File) error {
-	if err := a.checkFilesSupported(); err != nil {
+func (b *builder) importFile(file *os.File) error {
+	if err := b.checkFilesSupported(); err != nil {
 		return err
 	}
 	err := withDescriptor(file, func(fd uintptr) (err error) {
 		const rule = "the file must be exported CUDA memory, of a GPU that this process sees"
-		switch a.physical, err = a.table.MemImportFromShareableHandle(a.ctx, fd); {
+		switch b.physical, err = b.table.MemImportFromShareableHandle(b.ctx, fd); {
 		case errors.Is(err, cu.ErrorUnknown): // the answer to any other file, whose usual advice would mislead
 			return core.Invalid(rule)
 		case err != nil:
@@ -103,7 +103,7 @@ func (a *assembly) importFile(file *os.File) error {
 		return nil
 	})
 	if err == nil {
-		a.undo.add(func() error { return a.table.MemRelease(a.ctx, a.physical) })
+		b.undo.add(func() error { return b.table.MemRelease(b.ctx, b.physical) })
 	}
 	return err
 }

@@ -19,8 +19,8 @@ import (
 // The tests with other processes are in internal/share. Here a second simulator
 // stands for one.
 
-// exportAnyhow exports buf in the way that it was made for, and returns what opens it.
-func exportAnyhow(t *testing.T, buf floatBuffer) func(*driver.Device, ...alloc.Option) (floatBuffer, error) {
+// exportAndOpener exports buf in the way that it was made for, and returns what opens it.
+func exportAndOpener(t *testing.T, buf floatBuffer) func(*driver.Device, ...alloc.Option) (floatBuffer, error) {
 	if h, err := buf.Export(); err == nil {
 		return func(dev *driver.Device, options ...alloc.Option) (floatBuffer, error) {
 			return alloc.Open[float32](dev, h, options...)
@@ -34,8 +34,8 @@ func exportAnyhow(t *testing.T, buf floatBuffer) func(*driver.Device, ...alloc.O
 	}
 }
 
-// sibling opens dev's GPU again.
-func sibling(t *testing.T, dev *driver.Device) *driver.Device {
+// reopen opens dev's GPU again.
+func reopen(t *testing.T, dev *driver.Device) *driver.Device {
 	open := driver.Open
 	if dev.Simulated() {
 		open = cudatest.SimulatorOf(dev).Open
@@ -48,9 +48,9 @@ func sibling(t *testing.T, dev *driver.Device) *driver.Device {
 func TestOpeningInTheExportingProcess(t *testing.T) {
 	forRecipes(t, sharedRecipes, func(t *testing.T, r recipe) {
 		dev := gputest.Device(t)
-		exporter, s := sibling(t, dev), gputest.Stream(t, dev)
+		exporter, s := reopen(t, dev), gputest.Stream(t, dev)
 		part := keep(r.new(exporter, 1000))(t).Slice(10, 110)
-		open := exportAnyhow(t, part)
+		open := exportAndOpener(t, part)
 		first, second, third := keep(open(dev))(t), keep(open(dev))(t), keep(open(exporter))(t)
 		assert.Equal(t, r.kind, first.Kind())
 		checkUsable(t, s, part, first)
@@ -75,7 +75,7 @@ func TestHandleFindsItsGPUByUUID(t *testing.T) {
 	forRecipes(t, sharedRecipes, func(t *testing.T, r recipe) {
 		exporter, neighbour := twoGPUs(t)
 		buf := keep(r.new(exporter, 100))(t)
-		open := exportAnyhow(t, buf)
+		open := exportAndOpener(t, buf)
 		wrong, right := twoGPUs(t, cudatest.Visible(1, 0))
 		checkUsable(t, gputest.Stream(t, right), keep(open(right))(t), keep(open(right))(t))
 		for _, dev := range []*driver.Device{wrong, neighbour} {
@@ -133,7 +133,7 @@ func TestExportSaysWhichOptionToUse(t *testing.T) {
 		{handle(byFile.new(dev, 8)), "use ExportFile, or allocate with ShareByHandle"},
 		{file(byHandle.new(dev, 8)), "use Export, or allocate with ShareByFile"},
 		{handle(alloc.Borrow[float32](dev, shared.Addr(), 8)), "cannot be exported"},
-		{handle(exportAnyhow(t, shared)(dev)), "cannot be exported"},
+		{handle(exportAndOpener(t, shared)(dev)), "cannot be exported"},
 		{handle(shared.Slice(0, 9), nil), "out of range"},
 	} {
 		assert.ErrorIs(t, c.err, driver.ErrInvalid, c.want)

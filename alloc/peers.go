@@ -7,72 +7,73 @@ import (
 )
 
 // checkPeers checks the devices given to Peers, and keeps one for each other GPU.
-func (a *assembly) checkPeers() error {
+func (b *builder) checkPeers() error {
 	var others []*core.Device
-	for _, p := range a.peers {
+	for _, p := range b.peers {
 		if err := p.Check("use peer"); err != nil {
 			return err
 		}
-		if err := a.dev.CheckSameDriver(p); err != nil {
+		if err := b.dev.CheckSameDriver(p); err != nil {
 			return err
 		}
-		if !a.dev.SameGPU(p) && !slices.ContainsFunc(others, p.SameGPU) {
+		if !b.dev.SameGPU(p) && !slices.ContainsFunc(others, p.SameGPU) {
 			others = append(others, p)
 		}
 	}
-	a.peers = others
+	b.peers = others
 	return nil
 }
 
-// users returns the buffer's device and its peers.
-func (a *assembly) users() []*core.Device { return append([]*core.Device{a.dev}, a.peers...) }
+// devices returns the buffer's device and its peers.
+func (b *builder) devices() []*core.Device { return append([]*core.Device{b.dev}, b.peers...) }
 
 // checkPeerLinks returns an error unless every peer can reach the GPU's memory.
-func (a *assembly) checkPeerLinks() error {
-	for _, p := range a.peers {
-		linked, err := a.table.DeviceCanAccessPeer(p.GPU(), a.dev.GPU())
+func (b *builder) checkPeerLinks() error {
+	for _, p := range b.peers {
+		linked, err := b.table.DeviceCanAccessPeer(p.GPU(), b.dev.GPU())
 		if err != nil {
 			return err
 		}
 		if !linked {
-			return core.Unsupported("GPU %d cannot reach the memory of GPU %d", p.Ordinal(), a.dev.Ordinal())
+			return core.Unsupported("GPU %d cannot reach the memory of GPU %d", p.Ordinal(), b.dev.Ordinal())
 		}
 	}
 	return nil
 }
 
-// enablePeers grants the access that is a matter of contexts and not of mappings.
-func (a *assembly) enablePeers() error {
-	if a.kind != DeviceMemory || a.region.Only != nil {
+// enablePeers enables peer access between contexts, for memory that is not mapped
+// for each GPU separately.
+func (b *builder) enablePeers() error {
+	if b.kind != DeviceMemory || b.region.Only != nil {
 		return nil
 	}
-	if err := a.checkPeerLinks(); err != nil {
+	if err := b.checkPeerLinks(); err != nil {
 		return err
 	}
-	for _, p := range a.peers {
-		if err := p.EnablePeer("enable peer access", a.dev); err != nil {
+	for _, p := range b.peers {
+		if err := p.EnablePeer("enable peer access", b.dev); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// mapHost makes the region of pinned memory. A buffer has one address, so every
-// peer must see it at the same.
-func (a *assembly) mapHost(mem []byte) error {
-	a.region = core.Region{Size: len(mem), Host: mem}
-	for _, d := range a.users() {
+// mapHost sets the region for pinned memory. A buffer has one device address, so
+// every peer must see the memory at the same one.
+func (b *builder) mapHost(mem []byte) error {
+	b.region = core.Region{Size: len(mem), Host: mem}
+	for _, d := range b.devices() {
 		_, ctx := d.Calls()
-		info, err := a.table.PointerGetAttributes(ctx, addressOf(mem))
+		info, err := b.table.PointerGetAttributes(ctx, addressOf(mem))
 		switch {
 		case err != nil:
 			return err
 		case info.Device == 0:
 			return core.Unsupported("the memory is pinned, but not mapped for GPU %d", d.Ordinal())
-		case d != a.dev && info.Device != a.region.Addr:
-			return core.Unsupported("GPUs %d and %d see this memory at different addresses", a.dev.Ordinal(), d.Ordinal())
+		case d != b.dev && info.Device != b.region.Addr:
+			return core.Unsupported("GPUs %d and %d see this memory at different addresses", b.dev.Ordinal(), d.Ordinal())
 		}
-		a.region.Addr, a.region.Only = info.Device, append(a.region.Only, d.Ordinal())
+		b.region.Addr, b.region.Only = info.Device, append(b.region.Only, d.Ordinal())
 	}
 	return nil
 }

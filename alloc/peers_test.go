@@ -65,7 +65,7 @@ func TestRegisteringAndOpeningTakePeers(t *testing.T) {
 	checkUsable(t, s, registered, registered)
 
 	forRecipes(t, sharedRecipes, func(t *testing.T, r recipe) {
-		open := exportAnyhow(t, keep(r.new(cudatest.Simulated(t), 100))(t))
+		open := exportAndOpener(t, keep(r.new(cudatest.Simulated(t), 100))(t))
 		dev, peer := twoGPUs(t)
 		opened := keep(open(dev, alloc.Peers(peer)))(t)
 		checkUsable(t, gputest.Stream(t, peer), opened, opened)
@@ -109,7 +109,7 @@ func TestFailureHalfwayLeaksNothing(t *testing.T) {
 	forRecipes(t, recipes, func(t *testing.T, r recipe) {
 		checkRollback(t, func(dev *driver.Device, peer alloc.Option) (floatBuffer, error) { return r.new(dev, 100, peer) })
 		if r.share != nil {
-			open := exportAnyhow(t, keep(r.new(cudatest.Simulated(t), 100))(t))
+			open := exportAndOpener(t, keep(r.new(cudatest.Simulated(t), 100))(t))
 			checkRollback(t, func(dev *driver.Device, peer alloc.Option) (floatBuffer, error) { return open(dev, peer) })
 		}
 	})

@@ -17,14 +17,14 @@ import (
 // to the driver, so it is slower than a [Cache], but it joins free memory that
 // does not adjoin. Kernels on other GPUs cannot reach its memory.
 type Pool struct {
-	dev    *core.Device
-	handle cu.MemoryPool
-	side   *core.Stream // frees the blocks that no user's stream should wait for
-	hook   *core.Hook
+	dev        *core.Device
+	handle     cu.MemoryPool
+	freeStream *core.Stream // frees the blocks that no user's stream should wait for
+	hook       *core.Hook
 
 	mu      sync.Mutex
 	closed  bool
-	users   int // live blocks and calls in flight, which keep the handle valid
+	refs    int // live blocks and calls in flight, which keep the handle valid
 	live    map[cu.DevicePtr]poolBlock
 	freeing []*core.Stream // those with a free that the driver may not have seen finish
 	stats   Stats
@@ -45,11 +45,11 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 		if releaseThreshold < 0 {
 			return core.Invalid("the release threshold of %d bytes is negative", releaseThreshold)
 		}
-		if p.side, err = d.NewStream(0); err != nil {
+		if p.freeStream, err = d.NewStream(0); err != nil {
 			return err
 		}
 		if p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold)); err != nil {
-			return errors.Join(err, p.side.Close())
+			return errors.Join(err, p.freeStream.Close())
 		}
 		p.hook = d.OnClose(core.Supplies, p.destroy)
 		return nil
@@ -62,8 +62,8 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 
 func (p *Pool) valid() bool { return p != nil && p.dev != nil }
 
-// use runs fn while the handle is valid.
-func (p *Pool) use(op string, fn func(calls.Table, cu.Context) error) error {
+// withHandle runs fn, and keeps the driver's pool from being destroyed meanwhile.
+func (p *Pool) withHandle(op string, fn func(calls.Table, cu.Context) error) error {
 	if !p.valid() {
 		return core.Wrap(op, errNoResource)
 	}
@@ -73,21 +73,21 @@ func (p *Pool) use(op string, fn func(calls.Table, cu.Context) error) error {
 			p.mu.Unlock()
 			return fmt.Errorf("the pool is %w", core.ErrClosed)
 		}
-		p.users++
+		p.refs++
 		p.mu.Unlock()
 		err := fn(t, c)
-		if leaveErr := p.leave(); leaveErr != nil {
-			return errors.Join(err, leaveErr)
+		if unrefErr := p.unref(); unrefErr != nil {
+			return errors.Join(err, unrefErr)
 		}
 		return err
 	})
 }
 
-// leave destroys a closed pool after its last user.
-func (p *Pool) leave() error {
+// unref drops a reference, and destroys a closed pool with the last.
+func (p *Pool) unref() error {
 	p.mu.Lock()
-	p.users--
-	last := p.closed && p.users == 0
+	p.refs--
+	last := p.closed && p.refs == 0
 	p.mu.Unlock()
 	if last {
 		return p.hook.Run()
@@ -98,7 +98,7 @@ func (p *Pool) leave() error {
 // Allocate implements [Resource].
 func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 	var addr cu.DevicePtr
-	err := p.use(allocateOp, func(t calls.Table, c cu.Context) error {
+	err := p.withHandle(allocateOp, func(t calls.Table, c cu.Context) error {
 		if err := checkRequestOn(p.dev, s, size); err != nil {
 			return err
 		}
@@ -114,15 +114,15 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 		if outOfMemory(err) && p.trim(t, c) == nil {
 			err = home.Enqueue(allocateOp, allocate)
 		}
-		reserved, _, _ := t.MemPoolUsage(c, p.handle) // only for the figures
+		reserved, _, _ := t.MemPoolUsage(c, p.handle) // only for the statistics
 
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if err != nil {
 			p.stats.Failures++
-			return explainShortage(p.dev, err, size, p.statsAt(reserved))
+			return explainOutOfMemory(p.dev, err, size, p.statsAt(reserved))
 		}
-		p.users++
+		p.refs++
 		p.live[addr] = poolBlock{home, size}
 		p.stats.Allocations++
 		p.stats.Live += int64(size)
@@ -132,7 +132,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	return Block{Addr: addr, Size: size, noPeers: true}, nil
+	return Block{Addr: addr, Size: size, noPeerAccess: true}, nil
 }
 
 // Free implements [Resource].
@@ -174,11 +174,12 @@ func (p *Pool) Free(b Block, after Fence) error {
 	p.stats.Frees++
 	p.stats.Live -= int64(block.size)
 	p.mu.Unlock()
-	return core.Wrap(freeOp, p.leave())
+	return core.Wrap(freeOp, p.unref())
 }
 
-// queueFree frees a block on the one stream that uses it if it can, so that the
-// driver reuses it there at once, and else on the side. It returns which.
+// queueFree queues the free of a block, and returns the stream that it used. If
+// only one stream uses the block it is that one, where the driver can reuse the
+// memory at once. Otherwise it is freeStream, after waiting for the others.
 func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence) (*core.Stream, error) {
 	free := func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) }
 	m, single := after.Single()
@@ -190,20 +191,20 @@ func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence)
 		return s, nil
 	}
 	for m := range after.Marks() {
-		if err := p.side.After(freeOp, m); err != nil {
+		if err := p.freeStream.After(freeOp, m); err != nil {
 			return nil, err
 		}
 	}
-	return p.side, p.side.Enqueue(freeOp, free)
+	return p.freeStream, p.freeStream.Enqueue(freeOp, free)
 }
 
-// Stats returns the pool's figures.
+// Stats returns the pool's statistics.
 func (p *Pool) Stats() Stats {
 	if !p.valid() {
 		return Stats{}
 	}
 	var reserved int64
-	_ = p.use("read pool", func(t calls.Table, c cu.Context) (err error) { // a closed pool keeps nothing
+	_ = p.withHandle("read pool", func(t calls.Table, c cu.Context) (err error) { // a closed pool keeps nothing
 		reserved, _, err = t.MemPoolUsage(c, p.handle)
 		return err
 	})
@@ -220,7 +221,7 @@ func (p *Pool) statsAt(reserved int64) Stats {
 
 // Trim waits for the work queued so far on the streams that have freed blocks,
 // then has the driver release all of the pool that it can.
-func (p *Pool) Trim() error { return p.use("trim pool", p.trim) }
+func (p *Pool) Trim() error { return p.withHandle("trim pool", p.trim) }
 
 // The driver counts a free as finished only when the host has synchronised with
 // its stream, or with one that waited for it. Polling an event is not enough.
@@ -230,17 +231,17 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	p.mu.Unlock()
 	for _, s := range streams {
 		tail := s.Tail()
-		if err := errors.Join(p.side.After(freeOp, tail), tail.Settle()); err != nil {
+		if err := errors.Join(p.freeStream.After(freeOp, tail), tail.Settle()); err != nil {
 			return err
 		}
 		if s.Tail().Reached() && s.CheckLive(freeOp) == nil {
 			_ = s.Enqueue(freeOp, calls.Table.StreamSynchronize) // it may have closed just now
 		}
 	}
-	if err := p.side.Tail().Settle(); err != nil { // so that the queue is not held meanwhile
+	if err := p.freeStream.Tail().Settle(); err != nil { // so that the queue is not held meanwhile
 		return err
 	}
-	if err := p.side.Enqueue(freeOp, calls.Table.StreamSynchronize); err != nil {
+	if err := p.freeStream.Enqueue(freeOp, calls.Table.StreamSynchronize); err != nil {
 		return err
 	}
 	return t.MemPoolTrimTo(c, p.handle, 0)
@@ -255,16 +256,16 @@ func (p *Pool) Close() error {
 	}
 	p.mu.Lock()
 	p.closed = true
-	p.users++
+	p.refs++
 	p.mu.Unlock()
-	return core.Wrap(op, p.leave())
+	return core.Wrap(op, p.unref())
 }
 
 // destroy runs once, and finds live blocks only if the device is closing. The
 // driver keeps a pool for as long as frees are queued.
 func (p *Pool) destroy() error {
 	t, c := p.dev.Calls()
-	errs := []error{p.side.Close()}
+	errs := []error{p.freeStream.Close()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for addr := range p.live {

@@ -22,16 +22,16 @@ import (
 // lasts until both are closed. Memory that was pinned in some other way is
 // borrowed, as by [Borrow]. Memory that is only partly pinned is an error.
 func Register[T any](dev *driver.Device, memory []T, options ...Option) (Buffer[T], error) {
-	return assemble[T]("register memory", dev, options, func(a *assembly) error {
+	return buildBuffer[T]("register memory", dev, options, func(b *builder) error {
 		mem := core.Bytes(memory)
-		a.foreign, a.kind, a.size = true, PinnedMemory, len(mem)
-		if err := a.checkForExisting(); err != nil || len(mem) == 0 {
+		b.foreign, b.kind, b.size = true, PinnedMemory, len(mem)
+		if err := b.checkForExisting(); err != nil || len(mem) == 0 {
 			return err
 		}
-		if err := a.pin(mem); err != nil {
+		if err := b.pin(mem); err != nil {
 			return err
 		}
-		return a.mapHost(mem)
+		return b.mapHost(mem)
 	})
 }
 
@@ -40,9 +40,9 @@ type registration struct {
 	table  calls.Table
 	mem    []byte
 	pinner runtime.Pinner
-	users  int
+	refs   int
 
-	dev *core.Device // the first to ask, which may have been closed since
+	dev *core.Device // the first to register it, which may have been closed since
 }
 
 // registrations keeps each range reachable even if its device is dropped. The
@@ -52,29 +52,29 @@ var registrations struct {
 	live []*registration
 }
 
-func (a *assembly) pin(mem []byte) error {
+func (b *builder) pin(mem []byte) error {
 	registrations.Lock()
 	defer registrations.Unlock()
-	r, err := findRegistration(a.table, mem)
+	r, err := findRegistration(b.table, mem)
 	if err != nil {
 		return err
 	}
 	if r == nil {
-		info, err := a.table.PointerGetAttributes(a.ctx, addressOf(mem))
+		info, err := b.table.PointerGetAttributes(b.ctx, addressOf(mem))
 		switch {
 		case err != nil:
 			return err
 		case info.Known && !info.OnHost:
 			return core.Invalid("the slice is %v memory, which cannot be registered; use Borrow", kindAt(info))
 		case info.Known:
-			return a.checkWithin(info, addressOf(mem))
+			return b.checkWithin(info, addressOf(mem))
 		}
-		if r, err = newRegistration(a.dev, mem); err != nil {
+		if r, err = newRegistration(b.dev, mem); err != nil {
 			return err
 		}
 	}
-	r.users++
-	a.undo.add(r.leave)
+	r.refs++
+	b.undo.add(r.unref)
 	return nil
 }
 
@@ -116,10 +116,10 @@ func newRegistration(d *core.Device, mem []byte) (*registration, error) {
 	return r, nil
 }
 
-func (r *registration) leave() error {
+func (r *registration) unref() error {
 	registrations.Lock()
 	defer registrations.Unlock()
-	if r.users--; r.users > 0 {
+	if r.refs--; r.refs > 0 {
 		return nil
 	}
 	t, c := r.dev.Calls()

@@ -12,7 +12,7 @@ import (
 // Resource is where [Make] gets memory. It is safe from any goroutine.
 //
 // A [Supplier] or a [Pool] takes memory from the driver. A [Cache], [Limit],
-// [Meter] or [Debug] stands on another resource, and they stack in any order.
+// [Meter] or [Debug] wraps another resource, and they stack in any order.
 type Resource interface {
 	// Allocate returns a block of size bytes, which is more than zero, aligned to
 	// 256. Work queued on s from now on may use it, and the CPU may at once if it
@@ -26,22 +26,23 @@ type Resource interface {
 	Free(b Block, after Fence) error
 }
 
-// Block is memory from a [Resource]. It carries a receipt of the resource that
-// made it, so pass it on whole.
+// Block is memory from a [Resource]. Its unexported fields identify it to the
+// resource that made it, so pass on the whole value and not a rebuilt one.
 type Block struct {
 	Addr cu.DevicePtr // as kernels see it
 	Size int
 	Host []byte // as the CPU sees it; nil for DeviceMemory, and only then
 	Kind Kind
 
-	noPeers bool   // enabling peer access does not open it to other GPUs
-	serial  uint32 // tells this loan from others of the same memory
-	piece   *piece // set by a Cache
+	noPeerAccess bool        // enabling peer access does not open it to other GPUs
+	serial       uint32      // distinguishes allocations that reuse the same memory
+	cached       *cacheBlock // set by a Cache
 }
 
-// part returns size bytes of b from offset, without the receipt.
+// part returns size bytes of b from offset, without the fields that identify b to
+// its resource.
 func (b *Block) part(offset, size int) Block {
-	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind, noPeers: b.noPeers}
+	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind, noPeerAccess: b.noPeerAccess}
 	if b.Host != nil {
 		p.Host = b.Host[offset : offset+size : offset+size]
 	}
@@ -91,8 +92,9 @@ func checkRequest(s *driver.Stream, size int) error {
 	return nil
 }
 
-// checkRequestOn is checkRequest for a resource of d. A buffer is closed with
-// its stream's device, so that must be the one whose closing takes the memory.
+// checkRequestOn is checkRequest for a resource that belongs to d. The stream must
+// belong to d too: closing d frees the memory, and closes only the buffers of d's
+// streams.
 func checkRequestOn(d *core.Device, s *driver.Stream, size int) error {
 	if err := checkRequest(s, size); err != nil {
 		return err
@@ -104,8 +106,8 @@ func checkRequestOn(d *core.Device, s *driver.Stream, size int) error {
 	return nil
 }
 
-// allocateFrom is r.Allocate for a resource that may be a user's. A block that
-// breaks the rules goes back.
+// allocateFrom calls r.Allocate and validates the result, since r may be a user's
+// resource. An invalid block is freed.
 func allocateFrom(r Resource, s *driver.Stream, size int) (Block, error) {
 	b, err := r.Allocate(s, size)
 	switch {

@@ -82,13 +82,13 @@ func Receive[T any](ctx context.Context, conn *net.UnixConn, dev *driver.Device,
 	return b, core.Wrap(op, err)
 }
 
-// checkReceive refuses what it can before a message has been used up.
+// checkReceive validates the arguments first, so that a bad call consumes no message.
 func checkReceive[T any](ctx context.Context, conn *net.UnixConn, dev *core.Device, options []Option) error {
 	if err := dev.Check(""); err != nil {
 		return err
 	}
-	a := assembly{wishes: core.Apply(options), dev: dev}
-	return errors.Join(checkElements[T](0, 0), a.checkForExisting(), a.checkPeers(), checkConn(ctx, conn))
+	b := builder{options: core.Apply(options), dev: dev}
+	return errors.Join(checkElements[T](0, 0), b.checkForExisting(), b.checkPeers(), checkConn(ctx, conn))
 }
 
 // incoming is a message, and the files that came with it.

@@ -20,11 +20,11 @@ type Stack struct {
 	Main Resource // for kernels: device memory, or managed
 	Host Resource // for the CPU: pinned memory, or if managed, the same as Main
 
-	towers []*tower
+	kinds []*layers // one for each kind of memory
 }
 
-// tower is the layers over one supplier. Any but top may be missing.
-type tower struct {
+// layers is the resources over one supplier. All but top may be nil.
+type layers struct {
 	top          Resource
 	outer, inner *Debug
 	cache        *Cache
@@ -39,38 +39,38 @@ func NewStack(dev *driver.Device, config StackConfig) (*Stack, error) {
 	}
 	s := new(Stack)
 	for _, kind := range kinds {
-		t, err := newTower(dev, kind, config)
+		l, err := newLayers(dev, kind, config)
 		if err != nil {
 			return nil, core.Wrap("create resource stack", err) // the device is closed, and its caches with it
 		}
-		s.towers = append(s.towers, t)
+		s.kinds = append(s.kinds, l)
 	}
-	s.Main, s.Host = s.towers[0].top, s.towers[len(s.towers)-1].top
+	s.Main, s.Host = s.kinds[0].top, s.kinds[len(s.kinds)-1].top
 	return s, nil
 }
 
-func newTower(dev *driver.Device, kind Kind, config StackConfig) (t *tower, err error) {
-	t = new(tower)
-	if t.top, err = NewSupplier(dev, kind); err != nil {
+func newLayers(dev *driver.Device, kind Kind, config StackConfig) (l *layers, err error) {
+	l = new(layers)
+	if l.top, err = NewSupplier(dev, kind); err != nil {
 		return nil, err
 	}
-	watch := func() *Debug {
+	addDebug := func() *Debug {
 		if !config.Debug {
 			return nil
 		}
-		d := watching(t.top)
-		t.top = d
+		d := newDebug(l.top)
+		l.top = d
 		return d
 	}
 	if !config.NoCache {
-		t.inner = watch()
-		if t.cache, err = NewCache(dev, t.top); err != nil {
+		l.inner = addDebug()
+		if l.cache, err = NewCache(dev, l.top); err != nil {
 			return nil, err
 		}
-		t.top = t.cache
+		l.top = l.cache
 	}
-	t.outer = watch()
-	return t, nil
+	l.outer = addDebug()
+	return l, nil
 }
 
 // Trim is [Cache.Trim] for the stack's caches.
@@ -79,9 +79,9 @@ func (s *Stack) Trim() error {
 		return core.Wrap("trim resource stack", errNoResource)
 	}
 	var errs []error
-	for _, t := range s.towers {
-		if t.cache != nil {
-			errs = append(errs, t.cache.Trim())
+	for _, l := range s.kinds {
+		if l.cache != nil {
+			errs = append(errs, l.cache.Trim())
 		}
 	}
 	return errors.Join(errs...)
@@ -94,21 +94,21 @@ func (s *Stack) Close() error {
 		return core.Wrap("close resource stack", errNoResource)
 	}
 	var errs []error
-	for _, t := range s.towers {
-		if t.cache != nil {
-			errs = append(errs, t.cache.Close())
+	for _, l := range s.kinds {
+		if l.cache != nil {
+			errs = append(errs, l.cache.Close())
 		}
-		if t.outer == nil {
+		if l.outer == nil {
 			continue
 		}
-		leaks := t.outer.Leaks()
-		if t.inner != nil {
-			errs = append(errs, t.inner.Err())
-			if leaks == nil { // else the cache is right to keep segments
-				leaks = t.inner.Leaks()
+		leaks := l.outer.Leaks()
+		if l.inner != nil {
+			errs = append(errs, l.inner.Err())
+			if leaks == nil { // a leaked block also keeps its segment, which is no second leak
+				leaks = l.inner.Leaks()
 			}
 		}
-		errs = append(errs, t.outer.Err(), leaks)
+		errs = append(errs, l.outer.Err(), leaks)
 	}
 	return errors.Join(errs...)
 }

@@ -1,14 +1,14 @@
 package alloc
 
-// Stats is the figures of a resource at one moment. To publish them:
+// Stats is the statistics of a resource at one moment. To publish them:
 //
 //	expvar.Publish("gpu", expvar.Func(func() any { return cache.Stats() }))
 type Stats struct {
 	Live   int64 // bytes in blocks that have not been freed
 	Cached int64 // bytes kept for reuse, by the resource or the nearest cache or pool below it
 
-	// Peak is the most bytes that the resource has held at once: live ones for an
-	// adaptor, live and cached together for a cache or a pool.
+	// Peak is the most bytes that the resource has held at once: live ones for a
+	// Meter, Limit or Debug, live and cached together for a cache or a pool.
 	Peak int64
 
 	Allocations int64 // calls to Allocate that succeeded
@@ -16,8 +16,8 @@ type Stats struct {
 	Failures    int64 // calls to Allocate that could not be served
 }
 
-// cachedIn returns the bytes that r, or what it stands on, keeps for reuse.
-func cachedIn(r Resource) int64 {
+// cachedBytes returns the bytes that r, or a resource below it, keeps for reuse.
+func cachedBytes(r Resource) int64 {
 	if r, ok := r.(interface{ Stats() Stats }); ok {
 		return r.Stats().Cached
 	}

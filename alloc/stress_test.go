@@ -37,7 +37,7 @@ func churn(t *testing.T, painters []painter, goroutines, rounds, maxBits int, op
 func churnOnce(r *rand.Rand, home, other painter, maxBits int, options []alloc.MakeOption) error {
 	n := 1 << r.IntN(maxBits+1)
 	if r.IntN(2) == 0 {
-		n = 1 + r.IntN(n) // the round sizes hit in the lanes, and these are cut and joined
+		n = 1 + r.IntN(n) // the round sizes hit in the shards, and these are split and merged
 	}
 	value, zeroed := r.Uint32(), r.IntN(2) == 0
 	if !zeroed {

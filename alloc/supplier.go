@@ -44,11 +44,11 @@ func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 		return Block{}, err
 	}
 	err = r.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
-		b, err = supply(t, c, r.kind, size)
+		b, err = allocateFromDriver(t, c, r.kind, size)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if err != nil {
-			return explainShortage(r.dev, err, size, Stats{Live: r.bytes})
+			return explainOutOfMemory(r.dev, err, size, Stats{Live: r.bytes})
 		}
 		block := b
 		r.bytes += int64(size)
@@ -69,7 +69,7 @@ func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 	return b, nil
 }
 
-func supply(t calls.Table, c cu.Context, kind Kind, size int) (b Block, err error) {
+func allocateFromDriver(t calls.Table, c cu.Context, kind Kind, size int) (b Block, err error) {
 	b = Block{Size: size, Kind: kind}
 	switch kind {
 	case DeviceMemory:

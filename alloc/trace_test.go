@@ -135,21 +135,21 @@ func (t *trace) replay(tb testing.TB, s *driver.Stream, upstream alloc.Resource,
 	return cache.Stats().Peak, meter.Stats().Peak
 }
 
-// addresses is a resource with no memory behind it, for buffers that are never touched.
-type addresses struct{ last cu.DevicePtr }
+// fakeResource is a resource with no memory behind it, for buffers that are never touched.
+type fakeResource struct{ last cu.DevicePtr }
 
-func (a *addresses) Allocate(_ *driver.Stream, size int) (alloc.Block, error) {
+func (a *fakeResource) Allocate(_ *driver.Stream, size int) (alloc.Block, error) {
 	a.last += 1 << 32
 	return alloc.Block{Addr: a.last, Size: size}, nil
 }
 
-func (*addresses) Free(alloc.Block, alloc.Fence) error { return nil }
+func (*fakeResource) Free(alloc.Block, alloc.Fence) error { return nil }
 
 func TestTracesReserveLittleMoreThanIsLive(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Simulated(t))
 	var mean float64
 	for _, shape := range traceShapes {
-		reserved, live := newTrace(shape.write, 0).replay(t, s, new(addresses), true)
+		reserved, live := newTrace(shape.write, 0).replay(t, s, new(fakeResource), true)
 		assert.Less(t, float64(reserved)/float64(live), 1.6, shape.name)
 		mean += float64(reserved) / float64(live) / float64(len(traceShapes))
 	}

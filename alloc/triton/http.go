@@ -149,7 +149,7 @@ func (s *HTTPServer) do(ctx context.Context, method, path string, body []byte) (
 	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReply+1))
 	switch {
 	case response.StatusCode != http.StatusOK:
-		return nil, &HTTPError{response.StatusCode, messageIn(reply)}
+		return nil, &HTTPError{response.StatusCode, errorMessage(reply)}
 	case err != nil:
 		return nil, fmt.Errorf("reading the reply: %w", err)
 	case len(reply) > maxReply:
@@ -158,8 +158,8 @@ func (s *HTTPServer) do(ctx context.Context, method, path string, body []byte) (
 	return reply, nil
 }
 
-// messageIn returns the text of Triton's {"error": ...}, or else the reply itself.
-func messageIn(reply []byte) string {
+// errorMessage returns the text of Triton's {"error": ...}, or else the reply itself.
+func errorMessage(reply []byte) string {
 	var parsed struct{ Error string }
 	if json.Unmarshal(reply, &parsed) == nil && parsed.Error != "" {
 		reply = []byte(parsed.Error)

@@ -22,7 +22,7 @@ type Region struct {
 	memory   alloc.Buffer[byte] // never handed out, so only Close can free it
 	handle   alloc.Handle
 
-	turn chan struct{} // holds a value while a goroutine talks to the server
+	serverLock chan struct{} // a mutex that can be waited for under a context; held during calls to the server
 
 	mu      sync.Mutex
 	state   state
@@ -70,7 +70,7 @@ func newRegion(dev *driver.Device, server Server, name string, size int, o optio
 	if err != nil {
 		return nil, err
 	}
-	r := &Region{name: name, deviceID: (*core.Device)(dev).Ordinal(), server: server, memory: memory, turn: make(chan struct{}, 1)}
+	r := &Region{name: name, deviceID: (*core.Device)(dev).Ordinal(), server: server, memory: memory, serverLock: make(chan struct{}, 1)}
 	if o.deviceID != nil {
 		r.deviceID = *o.deviceID
 	}
@@ -80,7 +80,7 @@ func newRegion(dev *driver.Device, server Server, name string, size int, o optio
 	return r, nil
 }
 
-// maxName leaves a server's message about a name room for what identifies it.
+// maxName keeps a server's error message, which quotes the name, within maxMessage.
 const maxName = 255
 
 func checkName(name string) error {
@@ -97,7 +97,7 @@ func checkName(name string) error {
 
 var errNoRegion = core.Invalid("the region is nil or did not come from NewRegion")
 
-func (r *Region) made() bool { return r != nil && r.turn != nil }
+func (r *Region) valid() bool { return r != nil && r.serverLock != nil }
 
 // Name returns the name under which the server knows the region.
 func (r *Region) Name() string { return r.Registration().Name }
@@ -107,7 +107,7 @@ func (r *Region) Size() int { return int(r.Registration().ByteSize) }
 
 // Addr returns the address of the first byte, as kernels in this process see it.
 func (r *Region) Addr() cu.DevicePtr {
-	if !r.made() {
+	if !r.valid() {
 		return 0
 	}
 	return r.memory.Addr()
@@ -115,7 +115,7 @@ func (r *Region) Addr() cu.DevicePtr {
 
 // Registration returns what a server needs to open the region.
 func (r *Region) Registration() Registration {
-	if !r.made() {
+	if !r.valid() {
 		return Registration{}
 	}
 	raw := r.handle.Raw()
@@ -127,7 +127,7 @@ func (r *Region) Registration() Registration {
 // returns an error that matches [ErrRegistered].
 func (r *Region) Close() error {
 	const op = "close region"
-	if !r.made() {
+	if !r.valid() {
 		return core.Wrap(op, errNoRegion)
 	}
 	r.mu.Lock()

@@ -13,9 +13,9 @@ import (
 type state uint8
 
 const (
-	unregistered state = iota
-	registered         // or asked to, with no answer
-	leaving            // asked to unregister, and not yet seen to have let go
+	unregistered  state = iota
+	registered          // or asked to, with no answer
+	unregistering       // asked to unregister, but the server may still list it
 )
 
 // Register has the server open the region. It may be called again at any time,
@@ -25,16 +25,16 @@ const (
 // If it fails with no clear answer, the server may have the region all the same,
 // and Close needs an Unregister first.
 func (r *Region) Register(ctx context.Context) error {
-	return r.converse(ctx, "register region", func(was state) error {
+	return r.withServer(ctx, "register region", func(was state) error {
 		switch was {
-		case leaving:
+		case unregistering:
 			if err := r.unregister(ctx); err != nil {
 				return err
 			}
 			was = unregistered
 		case unregistered:
-			// Asking first keeps another client's region from being taken for this one
-			// later, and a server that is down from being thought to have it.
+			// Check the name first. If the server is down, the region then stays
+			// unregistered, and another client's region is never mistaken for this one.
 			if err := r.checkNameFree(ctx); err != nil {
 				return err
 			}
@@ -44,7 +44,7 @@ func (r *Region) Register(ctx context.Context) error {
 }
 
 func (r *Region) checkNameFree(ctx context.Context) error {
-	if err := r.enter(unregistered); err != nil {
+	if err := r.setStateIfOpen(unregistered); err != nil {
 		return err
 	}
 	switch _, err := r.server.Status(ctx, r.name); {
@@ -59,7 +59,7 @@ func (r *Region) checkNameFree(ctx context.Context) error {
 func (r *Region) nameTaken() error { return fmt.Errorf("%w: %q. %s", ErrNameTaken, r.name, nameAdvice) }
 
 func (r *Region) register(ctx context.Context, was state) error {
-	if err := r.enter(registered); err != nil {
+	if err := r.setStateIfOpen(registered); err != nil {
 		return err
 	}
 	err := r.server.Register(ctx, r.Registration())
@@ -67,18 +67,19 @@ func (r *Region) register(ctx context.Context, was state) error {
 	var reply *HTTPError
 	switch {
 	case was == registered && taken:
-		return r.checkOwn(ctx)
+		return r.checkSameRegion(ctx)
 	case was == unregistered && (taken || errors.As(err, &reply) && reply.refused()):
-		r.set(unregistered)
+		r.setState(unregistered)
 	}
 	return err
 }
 
-// checkOwn returns an error if the server's region of r's name is plainly another.
-func (r *Region) checkOwn(ctx context.Context) error {
+// checkSameRegion returns an error if the server's region of that name differs
+// from r in size or device.
+func (r *Region) checkSameRegion(ctx context.Context) error {
 	status, err := r.server.Status(ctx, r.name)
 	if errors.Is(err, ErrNotFound) || err == nil && status != (Status{r.name, uint64(r.deviceID), uint64(r.Size())}) {
-		r.set(unregistered)
+		r.setState(unregistered)
 		return r.nameTaken()
 	}
 	return err
@@ -90,7 +91,7 @@ func (r *Region) checkOwn(ctx context.Context) error {
 //
 // After an error, the region still counts as registered, and Unregister can be repeated.
 func (r *Region) Unregister(ctx context.Context) error {
-	return r.converse(ctx, "unregister region", func(was state) error {
+	return r.withServer(ctx, "unregister region", func(was state) error {
 		if was == unregistered {
 			return nil
 		}
@@ -101,14 +102,14 @@ func (r *Region) Unregister(ctx context.Context) error {
 const longestPause = 100 * time.Millisecond
 
 func (r *Region) unregister(ctx context.Context) error {
-	r.set(leaving)
+	r.setState(unregistering)
 	if err := r.server.Unregister(ctx, r.name); err != nil {
 		return err
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
 		switch _, err := r.server.Status(ctx, r.name); {
 		case errors.Is(err, ErrNotFound):
-			r.set(unregistered)
+			r.setState(unregistered)
 			return nil
 		case err != nil:
 			return err
@@ -125,19 +126,19 @@ func (r *Region) unregister(ctx context.Context) error {
 // can be closed. It is for when the server is known to have exited. It waits for
 // a Register or Unregister that is under way.
 func (r *Region) Forget() {
-	if r.made() {
-		r.turn <- struct{}{}
-		r.set(unregistered)
-		<-r.turn
+	if r.valid() {
+		r.serverLock <- struct{}{}
+		r.setState(unregistered)
+		<-r.serverLock
 	}
 }
 
 var errNoServer = core.Invalid("the region was made with no server")
 
-// converse runs fn while no other goroutine talks to the server about r.
-func (r *Region) converse(ctx context.Context, op string, fn func(was state) error) error {
+// withServer runs fn while no other goroutine talks to the server about r.
+func (r *Region) withServer(ctx context.Context, op string, fn func(was state) error) error {
 	switch err := core.ContextErr(ctx); {
-	case !r.made():
+	case !r.valid():
 		return core.Wrap(op, errNoRegion)
 	case r.server == nil:
 		return core.Wrap(op, errNoServer)
@@ -145,16 +146,16 @@ func (r *Region) converse(ctx context.Context, op string, fn func(was state) err
 		return core.Wrap(op, err)
 	}
 	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
+	case r.serverLock <- struct{}{}:
+		defer func() { <-r.serverLock }()
 	case <-ctx.Done():
 		return core.Wrap(op, ctx.Err())
 	}
-	return core.Wrap(op, fn(r.state)) // only the goroutine whose turn it is writes the state
+	return core.Wrap(op, fn(r.state)) // only the holder of serverLock writes the state
 }
 
-// enter is set for a region that must still be open.
-func (r *Region) enter(s state) error {
+// setStateIfOpen is setState, but fails if the region has been closed.
+func (r *Region) setStateIfOpen(s state) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err := r.checkOpen()
@@ -164,7 +165,7 @@ func (r *Region) enter(s state) error {
 	return err
 }
 
-func (r *Region) set(s state) {
+func (r *Region) setState(s state) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state = s

@@ -77,14 +77,14 @@ func (e *HTTPError) Is(target error) bool {
 	switch target {
 	case ErrNotFound:
 		return (e.StatusCode == http.StatusNotFound || e.StatusCode == http.StatusBadRequest) &&
-			e.says("shared memory") && (e.says("unable to find") || e.says("not cuda"))
+			e.contains("shared memory") && (e.contains("unable to find") || e.contains("not cuda"))
 	case ErrNameTaken:
-		return e.StatusCode == http.StatusBadRequest && e.says("already in manager")
+		return e.StatusCode == http.StatusBadRequest && e.contains("already in manager")
 	}
 	return false
 }
 
-func (e *HTTPError) says(words string) bool {
+func (e *HTTPError) contains(words string) bool {
 	return strings.Contains(strings.ToLower(e.Message), words)
 }
 
@@ -102,9 +102,9 @@ func (e *HTTPError) advice() string {
 		return "The server restricts this API: have the http.Client's Transport add its access header."
 	case e.Is(ErrNameTaken):
 		return nameAdvice
-	case e.says("gpus not supported"):
+	case e.contains("gpus not supported"):
 		return "The server was built without GPU support."
-	case e.says("invalid args"):
+	case e.contains("invalid args"):
 		return "The server could not open the handle. It must run on this machine, see this GPU under the " +
 			"ordinal given with DeviceID, and in a container share this process's IPC and PID namespaces."
 	case e.StatusCode == http.StatusNotFound && !e.Is(ErrNotFound):

@@ -52,12 +52,12 @@ func newTensor[T Element](r *Region, name string, shape []int64) (Tensor[T], err
 	switch {
 	case err != nil:
 		return Tensor[T]{}, err
-	case !r.made():
+	case !r.valid():
 		return Tensor[T]{}, errNoRegion
 	case name == "":
 		return Tensor[T]{}, core.Invalid("the tensor's name is empty")
 	}
-	memory, offset, err := r.take(n * core.Width[T]())
+	memory, offset, err := r.allocate(n * core.Width[T]())
 	if err != nil {
 		return Tensor[T]{}, err
 	}
@@ -83,9 +83,9 @@ func elements[T Element](shape []int64) (int, error) {
 	return int(n), nil
 }
 
-// take opens size free bytes as a buffer of their own. So each tensor's use is
+// allocate opens size free bytes as a buffer of their own. So each tensor's use is
 // tracked by itself, and closing one frees nothing that the server has.
-func (r *Region) take(size int) (memory alloc.Buffer[byte], offset int, err error) {
+func (r *Region) allocate(size int) (memory alloc.Buffer[byte], offset int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.checkOpen(); err != nil {
@@ -157,7 +157,7 @@ type Parameters struct {
 // and describes it as an input. Call it for each request, and leave the tensor
 // alone until the reply.
 func (t Tensor[T]) Input(ctx context.Context) (Input, error) {
-	p, err := t.settle(ctx)
+	p, err := t.waitForWork(ctx)
 	if err != nil {
 		return Input{}, core.Wrap("prepare input", err)
 	}
@@ -167,14 +167,14 @@ func (t Tensor[T]) Input(ctx context.Context) (Input, error) {
 // Output is [Tensor.Input] for a tensor that the server is to write. The reply
 // gives the shape of what it wrote.
 func (t Tensor[T]) Output(ctx context.Context) (Output, error) {
-	p, err := t.settle(ctx)
+	p, err := t.waitForWork(ctx)
 	if err != nil {
 		return Output{}, core.Wrap("prepare output", err)
 	}
 	return Output{t.name, p}, nil
 }
 
-func (t Tensor[T]) settle(ctx context.Context) (Parameters, error) {
+func (t Tensor[T]) waitForWork(ctx context.Context) (Parameters, error) {
 	if t.region == nil {
 		return Parameters{}, errNoTensor
 	}

@@ -28,7 +28,7 @@ func TestBestAgreesWithALinearSearch(t *testing.T) {
 	var lists [2]List[latest]
 	var taken []*testRange
 	total := 0
-	for age, size := range []int{Grain, Grain, 8 * Grain, 512 * Grain} {
+	for age, size := range []int{Granularity, Granularity, 8 * Granularity, 512 * Granularity} {
 		lists[0].Add(NewSegment(size, uint64(age+1), latest(0)))
 		total += size
 	}
@@ -46,7 +46,7 @@ func TestBestAgreesWithALinearSearch(t *testing.T) {
 			if free.after != nil && (free.after.list == free.list || free.after.Offset != free.Offset+free.Size) {
 				require.Fail(t, "neighbours are not joined, or do not adjoin")
 			}
-			if sum += free.Size; free.Size >= q.Size && q.suits(free.segment.unit) {
+			if sum += free.Size; free.Size >= q.Size && q.allows(free.segment.releaseUnit) {
 				want = lesser(want, free)
 			}
 		}
@@ -58,7 +58,7 @@ func TestBestAgreesWithALinearSearch(t *testing.T) {
 		if want != nil {
 			want.Take(q.Size)
 			taken = append(taken, want)
-		} else if lists[1].Annex(&lists[0], q) {
+		} else if lists[1].MergeRun(&lists[0], q) {
 			require.NotNil(t, Best(nil, &lists[1], q))
 		}
 	}
@@ -87,7 +87,7 @@ func TestTreeStaysShallow(t *testing.T) {
 	assert.Less(t, depth(l.large), 45)
 }
 
-func TestAnnexTakesTheShortestRunThatServes(t *testing.T) {
+func TestMergeRunTakesTheShortestRunThatServes(t *testing.T) {
 	var own, other List[latest]
 	for i, r := range cutUp(11) {
 		switch "abab.bab.ab"[i] {
@@ -97,25 +97,25 @@ func TestAnnexTakesTheShortestRunThatServes(t *testing.T) {
 			other.Add(r)
 		}
 	}
-	assert.False(t, own.Annex(&other, Request{Size: 5 << 10}))
-	require.True(t, own.Annex(&other, Request{Size: 3 << 10}))
+	assert.False(t, own.MergeRun(&other, Request{Size: 5 << 10}))
+	require.True(t, own.MergeRun(&other, Request{Size: 3 << 10}))
 	r := Best(&own, nil, Request{Size: 3 << 10})
 	assert.Equal(t, []int{5 << 10, 3 << 10, 7}, []int{r.Offset, r.Size, int(r.Tag)})
 }
 
 func TestGapCountsTheFreeMemoryBeforeIt(t *testing.T) {
 	var gaps, free List[latest]
-	r := gaps.Add(NewArena(100*Grain, latest(0)))
-	r.Take(30 * Grain)
-	gaps.Add(free.Add(r).Carve(10*Grain, 5*Grain)) // free 10, gap 5, free 15, gap 70
+	r := gaps.Add(NewArena(100*Granularity, latest(0)))
+	r.Take(30 * Granularity)
+	gaps.Add(free.Add(r).Carve(10*Granularity, 5*Granularity)) // free 10, gap 5, free 15, gap 70
 
-	for size, want := range map[int][2]int{16 * Grain: {30, 1}, 20*Grain + Align: {30, 6}, 85 * Grain: {30, 70}} {
+	for size, want := range map[int][2]int{16 * Granularity: {30, 1}, 20*Granularity + Align: {30, 6}, 85 * Granularity: {30, 70}} {
 		gap, need := gaps.Gap(&free, nil, size)
-		assert.Equal(t, want, [2]int{gap.Offset / Grain, need / Grain})
+		assert.Equal(t, want, [2]int{gap.Offset / Granularity, need / Granularity})
 	}
-	gap, need := gaps.Gap(nil, nil, 4*Grain)
-	assert.Equal(t, [2]int{10, 4}, [2]int{gap.Offset / Grain, need / Grain})
-	gap, _ = gaps.Gap(&free, nil, 86*Grain)
+	gap, need := gaps.Gap(nil, nil, 4*Granularity)
+	assert.Equal(t, [2]int{10, 4}, [2]int{gap.Offset / Granularity, need / Granularity})
+	gap, _ = gaps.Gap(&free, nil, 86*Granularity)
 	assert.Nil(t, gap)
 }
 
@@ -132,13 +132,13 @@ func TestSegmentSize(t *testing.T) {
 	}
 }
 
-func TestAbsorbTakesOnlySmallNeighbours(t *testing.T) {
+func TestAddMergingSmallerLeavesLargeNeighbours(t *testing.T) {
 	var own, other List[latest]
 	r := cutUp(4)
 	for _, i := range []int{0, 2, 3} {
 		other.Add(r[i])
 	}
-	own.Absorb(r[1], &other)
+	own.AddMergingSmaller(r[1], &other)
 	assert.Equal(t, []*testRange{r[0]}, own.Ranges())
 	assert.Equal(t, []int{2 << 10, 1}, []int{r[0].Size, int(r[0].Tag)})
 	assert.Equal(t, []*testRange{r[2]}, other.Ranges())
@@ -146,8 +146,8 @@ func TestAbsorbTakesOnlySmallNeighbours(t *testing.T) {
 
 func TestSegmentsServeBeforeTheArena(t *testing.T) {
 	var l List[latest]
-	arena, segment := l.Add(NewArena(4*Grain, latest(0))), l.Add(NewSegment(8*Grain, 1, latest(0)))
-	q := Request{Size: 4 * Grain}
+	arena, segment := l.Add(NewArena(4*Granularity, latest(0))), l.Add(NewSegment(8*Granularity, 1, latest(0)))
+	q := Request{Size: 4 * Granularity}
 	assert.Same(t, segment, Best(&l, nil, q))
 	l.Remove(segment)
 	assert.Same(t, arena, Best(&l, nil, q))

@@ -9,7 +9,7 @@ func (l *List[T]) tree(r *Range[T]) **Range[T] {
 	switch {
 	case r.segment.age == 0:
 		return &l.arena
-	case r.segment.unit <= Grain:
+	case r.segment.releaseUnit <= Granularity:
 		return &l.small
 	}
 	return &l.large
@@ -24,20 +24,21 @@ func (l *List[T]) insert(r *Range[T]) {
 func (l *List[T]) Add(r *Range[T]) *Range[T] {
 	if next := r.after; next != nil && next.list == l {
 		l.Remove(next)
-		r.swallowNext()
+		r.mergeNext()
 	}
 	if prev := r.before; prev != nil && prev.list == l {
 		l.Remove(prev)
-		prev.swallowNext()
+		prev.mergeNext()
 		r = prev
 	}
 	l.insert(r)
 	return r
 }
 
-// Absorb is Add, and first joins r with its neighbours in other that are no
-// larger than itself. Left between ranges of l, those would keep them apart.
-func (l *List[T]) Absorb(r *Range[T], other *List[T]) {
+// AddMergingSmaller is like Add, but also moves into l the neighbours of r in
+// other that are no larger than r. Left in other, such small ranges would keep the
+// ranges of l from merging.
+func (l *List[T]) AddMergingSmaller(r *Range[T], other *List[T]) {
 	for _, neighbour := range [...]*Range[T]{r.before, r.after} {
 		if neighbour != nil && neighbour.list == other && neighbour.Size <= r.Size {
 			other.Remove(neighbour)
@@ -64,7 +65,7 @@ func (l *List[T]) Ranges() []*Range[T] {
 // Best returns the range that should serve a request, or nil. Either list may be nil.
 func Best[T Tag[T]](a, b *List[T], q Request) *Range[T] {
 	// Segments come first, since what is left free in the arena can still grow.
-	if r := lesser(a.best(q), b.best(q)); r != nil || !q.suits(Chunk) {
+	if r := lesser(a.best(q), b.best(q)); r != nil || !q.allows(Chunk) {
 		return r
 	}
 	return lesser(a.bestInArena(q), b.bestInArena(q))
@@ -81,7 +82,7 @@ func (l *List[T]) best(q Request) (r *Range[T]) {
 	if l == nil {
 		return nil
 	}
-	if q.Size <= Grain {
+	if q.Size <= Granularity {
 		r = l.small.first(q)
 	}
 	if q.Size > Small || q.Anywhere {
@@ -90,10 +91,10 @@ func (l *List[T]) best(q Request) (r *Range[T]) {
 	return r
 }
 
-// Annex looks for a run of adjoining ranges, of l and of other, that would
+// MergeRun looks for a run of adjoining ranges, of l and of other, that would
 // serve the request if it were one. It moves the shortest such run into l, and
 // reports whether there was any.
-func (l *List[T]) Annex(other *List[T], q Request) bool {
+func (l *List[T]) MergeRun(other *List[T], q Request) bool {
 	free := func(r *Range[T]) bool { return r != nil && (r.list == l || r.list == other) }
 	var best *Range[T]
 	bestSize := 0
@@ -101,8 +102,8 @@ func (l *List[T]) Annex(other *List[T], q Request) bool {
 		if free(start.before) {
 			start = start.before
 		}
-		if free(start.before) || !q.suits(start.segment.unit) {
-			continue // an earlier range of l stands for this run
+		if free(start.before) || !q.allows(start.segment.releaseUnit) {
+			continue // this run was already measured from an earlier range of l
 		}
 		size := 0
 		for r := start; free(r); r = r.after {
@@ -118,22 +119,23 @@ func (l *List[T]) Annex(other *List[T], q Request) bool {
 	best.list.Remove(best)
 	for best.Size < q.Size {
 		best.after.list.Remove(best.after)
-		best.swallowNext()
+		best.mergeNext()
 	}
 	l.Add(best)
 	return true
 }
 
-// Gap returns the range of l, the gaps of an arena, where the least new memory
-// makes room for size bytes, given the ranges of a and b just before it. That
-// much is needed at the gap's start. If no gap will do, it returns nil.
+// Gap chooses where to grow an arena whose unmapped ranges are l. It returns the
+// gap that needs the least new memory to fit size bytes, counting the free ranges
+// of a and b directly before it, and how much to map at the gap's start. If no gap
+// is large enough, it returns nil.
 func (l *List[T]) Gap(a, b *List[T], size int) (best *Range[T], need int) {
 	for _, gap := range l.Ranges() {
 		short := size
 		for r := gap.before; r != nil && r.list != nil && (r.list == a || r.list == b); r = r.before {
 			short -= r.Size
 		}
-		if n := roundUp(max(short, 1), Grain); n <= gap.Size && (best == nil || n < need) {
+		if n := roundUp(max(short, 1), Granularity); n <= gap.Size && (best == nil || n < need) {
 			best, need = gap, n
 		}
 	}

@@ -12,7 +12,8 @@ const (
 	// Small is the largest request that is kept out of large segments.
 	Small = 1 << 20
 
-	// Large is the largest request that gets a segment where an arena could grow.
+	// Large is the largest request that gets a new segment. Larger ones grow the
+	// arena, if there is one.
 	Large = 32 << 20
 
 	// Chunk is the most memory that an arena takes or releases in one piece.
@@ -21,11 +22,11 @@ const (
 	// MaxSize is the largest request that can be rounded up without overflow.
 	MaxSize = math.MaxInt / 4 * 3
 
-	// Grain is the unit in which the driver maps memory.
-	Grain = 2 << 20
+	// Granularity is the unit in which the driver maps memory.
+	Granularity = 2 << 20
 
-	// spread is how many times larger than a block its segment may be.
-	spread = 256
+	// maxSegmentRatio is how many times larger than a block its segment may be.
+	maxSegmentRatio = 256
 )
 
 // Round returns the size of the range that holds size bytes.
@@ -37,24 +38,27 @@ func roundUp(size, unit int) int { return (size + unit - 1) &^ (unit - 1) }
 type Request struct {
 	Size int // a multiple of Align
 
-	// Anywhere lets a block into a segment so much larger than itself that it
-	// would otherwise be kept out, lest it stop the segment from being released.
+	// Anywhere lets the block go in a segment that is much larger than itself. That is
+	// normally avoided, since one small block keeps a whole segment from being
+	// released.
 	Anywhere bool
 }
 
-func (q Request) suits(unit int) bool {
-	return q.Anywhere || unit <= Grain || q.Size > Small && unit/spread <= q.Size
+// allows reports whether the block may go in memory that is released in units of
+// the given size.
+func (q Request) allows(releaseUnit int) bool {
+	return q.Anywhere || releaseUnit <= Granularity || q.Size > Small && releaseUnit/maxSegmentRatio <= q.Size
 }
 
 // SegmentSize returns how much to reserve when no free range can serve a request.
 //
-// A segment cut to measure is too small for the next request that is a little
-// larger, so it is rounded toward a power of two, but only as far as is little
-// beside what has been reserved already. Pass 0 for no such rounding.
+// A segment of exactly the size requested could not be reused for a slightly
+// larger request. So the size is rounded up toward a power of two, but not beyond
+// a quarter of the bytes reserved so far. Pass 0 to round only to [Granularity].
 func SegmentSize(request int, reserved int64) int {
 	if request > 2*Chunk {
-		return roundUp(request, Grain)
+		return roundUp(request, Granularity)
 	}
 	power := int64(1) << bits.Len(uint(request-1))
-	return roundUp(max(request, int(min(power, reserved/4))), Grain)
+	return roundUp(max(request, int(min(power, reserved/4))), Granularity)
 }

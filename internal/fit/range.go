@@ -10,7 +10,7 @@ package fit
 // Tag is what a caller keeps with a range. The parts of a range that is split
 // get a copy each.
 type Tag[T any] interface {
-	// Join returns the tag of a range that has swallowed a neighbour.
+	// Join returns the tag of a range that has been merged with a neighbour.
 	Join(neighbour T) T
 }
 
@@ -27,9 +27,9 @@ type Range[T Tag[T]] struct {
 }
 
 type segment struct {
-	size int
-	unit int    // the most that one small block can keep from being released
-	age  uint64 // lower is older
+	size        int
+	releaseUnit int    // memory is released in units of this size, so one live block can hold this much
+	age         uint64 // lower is older
 }
 
 // NewSegment returns the one range of a new segment, which is released whole.
@@ -78,8 +78,8 @@ func (r *Range[T]) Carve(offset, size int) *Range[T] {
 	return middle
 }
 
-// swallowNext joins r with the range after it. Neither is in a list.
-func (r *Range[T]) swallowNext() {
+// mergeNext merges r with the range after it. Neither is in a list.
+func (r *Range[T]) mergeNext() {
 	next := r.after
 	r.Size += next.Size
 	r.Tag = r.Tag.Join(next.Tag)

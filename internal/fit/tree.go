@@ -21,15 +21,15 @@ func lesser[T Tag[T]](a, b *Range[T]) *Range[T] {
 	return a
 }
 
-// rank is a hash of where r starts, which keeps the tree balanced.
-func (r *Range[T]) rank() uint64 {
+// priority is the treap's pseudo-random priority: a hash of where r starts.
+func (r *Range[T]) priority() uint64 {
 	const odd = 0x9e3779b97f4a7c15
 	x := (r.segment.age<<40 + uint64(r.Offset)) * odd
 	return (x ^ x>>32) * odd
 }
 
-// toward returns the link from r on the way to s.
-func (r *Range[T]) toward(s *Range[T]) **Range[T] {
+// childToward returns r's link to the subtree in which s belongs.
+func (r *Range[T]) childToward(s *Range[T]) **Range[T] {
 	if s.less(r) {
 		return &r.left
 	}
@@ -37,10 +37,10 @@ func (r *Range[T]) toward(s *Range[T]) **Range[T] {
 }
 
 func insert[T Tag[T]](link **Range[T], r *Range[T]) {
-	for rank := r.rank(); *link != nil && (*link).rank() > rank; {
-		link = (*link).toward(r)
+	for priority := r.priority(); *link != nil && (*link).priority() > priority; {
+		link = (*link).childToward(r)
 	}
-	// What was here is parted into the ranges before r and those after it.
+	// The subtree that r replaces is split into the ranges before r and those after it.
 	n, left, right := *link, &r.left, &r.right
 	for *link = r; n != nil; {
 		if n.less(r) {
@@ -54,12 +54,12 @@ func insert[T Tag[T]](link **Range[T], r *Range[T]) {
 
 func remove[T Tag[T]](link **Range[T], r *Range[T]) {
 	for *link != r {
-		link = (*link).toward(r)
+		link = (*link).childToward(r)
 	}
 	left, right := r.left, r.right
 	r.left, r.right = nil, nil
 	for left != nil && right != nil {
-		if left.rank() > right.rank() {
+		if left.priority() > right.priority() {
 			*link, link, left = left, &left.right, left.right
 		} else {
 			*link, link, right = right, &right.left, right.left
@@ -79,7 +79,7 @@ func (r *Range[T]) first(q Request) *Range[T] {
 		if found := r.left.first(q); found != nil {
 			return found
 		}
-		if q.suits(r.segment.unit) {
+		if q.allows(r.segment.releaseUnit) {
 			return r
 		}
 	}

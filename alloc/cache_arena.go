@@ -12,9 +12,9 @@ import (
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
-// arena is one long range of addresses, into which a cache maps device memory as
-// large blocks need it. Free memory there joins up across all that was ever
-// mapped, where separate segments would each be left too short.
+// arena is one large reserved address range, into which a cache maps device memory
+// as large blocks need it. Adjacent free blocks merge anywhere in the range,
+// whereas free blocks in separate segments never can.
 type arena struct {
 	dev       *core.Device
 	base      cu.DevicePtr
@@ -22,42 +22,44 @@ type arena struct {
 	addresses *core.Hook // frees the range
 
 	// The cache's lock guards these.
-	gaps   pieceList // where nothing is mapped
-	chunks []chunk   // by offset
+	gaps   freeList // where nothing is mapped
+	chunks []chunk  // by offset
 }
 
-// chunk is one mapping.
+// chunk is one physical allocation that is mapped in the arena.
 type chunk struct {
 	offset, size int
 	unmap        *core.Hook
 }
 
-// newArena returns nil if the cache is to make do with segments.
+// newArena reserves an arena for the cache. It returns nil if the cache cannot
+// have one, and must use segments alone.
 func newArena(cache *Cache) (a *arena) {
 	supplier, _ := cache.upstream.(*Supplier)
 	if supplier == nil || supplier.kind != DeviceMemory || supplier.dev != cache.dev {
 		return nil
 	}
 	d := cache.dev
-	// A failure that matters shows again when a segment is allocated.
+	// The error is dropped: the cache falls back to a segment, which reports a real failure.
 	_ = d.Call(allocateOp, func(t calls.Table, c cu.Context) error {
 		props, size, err := planArena(t, c, d)
 		if size == 0 {
 			return err
 		}
-		base, err := t.MemAddressReserve(c, size, fit.Grain)
+		base, err := t.MemAddressReserve(c, size, fit.Granularity)
 		if err != nil {
 			return err
 		}
 		a = &arena{dev: d, base: base, props: props}
 		a.addresses = d.OnClose(core.Supplies, func() error { return t.MemAddressFree(c, base, size) })
-		a.gaps.Add(fit.NewArena(size, pieceTag{segment: &segment{Block{Addr: base, Size: size}, cache, true}}))
+		a.gaps.Add(fit.NewArena(size, blockTag{segment: &segment{Block{Addr: base, Size: size}, cache, true}}))
 		return nil
 	})
 	return a
 }
 
-// planArena returns a size of 0 if d's GPU cannot have an arena, or should not.
+// planArena returns the properties of an arena's memory, and the size of its
+// address range. The size is 0 if d's GPU cannot have an arena.
 func planArena(t calls.Table, c cu.Context, d *core.Device) (props calls.PhysicalProps, size int, err error) {
 	if supported, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeVirtualMemoryManagementSupported); supported == 0 {
 		return props, 0, err
@@ -68,18 +70,19 @@ func planArena(t calls.Table, c cu.Context, d *core.Device) (props calls.Physica
 	}
 	rdma, err1 := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributeGpuDirectRdmaWithCudaVmmSupported)
 	props = calls.PhysicalProps{Location: calls.Location{ID: d.Ordinal()}, RDMA: rdma != 0}
-	grain, err2 := t.MemGetAllocationGranularity(c, props)
+	granularity, err2 := t.MemGetAllocationGranularity(c, props)
 	total, err3 := t.DeviceTotalMem(d.GPU())
-	span := 2 * total &^ (fit.Grain - 1) // trimming leaves gaps
-	if err := errors.Join(err1, err2, err3); err != nil || grain <= 0 || fit.Grain%grain != 0 || span > fit.MaxSize {
+	span := 2 * total &^ (fit.Granularity - 1) // twice the memory, since trimming leaves gaps
+	if err := errors.Join(err1, err2, err3); err != nil || granularity <= 0 || fit.Granularity%granularity != 0 || span > fit.MaxSize {
 		return props, 0, err
 	}
 	return props, int(span), nil
 }
 
-// growArena maps what a request lacks, and takes a piece. It returns neither a
-// piece nor an error if there is no arena, or no gap in it. The growing lock is held.
-func (c *Cache) growArena(s *core.Stream, q fit.Request) (*piece, error) {
+// growArena maps as much new memory as the request needs, and takes a block from
+// it. It returns nil and no error if there is no arena, or no unmapped gap is
+// large enough. The caller holds growMu.
+func (c *Cache) growArena(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 	a := c.arena // written only under both locks
 	if a == nil {
 		if a = newArena(c); a == nil {
@@ -89,41 +92,41 @@ func (c *Cache) growArena(s *core.Stream, q fit.Request) (*piece, error) {
 	for {
 		c.mu.Lock()
 		c.arena = a
-		gap, size := a.gaps.Gap(&c.heap.idle, c.heap.ordered[s], q.Size)
+		gap, size := a.gaps.Gap(&c.heap.idle, c.heap.perStream[s], q.Size)
 		if gap == nil || c.closed {
 			c.mu.Unlock()
-			return nil, c.release(nil) // it may have closed without knowing of the arena
+			return nil, c.release(nil) // frees the new arena if the cache closed meanwhile
 		}
 		gap.Take(size)
 		c.mu.Unlock()
 
-		chunks, err := a.fill(gap.Offset, size)
+		chunks, err := a.mapRange(gap.Offset, size)
 		c.mu.Lock()
 		if err != nil {
 			a.gaps.Add(gap)
 		} else {
 			a.chunks = slices.Insert(a.chunks, a.search(gap.Offset), chunks...)
-			c.reserve(size)
+			c.countReserved(size)
 			c.heap.idle.Add(gap)
 		}
 		c.mu.Unlock()
 		if err != nil {
 			return nil, err
 		}
-		switch p, err := c.scrape(s, q); {
+		switch p, err := c.takeAfterSweep(s, q); {
 		case err != nil:
 			return nil, errors.Join(err, c.releaseIdle())
 		case p != nil:
 			return p, nil
 		}
-		// Another goroutine has taken some of it.
+		// Another goroutine took some of the new memory, so map more.
 	}
 }
 
-// fill maps memory over a gap: all of it, or none.
-func (a *arena) fill(offset, size int) (chunks []chunk, err error) {
+// mapRange maps new memory over a gap. If it fails, nothing is left mapped.
+func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 	err = a.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
-		// Finding out chunk by chunk would take all the GPU's memory for a moment.
+		// Check first: failing halfway would briefly take all of the GPU's memory.
 		if free, _, err := t.MemGetInfo(c); err != nil || free < int64(size) {
 			return cmp.Or(err, driver.ErrOutOfMemory)
 		}
@@ -164,8 +167,8 @@ func (a *arena) search(offset int) int {
 	return i
 }
 
-// within returns the indices of the chunks that lie wholly in p.
-func (a *arena) within(p *piece) (first, end int) {
+// chunksWithin returns the indices of the chunks that lie wholly in p.
+func (a *arena) chunksWithin(p *cacheBlock) (first, end int) {
 	first = a.search(p.Offset)
 	for end = first; end < len(a.chunks) && a.chunks[end].offset+a.chunks[end].size <= p.Offset+p.Size; {
 		end++
@@ -173,21 +176,22 @@ func (a *arena) within(p *piece) (first, end int) {
 	return first, end
 }
 
-// detach cuts the whole chunks out of a free piece, and appends them to spare as one.
-func (a *arena) detach(spare []*piece, p *piece) []*piece {
-	first, end := a.within(p)
+// detach removes the whole chunks within a free block from its free list, and
+// appends them to detached as one block.
+func (a *arena) detach(detached []*cacheBlock, p *cacheBlock) []*cacheBlock {
+	first, end := a.chunksWithin(p)
 	if first == end {
-		return spare
+		return detached
 	}
 	offset, last := a.chunks[first].offset, a.chunks[end-1]
-	return append(spare, p.Carve(offset, last.offset+last.size-offset))
+	return append(detached, p.Carve(offset, last.offset+last.size-offset))
 }
 
-// shrinkArena unmaps a detached piece, which becomes a gap.
-func (c *Cache) shrinkArena(p *piece) error {
+// shrinkArena unmaps a detached block, which becomes a gap.
+func (c *Cache) shrinkArena(p *cacheBlock) error {
 	c.mu.Lock()
 	a := c.arena
-	first, end := a.within(p)
+	first, end := a.chunksWithin(p)
 	chunks := slices.Clone(a.chunks[first:end])
 	a.chunks = slices.Delete(a.chunks, first, end)
 	c.reserved -= int64(p.Size)
@@ -198,7 +202,7 @@ func (c *Cache) shrinkArena(p *piece) error {
 		errs = append(errs, chunk.unmap.Run())
 	}
 	if err := errors.Join(errs...); err != nil {
-		return err // and the addresses are not used again
+		return err // the addresses may still be mapped, so they do not become a gap
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

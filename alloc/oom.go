@@ -8,12 +8,13 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// OutOfMemoryError says how things stood, in bytes, when the driver or a [Limit]
-// had no room. It matches [driver.ErrOutOfMemory]; reach it with errors.As.
+// OutOfMemoryError describes the memory in use, in bytes, when the driver or a
+// [Limit] refused an allocation. It matches [driver.ErrOutOfMemory]; get it with
+// errors.As.
 type OutOfMemoryError struct {
 	Requested int64
 	Live      int64 // in blocks that have not been freed
-	Cached    int64 // free, but in pieces too small to serve, or beyond the limit
+	Cached    int64 // free, but in blocks too small to serve, or beyond the limit
 	Free      int64 // left on the GPU, or under the limit
 	Limited   bool  // a Limit refused, and not the driver
 }
@@ -24,13 +25,13 @@ func (e *OutOfMemoryError) Error() string {
 		where = "under the limit"
 	}
 	return fmt.Sprintf("out of memory: requested %s, with %s live, %s cached and %s free %s",
-		inBytes(e.Requested), inBytes(e.Live), inBytes(e.Cached), inBytes(e.Free), where)
+		formatBytes(e.Requested), formatBytes(e.Live), formatBytes(e.Cached), formatBytes(e.Free), where)
 }
 
 // Unwrap returns [driver.ErrOutOfMemory].
 func (e *OutOfMemoryError) Unwrap() error { return driver.ErrOutOfMemory }
 
-func inBytes(n int64) string {
+func formatBytes(n int64) string {
 	if n < 1<<10 {
 		return fmt.Sprintf("%d B", n)
 	}
@@ -43,8 +44,8 @@ func inBytes(n int64) string {
 
 func outOfMemory(err error) bool { return errors.Is(err, driver.ErrOutOfMemory) }
 
-// limited returns the refusal of a Limit within err, or nil.
-func limited(err error) *OutOfMemoryError {
+// limitError returns the error of a Limit within err, or nil.
+func limitError(err error) *OutOfMemoryError {
 	var e *OutOfMemoryError
 	if errors.As(err, &e) && e.Limited {
 		return e
@@ -52,18 +53,18 @@ func limited(err error) *OutOfMemoryError {
 	return nil
 }
 
-// explainShortage puts the figures of the caller's own layer on an error that
-// says there is no room. Other errors pass.
-func explainShortage(d *core.Device, err error, size int, stats Stats) error {
+// explainOutOfMemory replaces an out-of-memory error by one with the caller's
+// statistics. It returns other errors unchanged.
+func explainOutOfMemory(d *core.Device, err error, size int, stats Stats) error {
 	if !outOfMemory(err) {
 		return err
 	}
 	e := &OutOfMemoryError{Requested: int64(size), Live: stats.Live, Cached: stats.Cached}
-	if refusal := limited(err); refusal != nil {
+	if refusal := limitError(err); refusal != nil {
 		e.Free, e.Limited = refusal.Free, true
 		return e
 	}
-	e.Free, _, _ = (*driver.Device)(d).MemoryInfo() // the shortage matters more than a failure here
+	e.Free, _, _ = (*driver.Device)(d).MemoryInfo() // if this fails too, the first error matters more
 	return e
 }
 
@@ -71,7 +72,7 @@ func explainShortage(d *core.Device, err error, size int, stats Stats) error {
 // default cache. If the driver has no room, it trims that cache and tries once more.
 func retryAfterTrim(d *core.Device, size int, allocate func() error) error {
 	err := allocate()
-	if !outOfMemory(err) || limited(err) != nil {
+	if !outOfMemory(err) || limitError(err) != nil {
 		return err
 	}
 	cache, cacheErr := defaultCache.Get(d)
@@ -84,5 +85,5 @@ func retryAfterTrim(d *core.Device, size int, allocate func() error) error {
 	if e := (*OutOfMemoryError)(nil); errors.As(err, &e) {
 		return err
 	}
-	return explainShortage(d, err, size, cache.Stats())
+	return explainOutOfMemory(d, err, size, cache.Stats())
 }
