@@ -12,13 +12,13 @@ import (
 // UploadBatch copies each src[i] to dst[i], which has the same length, as one
 // transfer. No two targets may overlap.
 //
-// A batch of many short copies runs as a kernel. The first on each GPU loads that,
-// which can wait for work that is running.
+// A batch of many short copies runs as a kernel. The first such batch on each GPU loads
+// that kernel, and loading can wait for work that is already running.
 func UploadBatch[T any](ctx context.Context, c Copier, dst []alloc.Buffer[T], src [][]T) error {
 	const op = "upload batch"
 	p, err := packBatch(dst, src)
 	if err == nil && p.unordered {
-		err = checkDisjoint(collect(p.spans, func(s packedSpan) interval { return intervalOf(s.span) }))
+		err = checkDisjoint(mapSlice(p.spans, func(s packedSpan) interval { return intervalOf(s.span) }))
 	}
 	if err != nil {
 		return core.Wrap(op, err)
@@ -39,9 +39,10 @@ func DownloadBatch[T any](ctx context.Context, c Copier, dst [][]T, src []alloc.
 	return submit(ctx, c, p.batchJob(op, toHost))
 }
 
-// batchJob is job for a packing from the pool, to which it returns.
-func (p *packing) batchJob(op string, way direction) job {
-	j := p.job(op, way)
+// batchJob is like job, for a transfer taken from the pool. Running the job returns it
+// to the pool.
+func (p *packedTransfer) batchJob(op string, dir direction) job {
+	j := p.job(op, dir)
 	if run := j.run; run != nil {
 		j.run = func(ctx context.Context, s *core.Stream) error {
 			defer p.recycle()
@@ -51,8 +52,8 @@ func (p *packing) batchJob(op string, way direction) job {
 	return j
 }
 
-func (p *packing) checkSlicesDisjoint() error {
-	return checkDisjoint(collect(p.slices, func(s packedSlice) interval { return hostInterval(s.bytes) }))
+func (p *packedTransfer) checkSlicesDisjoint() error {
+	return checkDisjoint(mapSlice(p.slices, func(s packedSlice) interval { return hostInterval(s.bytes) }))
 }
 
 // CopyBatch is [UploadBatch] between buffers. No target may overlap another, or
@@ -64,7 +65,7 @@ func CopyBatch[T any](ctx context.Context, c Copier, dst, src []alloc.Buffer[T])
 	if len(dst) != len(src) {
 		return core.Wrap(op, errBatchLengths(len(dst), len(src)))
 	}
-	b := pairing{pairs: make([]pair, 0, len(dst))}
+	b := copyBatch{pairs: make([]pair, 0, len(dst))}
 	for i := range dst {
 		to, from := core.SpanOf(dst[i]), core.SpanOf(src[i])
 		err := from.Err()
@@ -87,11 +88,11 @@ func errBatchLengths(a, b int) error {
 	return core.Invalid("one side has %d entries and the other %d", a, b)
 }
 
-func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packing, error) {
+func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packedTransfer, error) {
 	if len(buffers) != len(rows) {
 		return nil, errBatchLengths(len(buffers), len(rows))
 	}
-	p := packings.Get().(*packing)
+	p := packedTransfers.Get().(*packedTransfer)
 	p.slices, p.spans, p.uses = slices.Grow(p.slices, len(rows)), slices.Grow(p.spans, len(rows)), make(objectList, 0, len(rows))
 	for i, b := range buffers {
 		span := core.SpanOf(b)
@@ -103,14 +104,14 @@ func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packing, error) {
 	return p, nil
 }
 
-// pairing is a batch of copies between buffers.
-type pairing struct {
+// copyBatch is a batch of copies between buffers.
+type copyBatch struct {
 	pairs []pair
 	uses  objectList
 }
 
 // add adds a copy between valid spans of the same size.
-func (b *pairing) add(dst, src core.Span) {
+func (b *copyBatch) add(dst, src core.Span) {
 	b.uses.add(dst)
 	b.uses.add(src)
 	switch n := len(b.pairs); {
@@ -123,8 +124,8 @@ func (b *pairing) add(dst, src core.Span) {
 	}
 }
 
-func (b *pairing) job(op string) (job, error) {
-	written := collect(b.pairs, func(p pair) interval { return intervalOf(p.dst) })
+func (b *copyBatch) job(op string) (job, error) {
+	written := mapSlice(b.pairs, func(p pair) interval { return intervalOf(p.dst) })
 	if err := checkDisjoint(written); err != nil {
 		return job{}, core.Wrap(op, err)
 	}
@@ -140,7 +141,7 @@ func (b *pairing) job(op string) (job, error) {
 	return j, nil
 }
 
-func collect[T, U any](items []T, fn func(T) U) []U {
+func mapSlice[T, U any](items []T, fn func(T) U) []U {
 	results := make([]U, len(items))
 	for i, item := range items {
 		results[i] = fn(item)

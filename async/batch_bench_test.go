@@ -21,7 +21,7 @@ import (
 // driver's for each. The ratio is of speeds.
 func BenchmarkRows(b *testing.B) {
 	const count, size = 10_000, 1 << 10
-	r := rigOf(b, cudatest.GPU(b))
+	r := fixtureOf(b, cudatest.GPU(b))
 	raw := gputest.Stream(b, r.dev).Raw()
 	rows, back, scratch := make([][]byte, count), make([][]byte, count), make([][]byte, count)
 	for i := range rows {

@@ -46,7 +46,7 @@ func rowsLike(model [][]byte, data []byte) [][]byte {
 }
 
 func TestBatchTransfers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	arenas, copiers := r.arenas(1<<20), r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		c := pick(t, "copier", copiers)
@@ -70,7 +70,7 @@ func TestBatchTransfers(t *testing.T) {
 }
 
 func TestBatchBetweenBuffers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	targets, sources, copiers := r.arenas(1<<20), r.arenas(401<<10), r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		c, random := pick(t, "copier", copiers), drawRand(t, "sources")
@@ -94,7 +94,7 @@ func TestBatchBetweenBuffers(t *testing.T) {
 }
 
 func TestBatchRefusesOverlapAndNothingElse(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a, b, host := gputest.Make[byte](t, r.s, 70_000), gputest.Make[byte](t, r.s, 70_000), make([]byte, 70_000)
 	rapid.Check(t, func(t *rapid.T) {
 		random := drawRand(t, "ranges")
@@ -130,7 +130,7 @@ func TestBatchRefusesOverlapAndNothingElse(t *testing.T) {
 
 func TestBatchTakesFewCalls(t *testing.T) {
 	const count = 2000
-	r := simulatedRig(t, cudatest.DriverVersion(12, 0))
+	r := simulatedFixture(t, cudatest.DriverVersion(12, 0))
 	sim, buf := cudatest.SimulatorOf(r.dev), gputest.Make[uint32](t, r.s, 2*count)
 	calls := func(stride int) (copies, launches int) {
 		var dst []alloc.Buffer[uint32]
@@ -150,7 +150,7 @@ func TestBatchTakesFewCalls(t *testing.T) {
 
 // The simulator fails the test if memory is freed while queued work uses it.
 func TestBatchKeepsClosedBuffersUntilItIsDone(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	var dst []alloc.Buffer[uint32]
 	for range 20 {
 		dst = append(dst, ready[uint32](t, r.dev, alloc.DeviceMemory, 1))

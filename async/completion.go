@@ -8,13 +8,15 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// Completion is the end of some work. It is safe from any goroutine, costs
-// nothing to ignore, and needs no closing. The zero Completion is complete.
+// Completion represents the point at which some queued work is complete. It is safe to
+// use from any goroutine, may be ignored, and needs no closing. The zero Completion is
+// complete.
 type Completion struct {
-	// queued is closed once all the work is with the driver, or has failed to get
-	// there, and mark and err are set. It is nil if that was so from the start.
+	// queued is closed once all the work has been given to the driver, or that has
+	// failed. mark and err are set before then. It is nil if the work was already with
+	// the driver when the Completion was made.
 	queued chan struct{}
-	mark   core.Mark // after all that the driver was given
+	mark   core.Mark // after all the work that the driver was given
 	err    error
 
 	watch sync.Once
@@ -37,19 +39,20 @@ func Checkpoint(c Copier) (*Completion, error) {
 	return &Completion{mark: mark}, nil
 }
 
-// After makes later work on c wait for done, which may be of any stream or
-// pipeline, on any GPU. If done fails, so does c's pipeline, or else After.
+// After makes later work on c wait for done, which may come from any stream or pipeline,
+// on any GPU. If done fails and c is a pipeline, the pipeline fails; on any other
+// copier, After returns the error.
 //
 // After does not wait for done to complete, unless c is [Blocking]. But a stream
 // can only be told to wait for work that the driver has been given. So if c is a
-// stream and done is of a pipeline that is still staging Go slices, After waits
+// stream and done is from a pipeline that is still staging Go slices, After waits
 // for the staging. [Pipeline.Then] never waits.
 func After(ctx context.Context, c Copier, done *Completion) error {
 	const op = "order work"
 	if done == nil {
 		return core.Wrap(op, errNilCompletion)
 	}
-	j := job{op: op, onHost: !done.isQueued(), run: func(ctx context.Context, s *core.Stream) error {
+	j := job{op: op, needsHost: !done.isQueued(), run: func(ctx context.Context, s *core.Stream) error {
 		if err := done.awaitQueued(ctx); err != nil {
 			return err
 		}
@@ -59,7 +62,7 @@ func After(ctx context.Context, c Copier, done *Completion) error {
 		return s.After(op, done.mark)
 	}}
 	if _, ok := c.(*Pipeline); !ok {
-		j.onHost = true // so that a capture refuses it, however far done has got
+		j.needsHost = true // so that a capture always refuses it, whatever the state of done
 	}
 	return submit(ctx, c, j)
 }

@@ -32,11 +32,11 @@ type blocking struct {
 // job is an operation whose arguments have been checked.
 type job struct {
 	op   string
-	uses []*core.Object // held from submit until run has returned
+	uses []*core.Object // retained from submit until run has returned
 
-	// onHost is set if run needs the host: it touches Go memory, or may wait.
-	// Such a job cannot be captured, and a pipeline leaves it to its goroutine.
-	onHost bool
+	// needsHost is set if run touches Go memory or may wait. Such a job cannot be
+	// captured, and a pipeline runs it on its own goroutine.
+	needsHost bool
 
 	// run queues the work. It is nil if there is none.
 	run func(context.Context, *core.Stream) error
@@ -57,19 +57,19 @@ func streamOf(c Copier) *core.Stream {
 	return nil
 }
 
-// submit runs j, or leaves it with a pipeline.
+// submit runs j, or adds it to the backlog if c is a pipeline.
 func submit(ctx context.Context, c Copier, j job) error {
 	if err := check(ctx, c, j); err != nil {
 		return err
 	}
 	s := streamOf(c)
-	if err := hold(s.Device(), j.uses); err != nil {
+	if err := retainAll(s.Device(), j.uses); err != nil {
 		return core.Wrap(j.op, err)
 	}
 	if p, ok := c.(*Pipeline); ok {
 		return p.add(task{job: j, ctx: ctx})
 	}
-	defer drop(j.uses)
+	defer releaseAll(j.uses)
 	if j.run == nil {
 		return nil
 	}
@@ -87,7 +87,7 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 	switch p, ok := c.(*Pipeline); {
 	case ok:
 		err = p.check(j.op)
-	case blocks || j.onHost:
+	case blocks || j.needsHost:
 		err = streamOf(c).CheckLive(j.op)
 	default:
 		err = streamOf(c).Check(j.op)
@@ -101,22 +101,23 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 	return core.Wrap(j.op, withCause(ctx, ctx.Err()))
 }
 
-// hold holds all of the objects, for work on d, or none.
-func hold(d *core.Device, objects []*core.Object) error {
+// retainAll keeps the objects from being freed while work on d uses them. If it fails,
+// none is retained.
+func retainAll(d *core.Device, objects []*core.Object) error {
 	for i, o := range objects {
 		err := d.CheckSameDriver(o.Device())
 		if err == nil {
 			err = o.Hold()
 		}
 		if err != nil {
-			drop(objects[:i])
+			releaseAll(objects[:i])
 			return err
 		}
 	}
 	return nil
 }
 
-func drop(objects []*core.Object) {
+func releaseAll(objects []*core.Object) {
 	for _, o := range objects {
 		o.Drop()
 	}

@@ -18,7 +18,7 @@ func Copy[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], option
 	if err := cmp.Or(to.Err(), from.Err()); err != nil {
 		return core.Wrap(op, err)
 	}
-	pad, err := paddingOf(c, dst, src.Len(), options)
+	pad, err := planPadding(c, dst, src.Len(), options)
 	if err == nil && to.Overlaps(from) {
 		err = errOverlap
 	}
@@ -46,7 +46,7 @@ var errOverlap = core.Invalid("the source and the target overlap")
 type pair struct{ dst, src core.Span }
 
 func copyPairs(op string, s *core.Stream, pairs []pair, uses []*core.Object) error {
-	var n census
+	var n routeCounts
 	routes := make([]route, len(pairs))
 	for i, p := range pairs {
 		routes[i] = routeOf(s.Device(), p.dst, p.src)
@@ -59,17 +59,18 @@ func copyPairs(op string, s *core.Stream, pairs []pair, uses []*core.Object) err
 	})
 }
 
-// uploadVia is Upload for every copier and option.
-func uploadVia[T any](ctx context.Context, op string, c Copier, dst alloc.Buffer[T], src []T, options []CopyOption) error {
+// uploadGeneral implements Upload for any copier and options. Upload itself handles the
+// common case, a stream with no options.
+func uploadGeneral[T any](ctx context.Context, op string, c Copier, dst alloc.Buffer[T], src []T, options []CopyOption) error {
 	to := core.SpanOf(dst)
 	if err := to.Err(); err != nil {
 		return core.Wrap(op, err)
 	}
-	pad, err := paddingOf(c, dst, len(src), options)
+	pad, err := planPadding(c, dst, len(src), options)
 	if err != nil {
 		return core.Wrap(op, err)
 	}
-	var p packing
+	var p packedTransfer
 	bytes := core.Bytes(src)
 	p.add(to.Sub(0, len(bytes)), bytes)
 	j := p.job(op, toGPU)
@@ -84,13 +85,13 @@ func uploadVia[T any](ctx context.Context, op string, c Copier, dst alloc.Buffer
 	return submit(ctx, c, j)
 }
 
-// downloadVia is Download for every copier.
-func downloadVia[T any](ctx context.Context, op string, c Copier, dst []T, src alloc.Buffer[T]) error {
+// downloadGeneral implements Download for any copier.
+func downloadGeneral[T any](ctx context.Context, op string, c Copier, dst []T, src alloc.Buffer[T]) error {
 	from := core.SpanOf(src)
 	if err := checkLengths(from, src.Len(), len(dst)); err != nil {
 		return core.Wrap(op, err)
 	}
-	var p packing
+	var p packedTransfer
 	p.add(from, core.Bytes(dst))
 	return submit(ctx, c, p.job(op, toHost))
 }

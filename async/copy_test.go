@@ -20,7 +20,7 @@ import (
 )
 
 func TestCopyBetweenAnyMemory(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	targets, sources, copiers := r.arenas(600<<10), r.arenas(700<<10), r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		dst, src, c := pick(t, "dst", targets), pick(t, "src", sources), pick(t, "copier", copiers)
@@ -36,7 +36,7 @@ func TestCopyBetweenAnyMemory(t *testing.T) {
 }
 
 func TestTransferOnAnyCopier(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	arenas, copiers := r.arenas(2<<20), r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		a, c := pick(t, "arena", arenas), pick(t, "copier", copiers)
@@ -53,7 +53,7 @@ func TestTransferOnAnyCopier(t *testing.T) {
 	})
 }
 
-func fillCase[T any](t *rapid.T, r *rig, c async.Copier, a arena) {
+func fillCase[T any](t *rapid.T, r *fixture, c async.Copier, a arena) {
 	var value T
 	width, align := int(unsafe.Sizeof(value)), int(unsafe.Alignof(value))
 	pattern := unsafe.Slice((*byte)(unsafe.Pointer(&value)), width)
@@ -68,9 +68,9 @@ func fillCase[T any](t *rapid.T, r *rig, c async.Copier, a arena) {
 }
 
 func TestFillWithAnyElement(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	arenas, copiers := r.arenas(1<<20), r.copiers()
-	for _, fill := range []func(*rapid.T, *rig, async.Copier, arena){
+	for _, fill := range []func(*rapid.T, *fixture, async.Copier, arena){
 		fillCase[byte], fillCase[uint16], fillCase[uint32], fillCase[uint64],
 		fillCase[[2]byte], fillCase[[3]byte], fillCase[[4]byte], fillCase[[3]uint16], fillCase[[5]uint32],
 	} {
@@ -83,7 +83,7 @@ func TestFillWithAnyElement(t *testing.T) {
 	}
 }
 
-func padsWithNaN[T comparable](t *testing.T, r *rig, one T, value func(T) float64) {
+func padsWithNaN[T comparable](t *testing.T, r *fixture, one T, value func(T) float64) {
 	for _, c := range r.copiers() {
 		a, b := ready[T](t, r.dev, alloc.DeviceMemory, 5), ready[T](t, r.dev, alloc.DeviceMemory, 9)
 		require.NoError(t, async.Upload(r.ctx, c, a, []T{one, one}, async.PadNaN()))
@@ -97,7 +97,7 @@ func padsWithNaN[T comparable](t *testing.T, r *rig, one T, value func(T) float6
 
 func TestPadWithNaN(t *testing.T) {
 	type celsius float32
-	r := newRig(t)
+	r := newFixture(t)
 	padsWithNaN(t, r, 1, func(v float64) float64 { return v })
 	padsWithNaN(t, r, 1, func(v celsius) float64 { return float64(v) })
 	padsWithNaN(t, r, alloc.ToFloat16(1), func(v alloc.Float16) float64 { return float64(v.Float32()) })
@@ -110,11 +110,11 @@ func TestPadWithNaN(t *testing.T) {
 
 func TestCopiesBetweenGPUs(t *testing.T) {
 	for _, access := range []bool{false, true} {
-		r := simulatedRig(t, cudatest.Devices(2))
+		r := simulatedFixture(t, cudatest.Devices(2))
 		peer, err := cudatest.SimulatorOf(r.dev).Open(1)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, peer.Close()) })
-		near, far := r.arena(alloc.DeviceMemory, 400), rigOf(t, peer).arena(alloc.DeviceMemory, 401)
+		near, far := r.arena(alloc.DeviceMemory, 400), fixtureOf(t, peer).arena(alloc.DeviceMemory, 401)
 		if access {
 			require.NoError(t, r.dev.EnablePeerAccess(peer))
 			require.NoError(t, async.Fill(r.ctx, r.s, far.Slice(400, 401), 7))
@@ -143,7 +143,7 @@ func TestCopiesBetweenGPUs(t *testing.T) {
 }
 
 func TestCopiesCanBeCaptured(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	src := gputest.Make[uint64](t, r.s, 1000)
 	for _, kind := range []alloc.Kind{alloc.DeviceMemory, alloc.PinnedMemory} {
 		dst := ready[uint64](t, r.dev, kind, 40_000)
@@ -195,7 +195,7 @@ func TestCopiesCanBeCaptured(t *testing.T) {
 
 // The driver makes a copy from host memory to host memory wait for its stream.
 func TestCopiesWithinHostMemoryDoNotWait(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a, b := ready[uint64](t, r.dev, alloc.PinnedMemory, 1<<16), ready[uint64](t, r.dev, alloc.PinnedMemory, 1<<16)
 	queue := func(value uint64) {
 		require.NoError(t, async.Fill(r.ctx, r.s, a, value))
@@ -213,7 +213,7 @@ func TestCopiesWithinHostMemoryDoNotWait(t *testing.T) {
 }
 
 func TestBlockingCopierWaits(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	buf := ready[int32](t, r.dev, alloc.PinnedMemory, 100)
 	require.NoError(t, async.Fill(r.ctx, async.Blocking(r.s), buf, 5))
 	assert.Equal(t, int32(5), hostOf(t, buf)[99])

@@ -14,14 +14,15 @@ import (
 //	unsigned long long i = atomicAdd(count, 1);
 //	if (i < capacity) data[i] = value;
 //
-// Like a buffer, it is a small value whose copies are all the same thing, and
-// using the zero value is an error.
+// Like a buffer, it is a small value, and all copies of it refer to the same memory.
+// Using the zero value is an error.
 type Counted[T any] struct {
 	row Jagged[T] // whose offsets are never written or read
 }
 
-// MakeCounted is [alloc.Make] for room for capacity elements and a count of zero.
-// The caller closes the result. With [alloc.Uninitialized], the count is undefined too.
+// MakeCounted allocates, as [alloc.Make] does, room for capacity elements, with a count
+// of zero. The caller closes the result. With [alloc.Uninitialized], the count is
+// undefined too.
 func MakeCounted[T any](s *driver.Stream, capacity int, options ...alloc.MakeOption) (Counted[T], error) {
 	row, err := layOut[T](s, []int{capacity}, options)
 	if err != nil {
@@ -44,9 +45,9 @@ func (b Counted[T]) Upload(ctx context.Context, c Copier, src []T) error {
 	return b.row.upload(ctx, "upload counted buffer", c, [][]T{src})
 }
 
-// Download sets *dst to as many elements as the count says in the copy's turn. It
-// reuses the memory of *dst if that has the capacity, and on a pipeline *dst itself
-// is in use until the copy is complete.
+// Download sets *dst to as many elements as the count holds when the copy runs. It
+// reuses the memory of *dst if that has the capacity. On a pipeline, the variable *dst
+// itself is in use until the copy is complete.
 //
 // A count beyond the capacity is an error, and leaves *dst as it was.
 func (b Counted[T]) Download(ctx context.Context, c Copier, dst *[]T) error {

@@ -16,16 +16,16 @@ type IOOption func(*ioOptions)
 
 type ioOptions struct{ progress func(done, total int64) }
 
-// OnProgress has LoadFile, ReadFrom and WriteTo call fn every few MiB, on their
-// own goroutine, with the bytes moved so far. total is the most that there will be.
-// fn must not use the cursor or close the device.
+// OnProgress makes LoadFile, ReadFrom and WriteTo call fn every few MiB, on the calling
+// goroutine, with the number of bytes moved so far. total is an upper bound on that
+// number. fn must not use the cursor or close the device.
 func OnProgress(fn func(done, total int64)) IOOption {
 	return func(o *ioOptions) { o.progress = fn }
 }
 
-// Cursor is the bytes of a buffer as a file of fixed size. Its reads and writes are
-// downloads and uploads on one stream. It is safe from any goroutine, and there is
-// nothing to close.
+// Cursor presents the bytes of a buffer as a file of fixed size. Its reads and writes
+// are downloads and uploads on one stream. It is safe to use from any goroutine, and
+// there is nothing to close.
 //
 // Writing past the end writes what fits, and gives an error that matches
 // [io.ErrShortWrite]. The errors of readers and writers are returned unchanged.
@@ -39,9 +39,10 @@ type Cursor struct {
 	offset int64
 }
 
-// NewCursor returns a cursor at the start of memory. Package io has no place for a
-// context, so ctx governs all that the cursor does. It cannot interrupt a Read or
-// Write of another's, and nor can closing the device, which waits for them.
+// NewCursor returns a cursor at the start of memory. The interfaces of package io take
+// no context, so ctx applies to everything that the cursor does. It cannot interrupt a
+// call to the reader given to ReadFrom or the writer given to WriteTo. Closing the
+// device waits for such a call too.
 func NewCursor(ctx context.Context, s *driver.Stream, memory driver.Memory, options ...IOOption) (*Cursor, error) {
 	c := &Cursor{ctx: ctx, stream: (*core.Stream)(s), span: core.SpanOf(memory), options: core.Apply(options)}
 	if err := checkTransfer(ctx, "make cursor", c.stream, c.span, 0, 0); err != nil {
@@ -73,7 +74,8 @@ func (c *Cursor) errFull(op string) error {
 	return core.Wrap(op, fmt.Errorf("%w: the buffer ends after %d bytes", io.ErrShortWrite, c.span.Size()))
 }
 
-// advance runs fn at the cursor's offset, which it then moves on by the count.
+// advance runs fn at the cursor's offset, and adds the count that fn returns to the
+// offset.
 func (c *Cursor) advance(op string, fn func(offset int64) (int, error)) (int, error) {
 	if err := c.check(op); err != nil {
 		return 0, err
@@ -168,7 +170,7 @@ func (c *Cursor) ReadFrom(r io.Reader) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		n, more, err := c.flow(op, toGPU, span).readFrom(r)
+		n, more, err := c.ioTransfer(op, toGPU, span).readFrom(r)
 		if more {
 			err = c.errFull(op)
 		}
@@ -185,11 +187,11 @@ func (c *Cursor) WriteTo(w io.Writer) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		return c.flow(op, toHost, span).writeTo(w)
+		return c.ioTransfer(op, toHost, span).writeTo(w)
 	})
 	return int64(n), err
 }
 
-func (c *Cursor) flow(op string, way direction, span core.Span) *flow {
-	return &flow{ctx: c.ctx, op: op, stream: c.stream, way: way, span: span, progress: c.options.progress}
+func (c *Cursor) ioTransfer(op string, dir direction, span core.Span) *ioTransfer {
+	return &ioTransfer{ctx: c.ctx, op: op, stream: c.stream, dir: dir, span: span, progress: c.options.progress}
 }

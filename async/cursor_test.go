@@ -28,7 +28,7 @@ import (
 	"github.com/purecuda/purecuda/internal/measure"
 )
 
-func (r *rig) cursor(t require.TestingT, memory driver.Memory, options ...async.IOOption) *async.Cursor {
+func (r *fixture) cursor(t require.TestingT, memory driver.Memory, options ...async.IOOption) *async.Cursor {
 	c, err := async.NewCursor(r.ctx, r.s, memory, options...)
 	require.NoError(t, err)
 	return c
@@ -46,7 +46,7 @@ func (l *progressLog) option(t require.TestingT) async.IOOption {
 }
 
 func TestCursorIsAFile(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a := r.arena(alloc.DeviceMemory, 100)
 	require.NoError(t, iotest.TestReader(r.cursor(t, a.Buffer), a.want))
 
@@ -100,9 +100,9 @@ func (f brokenFile) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestReadFromGivesTheRightCountAndError(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a := r.arena(alloc.DeviceMemory, 5<<20)
-	source := noise()
+	source := randomData()
 	rapid.Check(t, func(t *rapid.T) {
 		room := a.Len() - drawSize(t, "less room", a.Len())
 		at := drawSize(t, "at", a.Len()-room)
@@ -148,7 +148,7 @@ func (f readFunc) Read(p []byte) (int, error)  { return f(p) }
 func (f readFunc) Write(p []byte) (int, error) { return f(p) }
 
 func TestReadersAndWritersThatMisbehave(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a := r.arena(alloc.DeviceMemory, 1000)
 	for text, fn := range map[string]readFunc{
 		"gave the count -1":   func([]byte) (int, error) { return -1, nil },
@@ -173,14 +173,14 @@ func TestReadersAndWritersThatMisbehave(t *testing.T) {
 	a.verify(t, r)
 }
 
-// meeting lets no read return until several are in progress.
-type meeting struct {
+// barrierReader lets no read return until several are in progress.
+type barrierReader struct {
 	io.ReaderAt
 	arrived atomic.Int32
 	met     chan struct{}
 }
 
-func (m *meeting) ReadAt(p []byte, offset int64) (int, error) {
+func (m *barrierReader) ReadAt(p []byte, offset int64) (int, error) {
 	if m.arrived.Add(1) == 4 {
 		close(m.met)
 	}
@@ -193,10 +193,10 @@ func (m *meeting) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestReadFromIsParallelEvenBehindALimit(t *testing.T) {
-	r := newRig(t)
-	data := noise()[:7<<20]
+	r := newFixture(t)
+	data := randomData()[:7<<20]
 	buf := ready[byte](t, r.dev, alloc.DeviceMemory, 6<<20)
-	file := io.NewSectionReader(&meeting{ReaderAt: bytes.NewReader(data), met: make(chan struct{})}, 0, int64(len(data)))
+	file := io.NewSectionReader(&barrierReader{ReaderAt: bytes.NewReader(data), met: make(chan struct{})}, 0, int64(len(data)))
 	require.NoError(t, errOf(file.Seek(5, io.SeekStart)))
 	n, err := io.CopyN(r.cursor(t, buf), file, int64(buf.Len()))
 	require.NoError(t, err)
@@ -207,7 +207,7 @@ func TestReadFromIsParallelEvenBehindALimit(t *testing.T) {
 }
 
 func TestWriteToGivesTheRightCountAndError(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a := r.arena(alloc.DeviceMemory, 3<<20)
 	rapid.Check(t, func(t *rapid.T) {
 		at := drawSize(t, "at", a.Len())
@@ -237,10 +237,10 @@ func TestWriteToGivesTheRightCountAndError(t *testing.T) {
 }
 
 func TestReadFromCancelledAtAnyPoint(t *testing.T) {
-	r := newRig(t)
-	a, source := r.arena(alloc.DeviceMemory, 2<<20), noise()[1<<20:]
+	r := newFixture(t)
+	a, source := r.arena(alloc.DeviceMemory, 2<<20), randomData()[1<<20:]
 	rapid.Check(t, func(t *rapid.T) {
-		ctx, cancel := fuse(r.ctx, 3+drawSize(t, "looks", 60))
+		ctx, cancel := cancelAfterChecks(r.ctx, 3+drawSize(t, "looks", 60))
 		defer cancel(nil)
 		data := source[drawSize(t, "start", 1<<20):][:a.Len()]
 		c, err := async.NewCursor(ctx, r.s, a.Buffer)
@@ -256,8 +256,8 @@ func TestReadFromCancelledAtAnyPoint(t *testing.T) {
 
 // A stream that is held up gets the whole file once it moves.
 func TestReadFromFollowsTheStream(t *testing.T) {
-	r := newRig(t)
-	data := noise()[:20<<20]
+	r := newFixture(t)
+	data := randomData()[:20<<20]
 	buf := ready[byte](t, r.dev, alloc.DeviceMemory, len(data))
 	require.NoError(t, async.Fill(r.ctx, async.Blocking(r.s), buf, 1))
 	release := gputest.Stall(t, r.s)
@@ -270,7 +270,7 @@ func TestReadFromFollowsTheStream(t *testing.T) {
 // More readers than the ring has slots are all waiting for their writers.
 func TestIdleReadersCannotStarveTheRing(t *testing.T) {
 	const pairs, size = 20, 300 << 10
-	r := newRig(t)
+	r := newFixture(t)
 	src, dst := r.arena(alloc.DeviceMemory, pairs*size), r.arena(alloc.DeviceMemory, pairs*size+1)
 	var waiting, all sync.WaitGroup
 	start := make(chan struct{})
@@ -298,7 +298,7 @@ func TestIdleReadersCannotStarveTheRing(t *testing.T) {
 }
 
 func TestLoadFile(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	folder := t.TempDir()
 	name := filepath.Join(folder, "weights")
 	for _, size := range []int{0, 4, 9<<20 + 4} {
@@ -334,7 +334,7 @@ func TestLoadFile(t *testing.T) {
 }
 
 func TestReadFromAPipeFile(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	reader, writer, err := os.Pipe()
 	require.NoError(t, err)
 	defer reader.Close()

@@ -2,7 +2,8 @@
 //
 // # Copies
 //
-// Every copy reads like Go's own, after a context and a place to queue it:
+// Every copy takes a context, a place to queue it, and then a target and a source in the
+// order of Go's copy:
 //
 //	err := async.Upload(ctx, s, buf, x)    // from any Go slice
 //	err = async.Copy(ctx, s, other, buf)   // between buffers
@@ -22,7 +23,7 @@
 // That place is a [Copier]: a stream, which orders copies with its kernels;
 // [Blocking], which also waits for each; or a [Pipeline], which works in the
 // background and is waited for a group at a time. [Checkpoint] gives a [Completion]
-// for what any of them has so far, and [After] makes another wait for that.
+// for the work queued on one so far, and [After] makes another wait for that work.
 //
 // # Overlap
 //

@@ -22,7 +22,7 @@ import (
 // another kind of memory, see [Cursor.ReadFrom].
 func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options ...IOOption) (alloc.Buffer[T], error) {
 	const op = "load file"
-	if err := check(ctx, s, job{op: op, onHost: true}); err != nil {
+	if err := check(ctx, s, job{op: op, needsHost: true}); err != nil {
 		return alloc.Buffer[T]{}, err
 	}
 	n, err := fileLen[T](name)
@@ -33,7 +33,7 @@ func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options
 	if err != nil {
 		return alloc.Buffer[T]{}, core.Wrap(op, err)
 	}
-	f := &flow{ctx: ctx, op: op, stream: (*core.Stream)(s), way: toGPU, span: core.SpanOf(buf), progress: core.Apply(options).progress}
+	f := &ioTransfer{ctx: ctx, op: op, stream: (*core.Stream)(s), dir: toGPU, span: core.SpanOf(buf), progress: core.Apply(options).progress}
 	if err := f.readFile(name); err != nil {
 		return alloc.Buffer[T]{}, errors.Join(core.Wrap(op, err), buf.Close())
 	}
@@ -61,7 +61,7 @@ func fileLen[T any](name string) (int, error) {
 	return int(info.Size()) / width, nil
 }
 
-func (f *flow) readFile(name string) error {
+func (f *ioTransfer) readFile(name string) error {
 	file, err := os.Open(name)
 	if err != nil {
 		return err

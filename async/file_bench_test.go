@@ -37,7 +37,7 @@ func resident(b *testing.B) int64 {
 // is already mapped followed by cuMemcpy. The host memory is what the first load
 // adds to the process; run the benchmark by itself, so that the ring is part of that.
 func BenchmarkLoadFile(b *testing.B) {
-	r := rigOf(b, cudatest.GPU(b))
+	r := fixtureOf(b, cudatest.GPU(b))
 	name := filepath.Join(b.TempDir(), "weights")
 	data := make([]uint32, benchWords)
 	randomize(data)

@@ -20,7 +20,7 @@ func Fill[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], value T) er
 	if err := span.Err(); err != nil {
 		return core.Wrap(op, err)
 	}
-	f, err := newFilling(c, span, core.Bytes([]T{value}))
+	f, err := newFillPlan(c, span, core.Bytes([]T{value}))
 	if err != nil {
 		return core.Wrap(op, err)
 	}
@@ -31,59 +31,59 @@ func Fill[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], value T) er
 	return submit(ctx, c, j)
 }
 
-// filling is a span to be covered with a pattern. The zero filling does nothing.
-type filling struct {
+// fillPlan is a span and the pattern to repeat over it. The zero fillPlan does nothing.
+type fillPlan struct {
 	dst     core.Span
-	pattern []byte // a whole number of these make dst
+	pattern []byte // its length divides dst's size
 }
 
-func newFilling(c Copier, dst core.Span, element []byte) (filling, error) {
-	if s := streamOf(c); s.Valid() && dst.Size() > 0 { // else submit has the better error
+func newFillPlan(c Copier, dst core.Span, element []byte) (fillPlan, error) {
+	if s := streamOf(c); s.Valid() && dst.Size() > 0 { // submit reports an invalid stream
 		if err := dst.CheckReach(s.Device()); err != nil {
-			return filling{}, err
+			return fillPlan{}, err
 		}
 	}
 	for _, period := range [...]int{1, 2, 4} {
 		if n := len(element); n%period == 0 && bytes.Equal(element[period:], element[:n-period]) {
-			return filling{dst, element[:period]}, nil
+			return fillPlan{dst, element[:period]}, nil
 		}
 	}
-	return filling{dst, element}, nil
+	return fillPlan{dst, element}, nil
 }
 
-// seedSize is how much of a wide fill is written word by word. Beyond it,
-// doubling what is there is quicker.
-const seedSize = 128 << 10
+// directFillSize is how much of a fill with a wide pattern is written by memsets. The
+// rest is filled faster by copying what is already written, doubling it each time.
+const directFillSize = 128 << 10
 
-func (f filling) enqueue(op string, s *core.Stream) error {
+func (f fillPlan) enqueue(op string, s *core.Stream) error {
 	size := f.dst.Size()
 	if size == 0 {
 		return nil
 	}
-	var n census
-	how := routeOf(s.Device(), f.dst, f.dst)
-	if !f.native() && how == byKernel {
-		n[how]++
+	var n routeCounts
+	via := routeOf(s.Device(), f.dst, f.dst)
+	if !f.native() && via == routeKernel {
+		n[via]++
 	}
 	return enqueueRouted(op, s, n, []*core.Object{f.dst.Object()}, func(r *router) {
 		var filled int
-		filled, r.err = f.seed(r)
+		filled, r.err = f.writePattern(r)
 		for filled < size && r.flush() == nil {
 			more := min(filled, size-filled)
-			r.add(how, f.dst.Addr()+cu.DevicePtr(filled), f.dst.Addr(), more)
+			r.add(via, f.dst.Addr()+cu.DevicePtr(filled), f.dst.Addr(), more)
 			filled += more
 		}
 	})
 }
 
 // native reports whether the driver has a fill for the pattern.
-func (f filling) native() bool {
+func (f fillPlan) native() bool {
 	width := len(f.pattern)
 	return (width == 1 || width == 2 || width == 4) && f.dst.Addr()%cu.DevicePtr(width) == 0
 }
 
-// seed writes the pattern at least once, and returns how many bytes that covers.
-func (f filling) seed(r *router) (filled int, err error) {
+// writePattern writes the pattern at least once, and returns how many bytes that covers.
+func (f fillPlan) writePattern(r *router) (filled int, err error) {
 	addr, width := f.dst.Addr(), len(f.pattern)
 	count := f.dst.Size() / width
 	switch {
@@ -92,7 +92,7 @@ func (f filling) seed(r *router) (filled int, err error) {
 		copy(word[:], f.pattern)
 		err = r.table.MemsetAsync(r.context, addr, binary.LittleEndian.Uint32(word[:]), width, count, r.stream)
 	case addr%4 == 0 && width%4 == 0:
-		count = min(count, seedSize/width+1)
+		count = min(count, directFillSize/width+1)
 		for i := 0; i < width && err == nil; i += 4 {
 			word := binary.LittleEndian.Uint32(f.pattern[i:])
 			err = r.table.MemsetD2D32Async(r.context, addr+cu.DevicePtr(i), width, word, 1, count, r.stream)

@@ -84,8 +84,8 @@ func sum(row []uint32) (total uint32) {
 	return total
 }
 
-// rig is a device with a stream and the kernels.
-type rig struct {
+// fixture is a device with a stream and the kernels.
+type fixture struct {
 	t   testing.TB
 	ctx context.Context
 	dev *driver.Device
@@ -93,20 +93,20 @@ type rig struct {
 	mod *driver.Module
 }
 
-func rigOf(t testing.TB, dev *driver.Device) *rig {
+func fixtureOf(t testing.TB, dev *driver.Device) *fixture {
 	mod, err := dev.LoadModule(kernelsPTX)
 	require.NoError(t, err)
-	return &rig{t, t.Context(), dev, gputest.Stream(t, dev), mod}
+	return &fixture{t, t.Context(), dev, gputest.Stream(t, dev), mod}
 }
 
-// newRig uses the GPU if there is one.
-func newRig(t testing.TB) *rig { return rigOf(t, cudatest.Device(t, withKernels()...)) }
+// newFixture uses the GPU if there is one.
+func newFixture(t testing.TB) *fixture { return fixtureOf(t, cudatest.Device(t, withKernels()...)) }
 
-func simulatedRig(t testing.TB, options ...cudatest.Option) *rig {
-	return rigOf(t, cudatest.Simulated(t, withKernels(options...)...))
+func simulatedFixture(t testing.TB, options ...cudatest.Option) *fixture {
+	return fixtureOf(t, cudatest.Simulated(t, withKernels(options...)...))
 }
 
-func (r *rig) launch(s *driver.Stream, name string, config driver.LaunchConfig, args ...any) error {
+func (r *fixture) launch(s *driver.Stream, name string, config driver.LaunchConfig, args ...any) error {
 	k, err := r.mod.Kernel(name)
 	if err != nil {
 		return err
@@ -114,11 +114,11 @@ func (r *rig) launch(s *driver.Stream, name string, config driver.LaunchConfig, 
 	return s.Launch(k, config, args...)
 }
 
-func (r *rig) affine(s *driver.Stream, out, in alloc.Buffer[uint32]) error {
+func (r *fixture) affine(s *driver.Stream, out, in alloc.Buffer[uint32]) error {
 	return r.launch(s, "affine", driver.Cover(in.Len(), 256), out, in, int64(in.Len()))
 }
 
-func (r *rig) pipeline() *async.Pipeline {
+func (r *fixture) pipeline() *async.Pipeline {
 	p, err := async.NewPipeline(r.dev)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = p.Close() })
@@ -126,17 +126,19 @@ func (r *rig) pipeline() *async.Pipeline {
 }
 
 // copiers returns one of each kind.
-func (r *rig) copiers() []async.Copier { return []async.Copier{r.s, async.Blocking(r.s), r.pipeline()} }
+func (r *fixture) copiers() []async.Copier {
+	return []async.Copier{r.s, async.Blocking(r.s), r.pipeline()}
+}
 
 // finish waits for what has been queued on c.
-func (r *rig) finish(t require.TestingT, c async.Copier) {
+func (r *fixture) finish(t require.TestingT, c async.Copier) {
 	done, err := async.Checkpoint(c)
 	require.NoError(t, err)
 	require.NoError(t, done.Wait(r.ctx))
 }
 
 // stall holds up a pipeline's stream, but not its goroutine.
-func (r *rig) stall(p *async.Pipeline) (release func()) {
+func (r *fixture) stall(p *async.Pipeline) (release func()) {
 	s := gputest.Stream(r.t, r.dev)
 	release = gputest.Stall(r.t, s)
 	stalled, err := async.Checkpoint(s)
@@ -159,23 +161,23 @@ type arena struct {
 	want []byte
 }
 
-func (r *rig) arena(kind alloc.Kind, size int) arena {
-	a := arena{ready[byte](r.t, r.dev, kind, size), bytes.Clone(noise()[size%1021*101+int(kind)*7:][:size])}
+func (r *fixture) arena(kind alloc.Kind, size int) arena {
+	a := arena{ready[byte](r.t, r.dev, kind, size), bytes.Clone(randomData()[size%1021*101+int(kind)*7:][:size])}
 	a.reset(r.t, r)
 	return a
 }
 
 // arenas returns one of each kind. Managed memory is slow, so that one is small.
-func (r *rig) arenas(size int) []arena {
+func (r *fixture) arenas(size int) []arena {
 	return []arena{r.arena(alloc.DeviceMemory, size), r.arena(alloc.PinnedMemory, size), r.arena(alloc.ManagedMemory, min(size, 256<<10))}
 }
 
-func (a arena) reset(t require.TestingT, r *rig) {
+func (a arena) reset(t require.TestingT, r *fixture) {
 	require.NoError(t, async.Upload(r.ctx, async.Blocking(r.s), a.Buffer, a.want))
 }
 
 // verify checks every byte, and leaves the arena right for the next case.
-func (a arena) verify(t require.TestingT, r *rig) {
+func (a arena) verify(t require.TestingT, r *fixture) {
 	got := make([]byte, len(a.want))
 	require.NoError(t, async.Download(r.ctx, r.s, got, a.Buffer))
 	if !bytes.Equal(a.want, got) {
@@ -229,7 +231,7 @@ func drawRand(t *rapid.T, label string) *rand.Rand {
 }
 
 func drawBytes(t *rapid.T, size int) []byte {
-	return bytes.Clone(noise()[drawRand(t, "data").IntN(1<<20):][:size])
+	return bytes.Clone(randomData()[drawRand(t, "data").IntN(1<<20):][:size])
 }
 
 func hostOf[T any](t testing.TB, buf alloc.Buffer[T]) []T {

@@ -18,18 +18,18 @@ import (
 //
 //	data[offsets[i] : offsets[i]+lengths[i]]
 //
-// Like a buffer, it is a small value whose copies are all the same thing, and
-// using the zero value is an error.
+// Like a buffer, it is a small value, and all copies of it refer to the same memory.
+// Using the zero value is an error.
 type Jagged[T any] struct {
 	offsets, lengths alloc.Buffer[uint64]
 	data             alloc.Buffer[T]
 	starts           []uint64  // the host's copy of offsets
-	ready            core.Mark // after the upload that made it
+	ready            core.Mark // after the upload of its offsets
 }
 
-// MakeJagged allocates empty rows of the given capacities. The caller closes the
-// result. The offsets are an upload on s, which its methods wait for by themselves,
-// but a kernel on another stream does not.
+// MakeJagged allocates empty rows of the given capacities. The caller closes the result.
+// The offsets are uploaded on s. Jagged's methods wait for that upload on any stream,
+// but a kernel on another stream must be ordered after it by the caller.
 func MakeJagged[T any](ctx context.Context, s *driver.Stream, capacities []int, options ...alloc.MakeOption) (Jagged[T], error) {
 	return uploadNew(ctx, s, capacities, make([][]T, len(capacities)), options)
 }
@@ -38,19 +38,19 @@ func MakeJagged[T any](ctx context.Context, s *driver.Stream, capacities []int, 
 // transfer.
 func JaggedOf[T any](ctx context.Context, s *driver.Stream, rows [][]T, options ...alloc.MakeOption) (Jagged[T], error) {
 	options = append(slices.Clip(options), alloc.Uninitialized())
-	return uploadNew(ctx, s, collect(rows, func(row []T) int { return len(row) }), rows, options)
+	return uploadNew(ctx, s, mapSlice(rows, func(row []T) int { return len(row) }), rows, options)
 }
 
 func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, rows [][]T, options []alloc.MakeOption) (Jagged[T], error) {
 	const op = "make jagged buffer"
-	if err := check(ctx, s, job{op: op, onHost: true}); err != nil {
+	if err := check(ctx, s, job{op: op, needsHost: true}); err != nil {
 		return Jagged[T]{}, err
 	}
 	j, err := layOut[T](s, capacities, options)
 	if err != nil {
 		return Jagged[T]{}, core.Wrap(op, err)
 	}
-	var p packing
+	var p packedTransfer
 	p.add(core.SpanOf(j.offsets), core.Bytes(j.starts))
 	j.packUpload(&p, rows)
 	if err := submit(ctx, s, p.job(op, toGPU)); err != nil {
@@ -122,8 +122,8 @@ func (j Jagged[T]) row(i, n int) core.Span {
 	return core.SpanOf(j.data).Sub(int(j.starts[i])*width, n*width)
 }
 
-// checkRoom checks that j can take rows of the given lengths.
-func (j Jagged[T]) checkRoom(rows int, length func(row int) int) error {
+// checkCapacity checks that j can take rows of the given lengths.
+func (j Jagged[T]) checkCapacity(rows int, length func(row int) int) error {
 	if err := core.SpanOf(j.data).Err(); err != nil {
 		return err
 	}
@@ -145,13 +145,14 @@ func (j Jagged[T]) inRow(i int, err error) error {
 	return fmt.Errorf("row %d: %w", i, err)
 }
 
-// whenReady puts off work until the uploads that made its buffers are done.
-func whenReady(work job, marks ...core.Mark) job {
+// afterMarks makes work wait for the marks, which follow the uploads that initialized
+// its buffers.
+func afterMarks(work job, marks ...core.Mark) job {
 	if run := work.run; run != nil {
 		work.run = func(ctx context.Context, s *core.Stream) error {
 			for _, m := range marks {
 				if s.Capturing() {
-					break // as for an allocation, that is up to whoever launches the graph
+					break // as with allocations, the graph's launcher must order it
 				}
 				if err := s.After(work.op, m); err != nil {
 					return err
@@ -169,25 +170,25 @@ func (j Jagged[T]) Upload(ctx context.Context, c Copier, rows [][]T) error {
 }
 
 func (j Jagged[T]) upload(ctx context.Context, op string, c Copier, rows [][]T) error {
-	if err := j.checkRoom(len(rows), func(i int) int { return len(rows[i]) }); err != nil {
+	if err := j.checkCapacity(len(rows), func(i int) int { return len(rows[i]) }); err != nil {
 		return core.Wrap(op, err)
 	}
-	var p packing
+	var p packedTransfer
 	j.packUpload(&p, rows)
-	return submit(ctx, c, whenReady(p.job(op, toGPU), j.ready))
+	return submit(ctx, c, afterMarks(p.job(op, toGPU), j.ready))
 }
 
-func (j Jagged[T]) packUpload(p *packing, rows [][]T) {
+func (j Jagged[T]) packUpload(p *packedTransfer, rows [][]T) {
 	p.slices = slices.Grow(p.slices, len(rows)+1)
-	p.add(core.SpanOf(j.lengths), core.Bytes(collect(rows, func(row []T) uint64 { return uint64(len(row)) })))
+	p.add(core.SpanOf(j.lengths), core.Bytes(mapSlice(rows, func(row []T) uint64 { return uint64(len(row)) })))
 	for i, row := range rows {
 		p.add(j.row(i, len(row)), core.Bytes(row))
 	}
 }
 
-// Download sets *rows to the rows, at the lengths that they have in the copy's
-// turn. It reuses the memory of *rows where that has the capacity, and on a
-// pipeline *rows itself is in use until the copy is complete.
+// Download sets *rows to the rows, at the lengths that they have when the copy runs. It
+// reuses the memory of *rows where that has the capacity. On a pipeline, the variable
+// *rows itself is in use until the copy is complete.
 //
 // A length beyond its row's capacity is an error, and leaves *rows as it was.
 func (j Jagged[T]) Download(ctx context.Context, c Copier, rows *[][]T) error {
@@ -206,7 +207,7 @@ func (j Jagged[T]) download(ctx context.Context, op string, c Copier, get func()
 		return core.Wrap(op, err)
 	}
 	run := func(ctx context.Context, s *core.Stream) error {
-		var header packing
+		var header packedTransfer
 		lengths := make([]uint64, j.Rows())
 		header.add(span, core.Bytes(lengths))
 		if err := header.transfer(ctx, op, s, toHost); err != nil {
@@ -227,21 +228,21 @@ func (j Jagged[T]) download(ctx context.Context, op string, c Copier, get func()
 		}
 		return err
 	}
-	return submit(ctx, c, whenReady(job{op: op, uses: []*core.Object{span.Object()}, onHost: true, run: run}, j.ready))
+	return submit(ctx, c, afterMarks(job{op: op, uses: []*core.Object{span.Object()}, needsHost: true, run: run}, j.ready))
 }
 
 // packDownload returns rows of the given lengths: the old ones where they have
 // room, and else parts of one new slice.
-func (j Jagged[T]) packDownload(old [][]T, lengths []uint64) ([][]T, *packing) {
-	rows, lacking := make([][]T, len(lengths)), 0
+func (j Jagged[T]) packDownload(old [][]T, lengths []uint64) ([][]T, *packedTransfer) {
+	rows, missing := make([][]T, len(lengths)), 0
 	copy(rows, old)
 	for i, n := range lengths {
 		if int(n) > cap(rows[i]) {
-			lacking += int(n)
+			missing += int(n)
 		}
 	}
-	spare := make([]T, lacking)
-	p := &packing{slices: make([]packedSlice, 0, len(rows))}
+	spare := make([]T, missing)
+	p := &packedTransfer{slices: make([]packedSlice, 0, len(rows))}
 	for i, n := range lengths {
 		if int(n) > cap(rows[i]) {
 			rows[i], spare = spare[:n:n], spare[n:]
@@ -263,12 +264,12 @@ func (j Jagged[T]) CopyFrom(ctx context.Context, c Copier, src Jagged[T]) error 
 func (j Jagged[T]) copyFrom(ctx context.Context, op string, c Copier, src Jagged[T]) error {
 	err := core.SpanOf(src.data).Err()
 	if err == nil {
-		err = j.checkRoom(src.Rows(), src.capacity)
+		err = j.checkCapacity(src.Rows(), src.capacity)
 	}
 	if err != nil {
 		return core.Wrap(op, err)
 	}
-	var b pairing
+	var b copyBatch
 	b.add(core.SpanOf(j.lengths), core.SpanOf(src.lengths))
 	for i := range src.Rows() {
 		b.add(j.row(i, src.capacity(i)), src.row(i, src.capacity(i)))
@@ -277,5 +278,5 @@ func (j Jagged[T]) copyFrom(ctx context.Context, op string, c Copier, src Jagged
 	if err != nil {
 		return err
 	}
-	return submit(ctx, c, whenReady(work, j.ready, src.ready))
+	return submit(ctx, c, afterMarks(work, j.ready, src.ready))
 }

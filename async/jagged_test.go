@@ -32,7 +32,7 @@ func drawRows(t *rapid.T, count, longest int) [][]uint32 {
 }
 
 func TestJaggedThroughAKernel(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	copiers := r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		c, count, longest := pick(t, "copier", copiers), drawSize(t, "count", 400), drawSize(t, "longest", 900)
@@ -69,7 +69,7 @@ func TestJaggedThroughAKernel(t *testing.T) {
 }
 
 func TestJaggedIsOneTransfer(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	sim := cudatest.SimulatorOf(r.dev)
 	j, err := async.JaggedOf(r.ctx, r.s, [][]byte{{1, 2}, nil, {3}, {4, 5, 6}, {7}, {8}, {9}})
 	require.NoError(t, err)
@@ -87,7 +87,7 @@ func TestJaggedIsOneTransfer(t *testing.T) {
 }
 
 func TestJaggedWaitsForItsMaking(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	p, rows := r.pipeline(), [][]int16{{1, 2}, {3}}
 	require.NoError(t, gputest.Make[byte](t, r.s, 1<<10).Close()) // so that the cache has memory
 	release := gputest.Stall(t, r.s)
@@ -103,7 +103,7 @@ func TestJaggedWaitsForItsMaking(t *testing.T) {
 }
 
 func TestJaggedRefusesWhatDoesNotFit(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	rows := [][]int32{{1, 2}, {3}}
 	j, err := async.JaggedOf(r.ctx, r.s, rows)
 	require.NoError(t, err)
@@ -134,7 +134,7 @@ func TestJaggedRefusesWhatDoesNotFit(t *testing.T) {
 }
 
 func TestCountedTakesItsLengthFromAKernel(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	data := words(1, 5000)
 	in := gputest.Upload(t, r.s, data)
 	want := slices.Sorted(slices.Values(slices.DeleteFunc(data, func(v uint32) bool { return v%2 == 0 })))

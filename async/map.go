@@ -39,8 +39,9 @@ const (
 	defaultStages = 3
 )
 
-// defaultChunk returns the size of a chunk. Each has a fixed cost of up to half a
-// millisecond, but the first and the last overlap with nothing.
+// defaultChunk returns the size of a chunk. Small chunks are wasteful because each has a
+// fixed cost of up to half a millisecond, and large ones because the first upload and
+// the last download overlap with nothing.
 func defaultChunk(size int, memory int64) int {
 	return int(min(int64(max(size/16, 8<<20)), 128<<20, memory/64))
 }
@@ -56,13 +57,14 @@ func defaultChunk(size int, memory int64) int {
 // that proportion. dst is empty for a reduction, and src for data that is generated.
 // dst may be the same memory as src, but may not overlap it otherwise.
 //
-// Map returns when dst is complete, or with the first error: of compute, unchanged,
-// of a copy, or of ctx, with its cause. Either way it has finished with both slices.
+// Map returns when dst is complete, or with the first error. That is compute's error,
+// unchanged, or a copy's, or ctx's with its cause. In every case Map has finished with
+// both slices.
 func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In, compute func(Chunk[In, Out]) error, options ...MapOption) (err error) {
-	if err := check(ctx, s, job{op: mapOp, onHost: true}); err != nil {
+	if err := check(ctx, s, job{op: mapOp, needsHost: true}); err != nil {
 		return err
 	}
-	m := mapping[In, Out]{stream: s, in: lane[In]{way: toGPU, data: src}, out: lane[Out]{way: toHost, data: dst}}
+	m := mapRun[In, Out]{stream: s, in: mapSide[In]{dir: toGPU, data: src}, out: mapSide[Out]{dir: toHost, data: dst}}
 	if err := m.plan(core.Apply(options)); err != nil {
 		return core.Wrap(mapOp, err)
 	}
@@ -75,23 +77,23 @@ func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In
 	defer func() { // also after a panic
 		err = cmp.Or(err, core.Wrap(mapOp, errors.Join(m.in.close(), m.out.close())))
 	}()
-	var own error
+	var computeErr error
 	err = m.run(ctx, func(c Chunk[In, Out]) error {
-		own = compute(c)
-		return own
+		computeErr = compute(c)
+		return computeErr
 	})
-	return cmp.Or(own, core.Wrap(mapOp, withCause(ctx, err)))
+	return cmp.Or(computeErr, core.Wrap(mapOp, withCause(ctx, err)))
 }
 
-// mapping is a call of Map.
-type mapping[In, Out any] struct {
+// mapRun is the state of one call of Map.
+type mapRun[In, Out any] struct {
 	stream         *driver.Stream
-	in             lane[In]
-	out            lane[Out]
+	in             mapSide[In]
+	out            mapSide[Out]
 	chunks, stages int
 }
 
-func (m *mapping[In, Out]) plan(o mapOptions) error {
+func (m *mapRun[In, Out]) plan(o mapOptions) error {
 	inSize, inErr := core.SizeOf[In]()
 	outSize, outErr := core.SizeOf[Out]()
 	if err := cmp.Or(inErr, outErr); err != nil {
@@ -99,7 +101,7 @@ func (m *mapping[In, Out]) plan(o mapOptions) error {
 	}
 	src, dst := hostInterval(core.Bytes(m.in.data)), hostInterval(core.Bytes(m.out.data))
 	ins, outs := len(m.in.data), len(m.out.data)
-	// An item is the least of both sides that a chunk can hold.
+	// An item is the smallest part of the data that has whole elements on both sides.
 	items := cmp.Or(min(ins, outs), ins, outs, 1)
 	inStep, outStep := ins/items, outs/items
 	step := cmp.Or(inStep, outStep, 1)
@@ -135,7 +137,7 @@ func (m *mapping[In, Out]) plan(o mapOptions) error {
 	return nil
 }
 
-func (m *mapping[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) error) error {
+func (m *mapRun[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) error) error {
 	if err := m.in.open(m.stream, m.stages); err != nil {
 		return err
 	}
@@ -159,7 +161,7 @@ func (m *mapping[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out])
 }
 
 // step computes a chunk, and queues the copies that can follow that.
-func (m *mapping[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In, Out]) error) error {
+func (m *mapRun[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In, Out]) error) error {
 	for _, copied := range [...]*Completion{m.in.copied[i%m.stages], m.out.copied[i%m.stages]} {
 		if err := After(ctx, m.stream, copied); err != nil {
 			return err
@@ -180,9 +182,9 @@ func (m *mapping[In, Out]) step(ctx context.Context, i int, compute func(Chunk[I
 	return err
 }
 
-// lane is one direction of a Map.
-type lane[T any] struct {
-	way      direction
+// mapSide is the input or the output side of a Map.
+type mapSide[T any] struct {
+	dir      direction
 	data     []T
 	chunkLen int
 	pinned   bool
@@ -193,19 +195,19 @@ type lane[T any] struct {
 	copied  []*Completion
 }
 
-func (l *lane[T]) open(s *driver.Stream, stages int) (err error) {
-	if l.pinned, err = isPinned((*core.Stream)(s).Device(), core.Bytes(l.data)); err != nil {
+func (side *mapSide[T]) open(s *driver.Stream, stages int) (err error) {
+	if side.pinned, err = isPinned((*core.Stream)(s).Device(), core.Bytes(side.data)); err != nil {
 		return err
 	}
-	if l.pipeline, err = NewPipeline(s.Device()); err != nil {
+	if side.pipeline, err = NewPipeline(s.Device()); err != nil {
 		return err
 	}
 	for range stages {
-		b, err := alloc.Make[T](s, l.chunkLen, alloc.Uninitialized())
+		b, err := alloc.Make[T](s, side.chunkLen, alloc.Uninitialized())
 		if err != nil {
 			return err
 		}
-		l.buffers, l.copied = append(l.buffers, b), append(l.copied, new(Completion))
+		side.buffers, side.copied = append(side.buffers, b), append(side.copied, new(Completion))
 	}
 	return nil
 }
@@ -224,53 +226,53 @@ func isPinned(d *core.Device, b []byte) (pinned bool, err error) {
 	return pinned, err
 }
 
-func (l *lane[T]) chunk(i int) (alloc.Buffer[T], []T) {
-	rest := l.data[i*l.chunkLen:]
-	n := min(l.chunkLen, len(rest))
-	return l.buffers[i%len(l.buffers)].Slice(0, n), rest[:n]
+func (side *mapSide[T]) chunk(i int) (alloc.Buffer[T], []T) {
+	rest := side.data[i*side.chunkLen:]
+	n := min(side.chunkLen, len(rest))
+	return side.buffers[i%len(side.buffers)].Slice(0, n), rest[:n]
 }
 
 // move copies a chunk once the work that uses its buffer is done.
-func (l *lane[T]) move(ctx context.Context, i int, after *Completion) (err error) {
-	buffer, slice := l.chunk(i)
+func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err error) {
+	buffer, slice := side.chunk(i)
 	span, bytes := core.SpanOf(buffer), core.Bytes(slice)
-	var p packing
+	var p packedTransfer
 	p.add(span, bytes)
-	j := p.job(mapOp, l.way)
+	j := p.job(mapOp, side.dir)
 	if stage := j.run; stage != nil {
 		j.run = func(ctx context.Context, s *core.Stream) error {
-			// The pipeline waits, not its stream. A copy that sat behind a kernel would
-			// hold up a hardware queue, and could not be called off.
+			// Wait on the pipeline's goroutine, not on its stream. A copy queued behind a
+			// kernel would block a hardware queue, and could not be cancelled.
 			if err := after.Wait(ctx); err != nil {
 				return err
 			}
-			if !l.pinned {
+			if !side.pinned {
 				return stage(ctx, s)
 			}
 			return s.EnqueueHeld(mapOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
-				if l.way == toGPU {
+				if side.dir == toGPU {
 					return t.MemcpyHtoDAsync(c, span.Addr(), bytes, h)
 				}
 				return t.MemcpyDtoHAsync(c, bytes, span.Addr(), h)
 			}, span.Object())
 		}
 	}
-	if err := submit(ctx, l.pipeline, j); err != nil {
+	if err := submit(ctx, side.pipeline, j); err != nil {
 		return err
 	}
-	l.copied[i%len(l.copied)], err = l.pipeline.Commit()
+	side.copied[i%len(side.copied)], err = side.pipeline.Commit()
 	return err
 }
 
-func (l *lane[T]) close() error {
+func (side *mapSide[T]) close() error {
 	var errs []error
-	if l.pipeline != nil {
-		errs = append(errs, l.pipeline.Close())
-		if l.pinned {
-			errs = append(errs, l.pipeline.stream.Tail().Settle()) // the driver has the caller's memory
+	if side.pipeline != nil {
+		errs = append(errs, side.pipeline.Close())
+		if side.pinned {
+			errs = append(errs, side.pipeline.stream.Tail().Settle()) // queued copies use the caller's slice directly
 		}
 	}
-	for _, b := range l.buffers {
+	for _, b := range side.buffers {
 		errs = append(errs, b.Close())
 	}
 	return errors.Join(errs...)

@@ -20,10 +20,10 @@ import (
 
 type wordChunk = async.Chunk[uint32, uint32]
 
-func (r *rig) affineChunk(c wordChunk) error { return r.affine(r.s, c.Out, c.In) }
+func (r *fixture) affineChunk(c wordChunk) error { return r.affine(r.s, c.Out, c.In) }
 
 // mapCases draws slices of Go or pinned memory, and options for them.
-func mapCases(r *rig) func(*rapid.T) (dst, src []uint32, chunk int, options []async.MapOption) {
+func mapCases(r *fixture) func(*rapid.T) (dst, src []uint32, chunk int, options []async.MapOption) {
 	const most = 400_000
 	memories := func() [][]uint32 {
 		return [][]uint32{make([]uint32, most), hostOf(r.t, ready[uint32](r.t, r.dev, alloc.PinnedMemory, most))}
@@ -40,7 +40,7 @@ func mapCases(r *rig) func(*rapid.T) (dst, src []uint32, chunk int, options []as
 }
 
 func TestMap(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	draw := mapCases(r)
 	rapid.Check(t, func(t *rapid.T) {
 		dst, src, chunk, options := draw(t)
@@ -57,12 +57,12 @@ func TestMap(t *testing.T) {
 }
 
 func TestMapStopsAtAnyPoint(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	draw := mapCases(r)
 	errCompute := errors.New("compute failed")
 	rapid.Check(t, func(t *rapid.T) {
 		dst, src, _, options := draw(t)
-		ctx, cancel := fuse(r.ctx, drawLooks(t, 200))
+		ctx, cancel := cancelAfterChecks(r.ctx, drawCheckCount(t, 200))
 		defer cancel(nil)
 		want, calls := affine(src), drawRand(t, "calls").IntN(12)
 		err := async.Map(ctx, r.s, dst, src, func(c wordChunk) error {
@@ -88,7 +88,7 @@ func TestMapStopsAtAnyPoint(t *testing.T) {
 }
 
 func TestMapCanBeCancelledBehindAStalledKernel(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	pinned := hostOf(t, ready[uint32](t, r.dev, alloc.PinnedMemory, 1000))
 	for _, data := range [][]uint32{pinned, make([]uint32, 1000)} {
 		ctx, cancel := context.WithCancel(r.ctx)
@@ -111,7 +111,7 @@ func TestMapCanBeCancelledBehindAStalledKernel(t *testing.T) {
 // While one chunk's kernel is held up, later ones are uploaded and the one before
 // is downloaded, but no more than the stages allow.
 func TestMapOverlapsItsStages(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	sim, data := cudatest.SimulatorOf(r.dev), hostOf(t, ready[uint32](t, r.dev, alloc.PinnedMemory, 9))
 	copy(data, words(1, 9))
 	copies := func() [2]int { return [2]int{sim.Calls("cuMemcpyHtoDAsync"), sim.Calls("cuMemcpyDtoHAsync")} }
@@ -131,7 +131,7 @@ func TestMapOverlapsItsStages(t *testing.T) {
 }
 
 func TestMapOfMoreThanTheGPUHolds(t *testing.T) {
-	r := simulatedRig(t, cudatest.Memory(4<<20))
+	r := simulatedFixture(t, cudatest.Memory(4<<20))
 	src := words(1, 2<<20)
 	_, err := alloc.Make[uint32](r.s, len(src))
 	require.ErrorIs(t, err, driver.ErrOutOfMemory)
@@ -142,7 +142,7 @@ func TestMapOfMoreThanTheGPUHolds(t *testing.T) {
 }
 
 func TestMapWithUnequalSides(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	src := words(1, 40)
 
 	firsts := make([]uint32, 10)
@@ -172,7 +172,7 @@ func TestMapWithUnequalSides(t *testing.T) {
 }
 
 func TestMapChecksItsArguments(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	x, y := words(1, 12), make([]uint32, 12)
 	never := func(wordChunk) error { return errBoom }
 	for i, err := range []error{

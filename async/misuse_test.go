@@ -36,7 +36,7 @@ func everyCopy(ctx context.Context, c async.Copier, b, other alloc.Buffer[int64]
 }
 
 func TestMisuseNeverReachesTheDriver(t *testing.T) {
-	r, foreign := simulatedRig(t), simulatedRig(t)
+	r, foreign := simulatedFixture(t), simulatedFixture(t)
 	good, other, closed := gputest.Make[int64](t, r.s, 20), gputest.Make[int64](t, r.s, 20), gputest.Make[int64](t, r.s, 20)
 	stranger := gputest.Make[int64](t, foreign.s, 20)
 	closedStream, closedPipeline, copiers := gputest.Stream(t, r.dev), r.pipeline(), r.copiers()
@@ -89,7 +89,7 @@ func TestMisuseNeverReachesTheDriver(t *testing.T) {
 func errOf[T any](_ T, err error) error { return err }
 
 func TestNilAndZeroValuesGiveErrors(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	var jagged async.Jagged[int]
 	var counted async.Counted[int]
 	var none *async.Completion
@@ -123,15 +123,15 @@ func TestNilAndZeroValuesGiveErrors(t *testing.T) {
 // Each call to the driver fails in turn. Whatever reports success must be right,
 // and the end of each run finds leaks and misuse of the driver.
 func TestEachDriverCallCanFail(t *testing.T) {
-	for name, scenario := range map[string]func(*testing.T, *rig, alloc.Buffer[int64], alloc.Buffer[int64]) error{
-		"copies": func(_ *testing.T, r *rig, a, b alloc.Buffer[int64]) error {
+	for name, scenario := range map[string]func(*testing.T, *fixture, alloc.Buffer[int64], alloc.Buffer[int64]) error{
+		"copies": func(_ *testing.T, r *fixture, a, b alloc.Buffer[int64]) error {
 			p, err := async.NewPipeline(r.dev)
 			if err != nil {
 				return err
 			}
 			return errors.Join(append(everyCopy(r.ctx, p, a, b), p.WaitAll(r.ctx), p.Close())...)
 		},
-		"map": func(t *testing.T, r *rig, _, _ alloc.Buffer[int64]) error {
+		"map": func(t *testing.T, r *fixture, _, _ alloc.Buffer[int64]) error {
 			x := words(1, 4)
 			err := async.Map(r.ctx, r.s, x, x, r.affineChunk, async.ChunkLen(2), async.Stages(1))
 			if err == nil {
@@ -139,7 +139,7 @@ func TestEachDriverCallCanFail(t *testing.T) {
 			}
 			return err
 		},
-		"jagged": func(t *testing.T, r *rig, _, _ alloc.Buffer[int64]) error {
+		"jagged": func(t *testing.T, r *fixture, _, _ alloc.Buffer[int64]) error {
 			rows, got := slices.Repeat([][]byte{{1, 2}}, 3), [][]byte{}
 			j, err := async.JaggedOf(r.ctx, r.s, rows)
 			if err == nil {
@@ -149,7 +149,7 @@ func TestEachDriverCallCanFail(t *testing.T) {
 			}
 			return errors.Join(err, j.Close())
 		},
-		"stream set": func(_ *testing.T, r *rig, a, _ alloc.Buffer[int64]) error {
+		"stream set": func(_ *testing.T, r *fixture, a, _ alloc.Buffer[int64]) error {
 			set, err := async.NewStreamSet(r.dev, async.StreamConfig{Strategy: async.PerComponent, Slots: 1, Components: []string{"a", "b"}})
 			for i := 0; i < 2 && err == nil; i++ {
 				var slot *async.Slot
@@ -169,7 +169,7 @@ func TestEachDriverCallCanFail(t *testing.T) {
 			for nth, failed := 1, "?"; failed != "" && nth <= 3; nth++ {
 				t.Run(name+"/"+call, func(t *testing.T) {
 					failed = ""
-					r := simulatedRig(t)
+					r := simulatedFixture(t)
 					a, b := gputest.Make[int64](t, r.s, 20), gputest.Make[int64](t, r.s, 20)
 					stop, err := cudatest.SimulatorOf(r.dev).Fail(call, nth, cu.ErrorOperatingSystem)
 					require.NoError(t, err)

@@ -43,8 +43,8 @@ func ascending(list []interval) bool {
 	return true
 }
 
-// sortIntervals is a radix sort by start. Comparing would take as long as a batch
-// of small rows takes to copy.
+// sortIntervals is a radix sort by start. A comparison sort would take as long as
+// copying a batch of small rows.
 func sortIntervals(list []interval) {
 	var varying uint64
 	for _, v := range list {

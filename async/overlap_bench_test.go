@@ -71,7 +71,7 @@ func medianOf(b *testing.B, runs int, fn func() error, after func()) time.Durati
 // BenchmarkMapGoMemory takes 4 GiB through upload, kernel and download, beside the
 // calls that plain CUDA C makes for that.
 func BenchmarkMapGoMemory(b *testing.B) {
-	r := rigOf(b, cudatest.GPU(b))
+	r := fixtureOf(b, cudatest.GPU(b))
 	src, dst := make([]uint32, benchWords), make([]uint32, benchWords)
 	randomize(src)
 	randomize(dst) // so that nobody is timed for its page faults
@@ -109,7 +109,7 @@ func BenchmarkMapGoMemory(b *testing.B) {
 // 4 GiB each way at once, and the kernel is lengthened to match.
 func BenchmarkMapPinned(b *testing.B) {
 	const chunk = 32 << 20 / 4
-	r := rigOf(b, cudatest.GPU(b))
+	r := fixtureOf(b, cudatest.GPU(b))
 	spin, other := gputest.Load(b, r.dev).Spin, gputest.Stream(b, r.dev)
 	in, out := ready[uint32](b, r.dev, alloc.PinnedMemory, benchWords), ready[uint32](b, r.dev, alloc.PinnedMemory, benchWords)
 	up, down := ready[uint32](b, r.dev, alloc.DeviceMemory, benchWords), ready[uint32](b, r.dev, alloc.DeviceMemory, benchWords)

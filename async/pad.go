@@ -26,9 +26,9 @@ func PadZero() CopyOption { return CopyOption{pad: padZero} }
 // quiet NaN. The elements are floats, [alloc.Float16] or [alloc.BFloat16].
 func PadNaN() CopyOption { return CopyOption{pad: padNaN} }
 
-// paddingOf checks that a source of length n suits dst, which is valid, and
-// returns the filling of what it leaves.
-func paddingOf[T any](c Copier, dst alloc.Buffer[T], n int, options []CopyOption) (filling, error) {
+// planPadding checks that a source of length n suits dst, which is valid, and returns
+// the fill for the rest of dst.
+func planPadding[T any](c Copier, dst alloc.Buffer[T], n int, options []CopyOption) (fillPlan, error) {
 	var pad padValue
 	for _, o := range options {
 		if o.pad != noPad {
@@ -38,17 +38,17 @@ func paddingOf[T any](c Copier, dst alloc.Buffer[T], n int, options []CopyOption
 	var element []byte
 	switch {
 	case n > dst.Len(), n < dst.Len() && pad == noPad:
-		return filling{}, core.Invalid("the source has %d elements and the target %d; Slice a buffer to match, or pad a short source", n, dst.Len())
+		return fillPlan{}, core.Invalid("the source has %d elements and the target %d; Slice a buffer to match, or pad a short source", n, dst.Len())
 	case pad == noPad:
-		return filling{}, nil
+		return fillPlan{}, nil
 	case pad == padZero:
 		element = []byte{0}
 	default:
 		if element = nan(reflect.TypeFor[T]()); element == nil {
-			return filling{}, core.Invalid("the type %v has no NaN", reflect.TypeFor[T]())
+			return fillPlan{}, core.Invalid("the type %v has no NaN", reflect.TypeFor[T]())
 		}
 	}
-	return newFilling(c, core.SpanOf(dst.Slice(n, dst.Len())), element)
+	return newFillPlan(c, core.SpanOf(dst.Slice(n, dst.Len())), element)
 }
 
 // nan returns the bytes of a quiet NaN, or nil if t is not a float.

@@ -14,8 +14,8 @@ import (
 // newest groups are pending. It is safe from any goroutine.
 //
 // A queued Go slice belongs to the pipeline until its group is complete or has
-// failed, or Close has returned. The copy's context matters for as long: the copy
-// may fail if that ends first.
+// failed, or Close has returned. The copy's context must last as long: the copy
+// may fail if it ends first.
 //
 // Copies run in order, on a stream of the pipeline's own. To use both directions
 // of the bus at once, make two pipelines.
@@ -28,16 +28,16 @@ type Pipeline struct {
 	queueTag
 	stream *core.Stream
 
-	mu      sync.Mutex
-	backlog []task             // what has yet to reach the stream; the first is running
-	abandon context.CancelFunc // stops the one that is running
-	worker  sync.WaitGroup     // a goroutine, for as long as there is a backlog
-	groups  []*Completion      // oldest first, less those known to be complete
-	err     error              // why the pipeline has stopped
-	closed  bool
+	mu            sync.Mutex
+	backlog       []task             // tasks not yet on the stream; the first is running
+	cancelRunning context.CancelFunc // cancels the running task
+	worker        sync.WaitGroup     // the goroutine that runs while there is a backlog
+	groups        []*Completion      // oldest first, without those known to be complete
+	err           error              // why the pipeline has stopped
+	closed        bool
 }
 
-// task is a job that a pipeline has taken on.
+// task is a job that a pipeline has accepted.
 type task struct {
 	job
 	ctx  context.Context
@@ -70,7 +70,8 @@ func (p *Pipeline) check(op string) error {
 		return err
 	}
 	if len(p.backlog) > 0 {
-		// An error would hand back slices that are in use. The goroutine will find it.
+		// Returning the stream's error now would tell the caller that its slices are free
+		// while the worker still uses them. The worker will report it.
 		return nil
 	}
 	return p.stream.Check(op)
@@ -83,13 +84,13 @@ func (p *Pipeline) stopped(op string) error {
 	return p.err
 }
 
-// add takes over t and its holds.
+// add runs or queues t. It takes over the duty to release t.uses.
 func (p *Pipeline) add(t task) error {
 	p.mu.Lock()
 	kept, err := p.addLocked(t)
 	p.mu.Unlock()
 	if !kept {
-		drop(t.uses)
+		releaseAll(t.uses)
 	}
 	return err
 }
@@ -98,7 +99,7 @@ func (p *Pipeline) addLocked(t task) (kept bool, err error) {
 	if err := p.stopped(t.op); err != nil || t.run == nil {
 		return false, err
 	}
-	if len(p.backlog) == 0 && !t.onHost {
+	if len(p.backlog) == 0 && !t.needsHost {
 		p.err = core.Wrap(t.op, t.run(t.ctx, p.stream))
 		return false, p.err
 	}
@@ -117,7 +118,7 @@ func (p *Pipeline) drain() {
 		p.mu.Lock()
 		t, err := p.backlog[0], p.err
 		ctx, cancel := context.WithCancel(t.ctx)
-		p.abandon = cancel
+		p.cancelRunning = cancel
 		p.mu.Unlock()
 
 		if err == nil {
@@ -127,7 +128,7 @@ func (p *Pipeline) drain() {
 			err = core.Wrap(t.op, withCause(t.ctx, err))
 		}
 		cancel()
-		drop(t.uses)
+		releaseAll(t.uses)
 
 		p.mu.Lock()
 		if p.err == nil {
@@ -147,8 +148,8 @@ func (p *Pipeline) drain() {
 	}
 }
 
-// Commit ends a group: the copies queued since the last one, or none. It does not
-// wait. The completion is of this group, and so of all earlier ones.
+// Commit ends a group, made of the copies queued since the previous Commit. A group may
+// be empty. Commit does not wait. The completion covers this group and all earlier ones.
 func (p *Pipeline) Commit() (*Completion, error) { return p.checkpoint("commit group", true) }
 
 func (p *Pipeline) checkpoint(op string, group bool) (*Completion, error) {
@@ -179,7 +180,7 @@ func (p *Pipeline) checkpoint(op string, group bool) (*Completion, error) {
 func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
 	const op = "wait for group"
 	if err := p.check(op); err != nil {
-		return p.windDown(ctx, err)
+		return p.waitAfterStop(ctx, err)
 	}
 	if n < 0 {
 		return core.Wrap(op, core.Invalid("the number of groups %d is negative", n))
@@ -197,13 +198,14 @@ func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
 func (p *Pipeline) WaitAll(ctx context.Context) error {
 	done, err := p.checkpoint("wait for all groups", true)
 	if err != nil {
-		return p.windDown(ctx, err)
+		return p.waitAfterStop(ctx, err)
 	}
 	return done.Wait(ctx)
 }
 
-// windDown returns why p has stopped, once its stream is idle or ctx has ended.
-func (p *Pipeline) windDown(ctx context.Context, why error) error {
+// waitAfterStop waits until the stream of a stopped pipeline is idle or ctx has ended,
+// and then returns why, the error that stopped it.
+func (p *Pipeline) waitAfterStop(ctx context.Context, why error) error {
 	if p == nil || p.stream == nil {
 		return why
 	}
@@ -211,19 +213,20 @@ func (p *Pipeline) windDown(ctx context.Context, why error) error {
 	closed := p.closed
 	p.mu.Unlock()
 	if closed {
-		p.worker.Wait() // Close has called off its copy, which may still be touching a slice
+		p.worker.Wait() // Close has cancelled the running copy, which may still be touching a slice
 	}
 	return (&Completion{mark: p.stream.Tail(), err: why}).Wait(ctx)
 }
 
-// Then makes s wait for the copies queued so far, and has work queue what needs
-// them. It returns at once, with the completion of that work.
+// Then makes s wait for the copies queued so far, and then calls work, which queues on s
+// whatever needs those copies. It returns at once, with the completion of what work
+// queues.
 //
-// The pipeline's goroutine calls work in its turn, when those copies are with the
-// driver; later copies do not wait for what it queues. Whatever else is queued on
-// s meanwhile does not wait for the copies. work must not wait for the pipeline,
-// nor close it or the device, and its buffers must stay open until it has run. If
-// it fails or panics, the pipeline stops.
+// The pipeline calls work in the background, once those copies have been given to the
+// driver. Later copies do not wait for what work queues, and anything else queued on s
+// before then does not wait for the copies. work must not wait for the pipeline, nor
+// close it or the device, and its buffers must stay open until it has run. If it fails
+// or panics, the pipeline stops.
 func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error) {
 	const op = "queue work after copies"
 	if err := p.check(op); err != nil {
@@ -241,13 +244,13 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 		if err := compute.After(op, copies.Tail()); err != nil {
 			return err
 		}
-		if err := guard(work); err != nil {
+		if err := callIsolated(work); err != nil {
 			return err
 		}
 		done.mark, err = compute.Checkpoint(op)
 		return err
 	}
-	if err := p.add(task{job{op: op, onHost: true, run: run}, context.Background(), done}); err != nil {
+	if err := p.add(task{job{op: op, needsHost: true, run: run}, context.Background(), done}); err != nil {
 		return nil, err
 	}
 	return done, nil
@@ -255,9 +258,9 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 
 var errNilFunc = core.Invalid("the function is nil")
 
-// guard calls fn on a goroutine of its own, so that neither a panic nor Goexit,
-// which a failing test calls, can end the pipeline's.
-func guard(fn func() error) error {
+// callIsolated calls fn on a new goroutine, so that neither a panic nor runtime.Goexit,
+// which t.Fatal calls, can end the pipeline's goroutine.
+func callIsolated(fn func() error) error {
 	result := make(chan error, 1)
 	go func() {
 		err := core.Invalid("the function ended its goroutine")
@@ -274,7 +277,7 @@ func guard(fn func() error) error {
 	return <-result
 }
 
-// Close stops the pipeline, and returns once it has let go of every Go slice. It
+// Close stops the pipeline, and returns once it no longer uses any Go slice. It
 // does not wait for the GPU: what the driver has been given still runs. Anything
 // else is dropped, which Close reports as an error, so call WaitAll first.
 func (p *Pipeline) Close() error {
@@ -287,8 +290,8 @@ func (p *Pipeline) Close() error {
 	if p.closed = true; p.err == nil && len(p.backlog) > 0 {
 		dropped = core.Wrap(op, fmt.Errorf("unfinished work was dropped, since %w", errPipelineClosed))
 		p.err = dropped
-		if p.abandon != nil {
-			p.abandon()
+		if p.cancelRunning != nil {
+			p.cancelRunning()
 		}
 	}
 	p.mu.Unlock()

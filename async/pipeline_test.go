@@ -48,7 +48,7 @@ func requirePending(t *testing.T, c *async.Completion) {
 // Random copies in groups of random depth behave as if they were made one by one,
 // and each slice can be read or overwritten the moment WaitGroup says so.
 func TestPipelineGroups(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a, p := r.arena(alloc.DeviceMemory, 1500<<10), r.pipeline()
 	rapid.Check(t, func(t *rapid.T) {
 		depth := rapid.IntRange(0, 4).Draw(t, "depth")
@@ -93,7 +93,7 @@ func TestPipelineGroups(t *testing.T) {
 }
 
 func TestWaitGroupLeavesTheNewestPending(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, buf := r.pipeline(), ready[uint32](t, r.dev, alloc.DeviceMemory, 100)
 	data, first, second := words(1, 100), make([]uint32, 100), make([]uint32, 100)
 	require.NoError(t, p.WaitGroup(r.ctx, 0))
@@ -123,7 +123,7 @@ func TestWaitGroupLeavesTheNewestPending(t *testing.T) {
 }
 
 func TestComputeWaitsForAGroupThatIsStillBeingStaged(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	up, down := r.pipeline(), r.pipeline()
 	in, out := ready[uint32](t, r.dev, alloc.DeviceMemory, tooLongToQueue), ready[uint32](t, r.dev, alloc.DeviceMemory, tooLongToQueue)
 	src, dst := words(1, tooLongToQueue), make([]uint32, tooLongToQueue)
@@ -148,7 +148,7 @@ func TestComputeWaitsForAGroupThatIsStillBeingStaged(t *testing.T) {
 }
 
 func TestStreamWaitsForAQueuedGroupWithoutTheHost(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, pinned, buf := r.pipeline(), ready[uint32](t, r.dev, alloc.PinnedMemory, 100), ready[uint32](t, r.dev, alloc.DeviceMemory, 100)
 	copy(hostOf(t, pinned), words(1, 100))
 	require.NoError(t, r.affine(r.s, buf, buf))
@@ -169,7 +169,7 @@ func TestStreamWaitsForAQueuedGroupWithoutTheHost(t *testing.T) {
 // There are far more streams here than a GPU has hardware queues, or the ring slots.
 func TestManyPipelinesInAChain(t *testing.T) {
 	const links, n = 40, 100_000
-	r := newRig(t)
+	r := newFixture(t)
 	buf, data := ready[uint32](t, r.dev, alloc.DeviceMemory, n), words(1, n)
 	want, last := slices.Clone(data), new(async.Completion)
 	for range links {
@@ -187,7 +187,7 @@ func TestManyPipelinesInAChain(t *testing.T) {
 }
 
 func TestPipelineFromManyGoroutines(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, buf := r.pipeline(), ready[uint32](t, r.dev, alloc.DeviceMemory, 8000)
 	var all sync.WaitGroup
 	for i := range 8 {
@@ -203,7 +203,7 @@ func TestPipelineFromManyGoroutines(t *testing.T) {
 }
 
 func TestPipelineKeepsClosedBuffers(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, src, dst := r.pipeline(), words(1, tooLongToQueue), make([]uint32, tooLongToQueue)
 	buf := gputest.Make[uint32](t, r.s, len(src))
 	r.finish(t, r.s)
@@ -218,7 +218,7 @@ func TestPipelineKeepsClosedBuffers(t *testing.T) {
 }
 
 func TestPipelineStopsWithTheFirstCause(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	buf := ready[uint32](t, r.dev, alloc.DeviceMemory, 10)
 	for text, work := range map[string]func() error{
 		"boom":                   func() error { return errBoom },
@@ -250,7 +250,7 @@ func TestPipelineStopsWithTheFirstCause(t *testing.T) {
 }
 
 func TestFailedGroupIsPendingUntilTheGPUHasFinished(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, buf, queued := r.pipeline(), ready[uint32](t, r.dev, alloc.PinnedMemory, 10), make(chan struct{})
 	require.NoError(t, async.Fill(r.ctx, async.Blocking(r.s), buf, 6))
 	release := r.stall(p)
@@ -270,41 +270,42 @@ func TestFailedGroupIsPendingUntilTheGPUHasFinished(t *testing.T) {
 	assert.Equal(t, uint32(7), hostOf(t, buf)[9])
 }
 
-// fuse returns a context that is cancelled, with errBoom, when it has been looked
-// at so many times.
-func fuse(parent context.Context, looks int) (context.Context, context.CancelCauseFunc) {
+// cancelAfterChecks returns a context that is cancelled, with errBoom, once its Err or
+// Done has been called the given number of times.
+func cancelAfterChecks(parent context.Context, checks int) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
-	f := &fused{Context: ctx, cancel: cancel}
-	f.left.Store(int64(looks))
+	f := &cancellingContext{Context: ctx, cancel: cancel}
+	f.left.Store(int64(checks))
 	return f, cancel
 }
 
-// drawLooks draws the length of a fuse. Waits look many times, so some are long.
-func drawLooks(t *rapid.T, usual int) int {
+// drawCheckCount draws a count for cancelAfterChecks. Waits check their context many
+// times, so some counts are large.
+func drawCheckCount(t *rapid.T, usual int) int {
 	random := drawRand(t, "looks")
 	return random.IntN(usual << (4 * random.IntN(3)))
 }
 
-type fused struct {
+type cancellingContext struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	left   atomic.Int64
 }
 
-func (f *fused) look() {
+func (f *cancellingContext) countCheck() {
 	if f.left.Add(-1) < 0 {
 		f.cancel(errBoom)
 	}
 }
 
-func (f *fused) Err() error            { f.look(); return f.Context.Err() }
-func (f *fused) Done() <-chan struct{} { f.look(); return f.Context.Done() }
+func (f *cancellingContext) Err() error            { f.countCheck(); return f.Context.Err() }
+func (f *cancellingContext) Done() <-chan struct{} { f.countCheck(); return f.Context.Done() }
 
 func TestPipelineCancelledAtAnyPoint(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	buf, data := ready[uint32](t, r.dev, alloc.DeviceMemory, 400_000), words(1, 400_000)
 	rapid.Check(t, func(t *rapid.T) {
-		ctx, cancel := fuse(r.ctx, drawLooks(t, 60))
+		ctx, cancel := cancelAfterChecks(r.ctx, drawCheckCount(t, 60))
 		defer cancel(nil)
 		p, err := async.NewPipeline(r.dev)
 		require.NoError(t, err)
@@ -343,7 +344,7 @@ func TestPipelineCancelledAtAnyPoint(t *testing.T) {
 }
 
 func TestClosingAPipelineLetsGoOfItsSlices(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, buf, dst := r.pipeline(), ready[uint32](t, r.dev, alloc.DeviceMemory, 1000), words(1, 1000)
 	release := r.stall(p)
 	require.NoError(t, async.Download(r.ctx, p, dst, buf))
@@ -358,7 +359,7 @@ func TestClosingAPipelineLetsGoOfItsSlices(t *testing.T) {
 }
 
 func TestDeviceClosesUnderABusyPipeline(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	p, buf, data := r.pipeline(), gputest.Make[uint32](t, r.s, tooLongToQueue), words(1, tooLongToQueue)
 	for range 200 {
 		require.NoError(t, async.Upload(r.ctx, p, buf, data))
@@ -374,7 +375,7 @@ func TestDeviceClosesUnderABusyPipeline(t *testing.T) {
 }
 
 func TestFaultReachesEveryWaiter(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	p, buf := r.pipeline(), gputest.Make[uint32](t, r.s, 10)
 	release := r.stall(p)
 	queued := commit(t, p)

@@ -44,9 +44,9 @@ func Copy2D[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], rect
 	j := job{op: op, uses: uses}
 	if g.rows > 0 {
 		j.run = func(_ context.Context, s *core.Stream) error {
-			var n census
-			if routeOf(s.Device(), to, from) == byKernel {
-				n[byKernel]++
+			var n routeCounts
+			if routeOf(s.Device(), to, from) == routeKernel {
+				n[routeKernel]++
 			}
 			return enqueueRouted(op, s, n, uses, func(r *router) { g.add(r, to.Addr(), from.Addr()) })
 		}
@@ -64,13 +64,13 @@ func Download2D[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[
 	return transfer2D(ctx, "download rectangle", c, toHost, src, dst, rect)
 }
 
-func transfer2D[T any](ctx context.Context, op string, c Copier, way direction, buffer alloc.Buffer[T], slice []T, rect Rect) error {
+func transfer2D[T any](ctx context.Context, op string, c Copier, dir direction, buffer alloc.Buffer[T], slice []T, rect Rect) error {
 	span := core.SpanOf(buffer)
 	if err := span.Err(); err != nil {
 		return core.Wrap(op, err)
 	}
 	dstLen, srcLen := buffer.Len(), len(slice)
-	if way == toHost {
+	if dir == toHost {
 		dstLen, srcLen = srcLen, dstLen
 	}
 	g, err := rect.inBytes(core.Width[T](), dstLen, srcLen)
@@ -78,32 +78,32 @@ func transfer2D[T any](ctx context.Context, op string, c Copier, way direction, 
 		return core.Wrap(op, err)
 	}
 	uses := []*core.Object{span.Object()}
-	j := job{op: op, uses: uses, onHost: true}
+	j := job{op: op, uses: uses, needsHost: true}
 	if g.rows > 0 {
 		j.run = func(ctx context.Context, s *core.Stream) error {
-			return stageHeld(ctx, way, uses, g.transfer(op, s, way, span.Addr(), core.Bytes(slice)))
+			return stageRetained(ctx, dir, uses, g.transfer(op, s, dir, span.Addr(), core.Bytes(slice)))
 		}
 	}
 	return submit(ctx, c, j)
 }
 
-// grid is a Rect in bytes that fits both sides. If it is empty, it has no rows.
-type grid struct{ rows, width, dstPitch, srcPitch int }
+// byteRect is a Rect in bytes that fits both sides. If it is empty, it has no rows.
+type byteRect struct{ rows, width, dstPitch, srcPitch int }
 
-func (r Rect) inBytes(size, dstLen, srcLen int) (grid, error) {
+func (r Rect) inBytes(size, dstLen, srcLen int) (byteRect, error) {
 	if min(r.Rows, r.Cols, r.DstStride, r.SrcStride) < 0 {
-		return grid{}, core.Invalid("%+v has a negative field", r)
+		return byteRect{}, core.Invalid("%+v has a negative field", r)
 	}
 	dstStride, dstErr := r.stride("target", r.DstStride, dstLen)
 	srcStride, srcErr := r.stride("source", r.SrcStride, srcLen)
 	if err := cmp.Or(dstErr, srcErr); err != nil || r.Rows == 0 || r.Cols == 0 {
-		return grid{}, err
+		return byteRect{}, err
 	}
 	if dstStride == r.Cols && srcStride == r.Cols {
 		all := r.Rows * r.Cols * size
-		return grid{1, all, all, all}, nil
+		return byteRect{1, all, all, all}, nil
 	}
-	return grid{r.Rows, r.Cols * size, dstStride * size, srcStride * size}, nil
+	return byteRect{r.Rows, r.Cols * size, dstStride * size, srcStride * size}, nil
 }
 
 // stride checks one side of r, and returns a stride that is no more than its length.
@@ -122,7 +122,7 @@ func (r Rect) stride(side string, stride, length int) (int, error) {
 }
 
 // overlaps reports whether a row of the target shares a byte with one of the source.
-func (g grid) overlaps(dst, src cu.DevicePtr) bool {
+func (g byteRect) overlaps(dst, src cu.DevicePtr) bool {
 	row := func(base cu.DevicePtr, pitch, i int) interval {
 		start := uint64(base) + uint64(i*pitch)
 		return interval{start, start + uint64(g.width)}
@@ -144,27 +144,28 @@ func (g grid) overlaps(dst, src cu.DevicePtr) bool {
 }
 
 // add queues the copy, row by row if r has a kernel or the driver refuses the pitch.
-func (g grid) add(r *router, dst, src cu.DevicePtr) {
+func (g byteRect) add(r *router, dst, src cu.DevicePtr) {
 	if r.err != nil {
 		return
 	}
 	if g.rows > 1 && r.list == nil && max(g.dstPitch, g.srcPitch) < math.MaxInt32 {
-		// Within a GPU, the driver need only take the pitches that it would choose itself.
+		// Within one GPU, the driver may refuse a pitch that did not come from
+		// cuMemAllocPitch.
 		err := r.table.Memcpy2DAsync(r.context, dst, g.dstPitch, src, g.srcPitch, g.width, g.rows, r.stream)
-		if err != cu.ErrorInvalidValue { //nolint:errorlint // the table returns it bare
+		if err != cu.ErrorInvalidValue { //nolint:errorlint // the table does not wrap errors
 			r.err = err
 			return
 		}
 	}
 	for i := range g.rows {
-		r.add(byEither, dst+cu.DevicePtr(i*g.dstPitch), src+cu.DevicePtr(i*g.srcPitch), g.width)
+		r.add(routeEither, dst+cu.DevicePtr(i*g.dstPitch), src+cu.DevicePtr(i*g.srcPitch), g.width)
 	}
 }
 
 // transfer stages the rows end to end, so that no gap crosses the bus.
-func (g grid) transfer(op string, s *core.Stream, way direction, addr cu.DevicePtr, user []byte) staging.Transfer {
+func (g byteRect) transfer(op string, s *core.Stream, dir direction, addr cu.DevicePtr, user []byte) staging.Transfer {
 	gpuPitch, userPitch := g.dstPitch, g.srcPitch
-	if way == toHost {
+	if dir == toHost {
 		gpuPitch, userPitch = userPitch, gpuPitch
 	}
 	return staging.Transfer{
@@ -172,7 +173,7 @@ func (g grid) transfer(op string, s *core.Stream, way direction, addr cu.DeviceP
 		Host: func(mem []byte, offset int) error {
 			for row, col := offset/g.width, offset%g.width; len(mem) > 0; row, col = row+1, 0 {
 				n := min(g.width-col, len(mem))
-				way.onHost(mem[:n], user[row*userPitch+col:][:n])
+				dir.copyHost(mem[:n], user[row*userPitch+col:][:n])
 				mem = mem[n:]
 			}
 			return nil
@@ -182,12 +183,12 @@ func (g grid) transfer(op string, s *core.Stream, way direction, addr cu.DeviceP
 			// A chunk is the end of a row, whole rows and the start of a row.
 			for done := 0; done < len(chunk.Mem); {
 				row, col, left := (chunk.Offset+done)/g.width, (chunk.Offset+done)%g.width, len(chunk.Mem)-done
-				part := grid{1, min(g.width-col, left), gpuPitch, g.width}
+				part := byteRect{1, min(g.width-col, left), gpuPitch, g.width}
 				if part.width == g.width {
 					part.rows = left / g.width
 				}
 				dst, src := addr+cu.DevicePtr(row*gpuPitch+col), chunk.Addr+cu.DevicePtr(done)
-				if way == toHost {
+				if dir == toHost {
 					dst, src, part.dstPitch, part.srcPitch = src, dst, part.srcPitch, part.dstPitch
 				}
 				part.add(&r, dst, src)

@@ -39,7 +39,7 @@ func drawRect(t *rapid.T, room int) async.Rect {
 }
 
 func TestRectangles(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	targets, sources, copiers := r.arenas(1200<<10), r.arenas(1201<<10), r.copiers()
 	rapid.Check(t, func(t *rapid.T) {
 		dst, src, c := pick(t, "dst", targets), pick(t, "src", sources), pick(t, "copier", copiers)
@@ -68,7 +68,7 @@ func TestRectangles(t *testing.T) {
 }
 
 func TestRectanglesInOneBufferOverlapOnlyIfElementsDo(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	buf := gputest.Make[uint32](t, r.s, 200)
 	rapid.Check(t, func(t *rapid.T) {
 		small := func(label string, most int) int { return drawRand(t, label).IntN(most) }
@@ -95,7 +95,7 @@ func TestRectanglesInOneBufferOverlapOnlyIfElementsDo(t *testing.T) {
 }
 
 func TestRectangleMustFit(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	a, b, host := gputest.Make[int64](t, r.s, 23), gputest.Make[int64](t, r.s, 23), make([]int64, 23)
 	for rect, fits := range map[async.Rect]bool{
 		{Rows: 3, Cols: 3, DstStride: 10}:           true, // the last row needs no gap
@@ -128,7 +128,7 @@ func TestRectangleBeyondTheDriversPitch(t *testing.T) {
 	if math.MaxInt < 1<<40 {
 		t.Skip("needs a 64-bit system")
 	}
-	r := newRig(t)
+	r := newFixture(t)
 	if r.dev.Simulated() {
 		t.Skip("needs 2 GiB of a real GPU")
 	}
@@ -140,7 +140,7 @@ func TestRectangleBeyondTheDriversPitch(t *testing.T) {
 }
 
 func TestRectangleWhosePitchTheDriverRefuses(t *testing.T) {
-	r := simulatedRig(t, cudatest.Attribute(cu.DeviceAttributeMaxPitch, 8))
+	r := simulatedFixture(t, cudatest.Attribute(cu.DeviceAttributeMaxPitch, 8))
 	src, dst := gputest.Upload(t, r.s, []int32{1, 2, 3, 4, 5}), gputest.Make[int32](t, r.s, 4)
 	require.NoError(t, async.Copy2D(r.ctx, r.s, dst, src, async.Rect{Rows: 2, Cols: 2, SrcStride: 3}))
 	assert.Equal(t, []int32{1, 2, 4, 5}, gputest.Download(t, r.s, dst))

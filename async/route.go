@@ -8,40 +8,42 @@ import (
 )
 
 const (
-	// A copy of up to this many bytes costs the driver more to start than to do.
-	shortCopy = 256 << 10
+	// Starting a copy of up to this many bytes takes the driver longer than the copy
+	// itself.
+	shortCopySize = 256 << 10
 
-	// So many short copies are as quick as one launch of the scatter kernel.
-	fewCopies = 4
+	// Up to this many short copies, the driver is as fast as one launch of the scatter
+	// kernel.
+	maxCopiesWithoutKernel = 4
 )
 
-// route is what makes a copy: the driver or the scatter kernel.
+// route says what performs a copy: the driver or the scatter kernel.
 type route uint8
 
 const (
-	byDriver route = iota // a long copy, or one that a kernel could not reach
-	byEither              // the kernel, if there are enough of these
-	byKernel              // from host memory to host memory, where the driver would wait for the stream
+	routeDriver route = iota // a long copy, or one that a kernel could not reach
+	routeEither              // the kernel, if there are enough of these
+	routeKernel              // from host memory to host memory, where the driver would wait for the stream
 )
 
 // routeOf returns the route of a copy on d between two spans of the same size.
 func routeOf(d *core.Device, dst, src core.Span) route {
 	onHost := dst.Host() != nil && src.Host() != nil
 	switch {
-	case !onHost && dst.Size() > shortCopy, dst.CheckReach(d) != nil, src.CheckReach(d) != nil:
-		return byDriver
+	case !onHost && dst.Size() > shortCopySize, dst.CheckReach(d) != nil, src.CheckReach(d) != nil:
+		return routeDriver
 	case onHost:
-		return byKernel
+		return routeKernel
 	}
-	return byEither
+	return routeEither
 }
 
-// census counts the copies of an operation by route.
-type census [byKernel + 1]int
+// routeCounts counts the copies of an operation by route.
+type routeCounts [routeKernel + 1]int
 
-// kernel returns the scatter kernel, or nil if the copies do as well without.
-func (n census) kernel(d *core.Device) (*scatter.Kernel, error) {
-	if n[byKernel] == 0 && n[byEither] <= fewCopies {
+// kernel returns the scatter kernel, or nil if the driver would be as fast.
+func (n routeCounts) kernel(d *core.Device) (*scatter.Kernel, error) {
+	if n[routeKernel] == 0 && n[routeEither] <= maxCopiesWithoutKernel {
 		return nil, nil
 	}
 	return scatter.Load(d)
@@ -66,10 +68,10 @@ func newRouter(k *scatter.Kernel, t calls.Table, c cu.Context, s cu.Stream) rout
 }
 
 // add adds a copy. Those between two calls of flush run in no particular order.
-func (r *router) add(how route, dst, src cu.DevicePtr, size int) {
+func (r *router) add(via route, dst, src cu.DevicePtr, size int) {
 	switch {
 	case r.err != nil:
-	case how == byDriver || r.list == nil:
+	case via == routeDriver || r.list == nil:
 		r.err = r.table.MemcpyAsync(r.context, dst, src, size, r.stream)
 	default:
 		r.err = r.list.Add(dst, src, size)
@@ -83,8 +85,8 @@ func (r *router) flush() error {
 	return r.err
 }
 
-// enqueueRouted queues the copies that fn adds, of which n is the census.
-func enqueueRouted(op string, s *core.Stream, n census, uses []*core.Object, fn func(*router)) error {
+// enqueueRouted queues the copies that fn adds, which n counts by route.
+func enqueueRouted(op string, s *core.Stream, n routeCounts, uses []*core.Object, fn func(*router)) error {
 	k, err := n.kernel(s.Device())
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// Slot is one request's turn in a [StreamSet], from Acquire until Release. It is
-// safe from any goroutine.
+// Slot is one request's share of a [StreamSet], from Acquire until Release. It is safe
+// to use from any goroutine.
 type Slot struct {
 	set      *StreamSet
 	index    int
@@ -24,9 +24,9 @@ var (
 	errReleased = fmt.Errorf("the slot has been released, and so is %w", core.ErrClosed)
 )
 
-// Index returns a number below the set's Slots that no other slot has at present,
-// or -1 for a slot that did not come from Acquire. Memory that is kept by index is
-// no longer in use by the slot's streams when the slot is acquired.
+// Index returns a number below the set's Slots that no other acquired slot has, or -1
+// for a slot that did not come from Acquire. Use it to keep buffers for each slot: the
+// previous holder's work on them has finished by the time the slot is acquired.
 func (s *Slot) Index() int {
 	if s == nil || s.set == nil {
 		return -1
@@ -77,9 +77,9 @@ func (s *Slot) Copier(component string) (Copier, error) {
 	return (*driver.Stream)(stream), nil
 }
 
-// Order makes later work of the component then wait for what the component first
-// has queued so far. It does not block the host, and costs nothing if the two
-// share a stream.
+// Order makes later work of the component named by then wait for what the component
+// named by first has queued so far. It does not block the host, and costs nothing if the
+// two share a stream.
 func (s *Slot) Order(first, then string) error {
 	const op = "order components"
 	from, fromErr := s.stream(op, first)
@@ -104,17 +104,17 @@ func (s *Slot) Wait(ctx context.Context) error {
 	return nil
 }
 
-// Release ends the turn, and does not wait. The slot is issued again once its
-// streams have finished what is on them now, so a request that has been cancelled
-// can release it and leave. Further calls do nothing.
+// Release gives the slot back, and does not wait. The slot can be acquired again once
+// its streams have finished the work now on them, so a cancelled request can release it
+// and return. Further calls do nothing.
 func (s *Slot) Release() {
 	if s == nil || s.set == nil || s.released.Swap(true) {
 		return
 	}
-	s.set.reissue(s.index, collect(s.streams(), func(stream *core.Stream) core.Mark {
+	s.set.freeWhenDone(s.index, mapSlice(s.streams(), func(stream *core.Stream) core.Mark {
 		if m, err := stream.Checkpoint("release slot"); err == nil {
 			return m
 		}
-		return stream.Tail() // waiting for it brings up the error, if that matters
+		return stream.Tail() // waiting for this mark reports the error, if it persists
 	}))
 }

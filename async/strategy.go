@@ -55,8 +55,8 @@ func (s *Strategy) UnmarshalText(text []byte) error {
 	if s == nil {
 		return core.Wrap(op, errNilTarget)
 	}
-	bare := strings.NewReplacer("-", "", "_", "").Replace
-	i := slices.IndexFunc(strategyNames, func(name string) bool { return strings.EqualFold(bare(name), bare(string(text))) })
+	normalize := strings.NewReplacer("-", "", "_", "").Replace
+	i := slices.IndexFunc(strategyNames, func(name string) bool { return strings.EqualFold(normalize(name), normalize(string(text))) })
 	if i < 0 {
 		return core.Wrap(op, errStrategy(string(text)))
 	}

@@ -26,8 +26,8 @@ type StreamConfig struct {
 	Blocking bool
 }
 
-// maxStreams is far more than any GPU can keep apart, and catches a wrong
-// number before it uses up the driver's memory.
+// maxStreams is far more than any GPU can run concurrently. It catches a mistaken
+// configuration before that uses up the driver's memory.
 const maxStreams = 1 << 16
 
 // StreamSet gives streams to the components of a program, for a bounded number of
@@ -38,12 +38,12 @@ type StreamSet struct {
 	blocking   bool
 	streams    [][]*core.Stream // by slot and component, or only one of either if they share
 
-	free  chan int // slots that nobody has and whose work has finished
-	life  context.Context
-	end   context.CancelCauseFunc
-	close *core.Hook
+	free     chan int // slots that are released and whose work has finished
+	lifetime context.Context
+	stop     context.CancelCauseFunc
+	close    *core.Hook
 
-	mu       sync.Mutex // orders the start of a watcher with the end of life
+	mu       sync.Mutex // keeps a watcher from starting after lifetime has ended
 	watchers sync.WaitGroup
 }
 
@@ -72,7 +72,7 @@ func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 	for i := range config.Slots {
 		set.free <- i
 	}
-	set.life, set.end = context.WithCancelCause(context.Background())
+	set.lifetime, set.stop = context.WithCancelCause(context.Background())
 	set.close = d.OnClose(core.Caches, set.shutDown)
 
 	slots, components := config.Strategy.shape(config.Slots, len(set.components))
@@ -88,8 +88,8 @@ func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 }
 
 func (c StreamConfig) check() error {
-	if most := maxStreams / max(len(c.Components), 1); c.Slots < 1 || c.Slots > most {
-		return core.Invalid("%d slots, but there must be from 1 to %d", c.Slots, most)
+	if limit := maxStreams / max(len(c.Components), 1); c.Slots < 1 || c.Slots > limit {
+		return core.Invalid("%d slots, but there must be from 1 to %d", c.Slots, limit)
 	}
 	for i, name := range c.Components {
 		if slices.Contains(c.Components[:i], name) {
@@ -112,11 +112,11 @@ func (set *StreamSet) Acquire(ctx context.Context) (*Slot, error) {
 	select {
 	case i := <-set.free:
 		if err := set.check(op); err != nil {
-			set.free <- i // for the next waiter to learn the same
+			set.free <- i // wakes the next waiter, which gets the same error
 			return nil, err
 		}
 		return &Slot{set: set, index: i}, nil
-	case <-set.life.Done():
+	case <-set.lifetime.Done():
 		return nil, set.check(op)
 	case <-ctx.Done():
 		return nil, core.Wrap(op, ctx.Err())
@@ -130,28 +130,28 @@ func (set *StreamSet) check(op string) error {
 	if err := set.dev.Check(op); err != nil {
 		return err
 	}
-	return core.Wrap(op, context.Cause(set.life))
+	return core.Wrap(op, context.Cause(set.lifetime))
 }
 
-// reissue frees a slot once the marks have been passed.
-func (set *StreamSet) reissue(index int, marks []core.Mark) {
+// freeWhenDone makes a slot available once the streams have passed the marks.
+func (set *StreamSet) freeWhenDone(index int, marks []core.Mark) {
 	if marks = slices.DeleteFunc(marks, core.Mark.Reached); len(marks) == 0 {
 		set.free <- index
 		return
 	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
-	if set.life.Err() != nil {
+	if set.lifetime.Err() != nil {
 		return
 	}
 	set.watchers.Go(func() {
 		for _, m := range marks {
-			err := m.Wait(set.life)
-			if err != nil && set.life.Err() == nil {
+			err := m.Wait(set.lifetime)
+			if err != nil && set.lifetime.Err() == nil {
 				err = m.Settle()
 			}
 			if err != nil {
-				set.end(err) // nobody can tell when the slot is safe
+				set.stop(err) // the slot's work may never be known to have finished
 				return
 			}
 		}
@@ -160,7 +160,7 @@ func (set *StreamSet) reissue(index int, marks []core.Mark) {
 }
 
 // Close closes the streams and fails every Acquire. It does not wait: what is
-// queued still runs. Slots that are out can still be released.
+// queued still runs. Acquired slots can still be released.
 func (set *StreamSet) Close() error {
 	const op = "close stream set"
 	if set == nil || set.dev == nil {
@@ -171,7 +171,7 @@ func (set *StreamSet) Close() error {
 
 func (set *StreamSet) shutDown() error {
 	set.mu.Lock()
-	set.end(errSetClosed)
+	set.stop(errSetClosed)
 	set.mu.Unlock()
 	set.watchers.Wait()
 	var errs []error

@@ -23,19 +23,19 @@ import (
 
 var strategies = []async.Strategy{async.Single, async.PerSlot, async.PerComponent, async.PerSlotAndComponent}
 
-func (r *rig) streamSet(strategy async.Strategy, slots int, components ...string) *async.StreamSet {
+func (r *fixture) streamSet(strategy async.Strategy, slots int, components ...string) *async.StreamSet {
 	set, err := async.NewStreamSet(r.dev, async.StreamConfig{Strategy: strategy, Slots: slots, Components: components})
 	require.NoError(r.t, err)
 	return set // for the device to close
 }
 
-func (r *rig) acquire(set *async.StreamSet) *async.Slot {
+func (r *fixture) acquire(set *async.StreamSet) *async.Slot {
 	slot, err := set.Acquire(r.ctx)
 	require.NoError(r.t, err)
 	return slot
 }
 
-func (r *rig) streamOf(slot *async.Slot, component string) *driver.Stream {
+func (r *fixture) streamOf(slot *async.Slot, component string) *driver.Stream {
 	s, err := slot.Stream(component)
 	require.NoError(r.t, err)
 	return s
@@ -64,7 +64,7 @@ func TestStrategyAsText(t *testing.T) {
 }
 
 func TestStrategiesShareStreamsAsNamed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for strategy, want := range map[async.Strategy][]int{
 		async.Single:              {0, 0, 0, 0, 0, 0},
 		async.PerSlot:             {0, 0, 1, 1, 2, 2},
@@ -91,7 +91,7 @@ func TestStrategiesShareStreamsAsNamed(t *testing.T) {
 }
 
 func TestSlotIsReissuedOnlyWhenItsStreamsHaveFinished(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, strategy := range strategies {
 		set := r.streamSet(strategy, 1, "a", "b")
 		slot := r.acquire(set)
@@ -114,7 +114,7 @@ func TestSlotIsReissuedOnlyWhenItsStreamsHaveFinished(t *testing.T) {
 }
 
 func TestStalledSlotDoesNotHoldUpTheOthers(t *testing.T) {
-	r := simulatedRig(t)
+	r := simulatedFixture(t)
 	set := r.streamSet(async.PerSlot, 2)
 	stalled := r.acquire(set)
 	defer gputest.Stall(t, r.streamOf(stalled, ""))()
@@ -128,7 +128,7 @@ func TestStalledSlotDoesNotHoldUpTheOthers(t *testing.T) {
 }
 
 func TestOrderDoesNotBlockTheHost(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	slot := r.acquire(r.streamSet(async.PerSlotAndComponent, 1, "first", "then"))
 	release := gputest.Stall(t, r.streamOf(slot, "first"))
 	require.NoError(t, slot.Order("first", "then"))
@@ -140,7 +140,7 @@ func TestOrderDoesNotBlockTheHost(t *testing.T) {
 
 func TestServerUnderEveryConfiguration(t *testing.T) {
 	const slots, n = 3, 5000
-	r := newRig(t)
+	r := newFixture(t)
 	buffers := ready[uint32](t, r.dev, alloc.DeviceMemory, slots*n)
 	for i := range 2 * len(strategies) {
 		config := async.StreamConfig{Strategy: strategies[i/2], Slots: slots, Components: []string{"in", "model", "out"}, Blocking: i%2 == 1}
@@ -181,15 +181,15 @@ func TestServerUnderEveryConfiguration(t *testing.T) {
 }
 
 func TestAcquireEndsWithItsSet(t *testing.T) {
-	for name, end := range map[string]func(*rig, *async.StreamSet) (want, err error){
-		"set closes":    func(_ *rig, set *async.StreamSet) (error, error) { return driver.ErrClosed, set.Close() },
-		"device closes": func(r *rig, _ *async.StreamSet) (error, error) { return driver.ErrClosed, r.dev.Close() },
-		"kernel faults": func(r *rig, _ *async.StreamSet) (error, error) {
+	for name, end := range map[string]func(*fixture, *async.StreamSet) (want, err error){
+		"set closes":    func(_ *fixture, set *async.StreamSet) (error, error) { return driver.ErrClosed, set.Close() },
+		"device closes": func(r *fixture, _ *async.StreamSet) (error, error) { return driver.ErrClosed, r.dev.Close() },
+		"kernel faults": func(r *fixture, _ *async.StreamSet) (error, error) {
 			return cu.ErrorLaunchFailed, cudatest.SimulatorOf(r.dev).Fault(0, cu.ErrorLaunchFailed)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := simulatedRig(t)
+			r := simulatedFixture(t)
 			set := r.streamSet(async.PerSlot, 1)
 			slot := r.acquire(set)
 			if name != "device closes" { // which would wait for it
@@ -213,7 +213,7 @@ func TestAcquireEndsWithItsSet(t *testing.T) {
 }
 
 func TestStreamConfigIsChecked(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for _, config := range []async.StreamConfig{
 		{}, {Slots: -1}, {Slots: math.MaxInt}, {Slots: 1, Strategy: 4}, {Slots: 1, Components: []string{"a", "b", "a"}},
 	} {

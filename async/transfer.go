@@ -22,7 +22,7 @@ func Upload[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], src []T, 
 	const op = "upload"
 	s, ok := c.(*driver.Stream)
 	if !ok || len(options) > 0 {
-		return uploadVia(ctx, op, c, dst, src, options)
+		return uploadGeneral(ctx, op, c, dst, src, options)
 	}
 	stream, span := (*core.Stream)(s), core.SpanOf(dst)
 	if err := checkTransfer(ctx, op, stream, span, dst.Len(), len(src)); err != nil || len(src) == 0 {
@@ -40,7 +40,7 @@ func Download[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[T]
 	const op = "download"
 	s, ok := c.(*driver.Stream)
 	if !ok {
-		return downloadVia(ctx, op, c, dst, src)
+		return downloadGeneral(ctx, op, c, dst, src)
 	}
 	stream, span := (*core.Stream)(s), core.SpanOf(src)
 	if err := checkTransfer(ctx, op, stream, span, src.Len(), len(dst)); err != nil || len(dst) == 0 {
@@ -65,13 +65,14 @@ func checkTransfer(ctx context.Context, op string, s *core.Stream, buffer core.S
 }
 
 const (
-	// The driver's own copy of Go memory is the quickest up to idleDirect bytes,
-	// but cannot be cancelled. So it is used where it will not wait: on an idle
-	// stream, and for what fits in the command buffer, so long as that has room.
-	// The buffer takes about 4 MiB or a thousand copies.
-	idleDirect    = 2 << 20
-	directWindow  = 512 << 10
-	directMinCost = 4 << 10
+	// The driver's own copy of Go memory is the fastest up to directIdleLimit bytes, but
+	// cannot be cancelled. So it is used only where it will not wait: on an idle stream,
+	// or for data that goes into the stream's command buffer while that has room. The
+	// command buffer holds about 4 MiB or a thousand copies, so a stream may have
+	// directWindow bytes pending, with each copy counted as at least directMinCost.
+	directIdleLimit = 2 << 20
+	directWindow    = 512 << 10
+	directMinCost   = 4 << 10
 )
 
 // sharesPageTables says whether a GPU walks the CPU's page tables. The driver then
@@ -90,15 +91,15 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 	case *shares:
 		return uploadStaged(ctx, op, s, dst, src)
 	}
-	// The driver would read pinned memory after Upload had returned. A little is
-	// quicker to copy than to ask about.
+	// If src is pinned, the driver would read it after Upload had returned. For a small
+	// src, copying it to pageable memory is faster than asking whether it is pinned.
 	if len(src) <= len(page{}) {
-		own := pages.Get().(*page)
-		defer pages.Put(own)
-		_, err := uploadDirect(ctx, op, s, dst, own[:copy(own[:], src)], true)
+		scratch := pages.Get().(*page)
+		defer pages.Put(scratch)
+		_, err := uploadDirect(ctx, op, s, dst, scratch[:copy(scratch[:], src)], true)
 		return err
 	}
-	if len(src) <= calls.InlineCopy || len(src) <= idleDirect && s.Tail().Reached() {
+	if len(src) <= calls.InlineCopy || len(src) <= directIdleLimit && s.Tail().Reached() {
 		if sent, err := uploadDirect(ctx, op, s, dst, src, false); sent || err != nil {
 			return err
 		}
@@ -116,8 +117,8 @@ func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span,
 	})
 }
 
-// uploadDirect gives src to the driver if it is pageable, which it asks unless
-// told so, and reports whether it did.
+// uploadDirect hands src to the driver if it is pageable, and reports whether it did. It
+// asks the driver about src unless the caller passes pageable as true.
 func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte, pageable bool) (bool, error) {
 	if err := s.Pace(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
 		return false, err
@@ -133,8 +134,8 @@ func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span,
 	return pageable, err
 }
 
-// page is pageable memory: Go gives it a page to itself, so no neighbour that
-// has been registered can pin it.
+// page is memory that is never pinned. Go aligns it to a whole page, so registering a
+// neighbouring allocation cannot pin it.
 type page [4096]byte
 
 var pages = sync.Pool{New: func() any { return new(page) }}

@@ -25,9 +25,9 @@ import (
 	"github.com/purecuda/purecuda/internal/measure"
 )
 
-// noise is random data that tests only read. It is longer than the slots that
+// randomData is random data that tests only read. It is longer than the slots that
 // one transfer may have, so that they are used again.
-var noise = sync.OnceValue(func() []byte { return measure.Random(1, 41<<20) })
+var randomData = sync.OnceValue(func() []byte { return measure.Random(1, 41<<20) })
 
 func sameBytes(t testing.TB, want, got []byte) {
 	t.Helper()
@@ -47,7 +47,7 @@ func TestTransferAnyLengthAndAlignment(t *testing.T) {
 	for _, size := range sizes {
 		margin := 1 + r.IntN(64)
 		buf := gputest.Make[byte](t, s, size+2*margin)
-		want := noise()[r.IntN(64):][:size]
+		want := randomData()[r.IntN(64):][:size]
 		if r.IntN(2) == 0 {
 			require.NoError(t, s.Wait(t.Context())) // an idle stream takes another path
 		}
@@ -67,7 +67,7 @@ func TestTransferOnAnyNumberOfCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for _, cores := range []int{1, 2, 16} {
 		runtime.GOMAXPROCS(cores)
-		want := noise()[cores:][:9<<20]
+		want := randomData()[cores:][:9<<20]
 		sameBytes(t, want, gputest.Download(t, s, gputest.Upload(t, s, want)))
 	}
 }
@@ -79,7 +79,7 @@ func TestTransferOver4GiB(t *testing.T) {
 		t.Skip("not enough memory")
 	}
 	s := gputest.Stream(t, dev)
-	period := noise()[:1_000_003] // a prime, so that no wrapped offset lands on the same bytes
+	period := randomData()[:1_000_003] // a prime, so that no wrapped offset lands on the same bytes
 	data := make([]byte, size)
 	for rest := data; len(rest) > 0; {
 		rest = rest[copy(rest, period):]
@@ -119,7 +119,7 @@ func TestTransferFromManyGoroutines(t *testing.T) {
 		wg.Go(func() {
 			got := make([]byte, buf.Len())
 			for range 3 {
-				want := noise()[r.IntN(1<<20):][:len(got)]
+				want := randomData()[r.IntN(1<<20):][:len(got)]
 				assert.NoError(t, async.Upload(t.Context(), s, buf, want))
 				assert.NoError(t, async.Download(t.Context(), s, got, buf))
 				sameBytes(t, want, got)
@@ -140,12 +140,12 @@ func TestUploadFromPinnedMemoryIsReadAtOnce(t *testing.T) {
 	require.NoError(t, err)
 	for _, size := range []int{100, len(pinned)} {
 		buf := gputest.Make[byte](t, s, size)
-		copy(pinned, noise())
+		copy(pinned, randomData())
 		release := gputest.Stall(t, s)
 		require.NoError(t, async.Upload(t.Context(), s, buf, pinned[:size]))
 		clear(pinned)
 		release()
-		sameBytes(t, noise()[:size], gputest.Download(t, s, buf))
+		sameBytes(t, randomData()[:size], gputest.Download(t, s, buf))
 	}
 	require.NoError(t, table.MemFreeHost(c, pinned))
 }
@@ -154,18 +154,18 @@ func TestUploadIsReadAtOnceWhereTheGPUSharesPageTables(t *testing.T) {
 	dev, _ := gputest.Simulated(t, cudatest.Attribute(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables, 1))
 	s := gputest.Stream(t, dev)
 	for _, size := range []int{100, 32 << 10} {
-		buf, src := gputest.Make[byte](t, s, size), slices.Clone(noise()[:size])
+		buf, src := gputest.Make[byte](t, s, size), slices.Clone(randomData()[:size])
 		release := gputest.Stall(t, s)
 		require.NoError(t, async.Upload(t.Context(), s, buf, src))
 		clear(src)
 		release()
-		sameBytes(t, noise()[:size], gputest.Download(t, s, buf))
+		sameBytes(t, randomData()[:size], gputest.Download(t, s, buf))
 	}
 }
 
 func TestCancelledTransferLetsGoOfTheSlice(t *testing.T) {
 	s := gputest.Stream(t, gputest.Device(t))
-	want := noise()[:20<<20]
+	want := randomData()[:20<<20]
 	buf := gputest.Upload(t, s, want)
 	for _, size := range []int{10, len(want)} {
 		release := gputest.Stall(t, s)
@@ -200,7 +200,7 @@ func (c countdown) Err() error {
 
 func TestTransferCancelledAtAnyPoint(t *testing.T) {
 	s := gputest.Stream(t, gputest.Device(t))
-	want := noise()[:3<<20]
+	want := randomData()[:3<<20]
 	buf, host := gputest.Upload(t, s, want), make([]byte, len(want))
 	for point := range 25 {
 		after := func() context.Context {
@@ -232,7 +232,7 @@ func TestSmallUploadsCannotBlockBeyondCancelling(t *testing.T) {
 		ctx, err := gputest.Soon(t), error(nil)
 		queued := 0
 		for ; err == nil; queued++ {
-			err = async.Upload(ctx, s, buf.Slice(0, size), noise()[:size])
+			err = async.Upload(ctx, s, buf.Slice(0, size), randomData()[:size])
 		}
 		release()
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
@@ -246,7 +246,7 @@ func TestStalledStreamsLeaveTheRingToOthers(t *testing.T) {
 	dev, _ := gputest.Simulated(t) // on a GPU, streams can hold each other up in its queues
 	var stalled sync.WaitGroup
 	var releases []func()
-	want := noise()[:1<<20+1]
+	want := randomData()[:1<<20+1]
 	for i := range 20 {
 		s := gputest.Stream(t, dev)
 		buf := gputest.Upload(t, s, want)
@@ -263,7 +263,7 @@ func TestStalledStreamsLeaveTheRingToOthers(t *testing.T) {
 	}
 	time.Sleep(20 * time.Millisecond) // for them to take what they can
 	s := gputest.Stream(t, dev)
-	sameBytes(t, noise(), gputest.Download(t, s, gputest.Upload(t, s, noise())))
+	sameBytes(t, randomData(), gputest.Download(t, s, gputest.Upload(t, s, randomData())))
 	for _, release := range releases {
 		release()
 	}
@@ -300,7 +300,7 @@ func TestTransferChecksItsArguments(t *testing.T) {
 }
 
 func TestTransferSurvivesEachFailingCall(t *testing.T) {
-	want := noise()[:300<<10] // in four chunks
+	want := randomData()[:300<<10] // in four chunks
 	for nth := 1; ; nth++ {
 		dev, sim := gputest.Simulated(t)
 		s := gputest.Stream(t, dev)

@@ -52,13 +52,13 @@ func (c *bench) report(b *testing.B, bytes float64, queue func() error) {
 	stream := c.s.Raw()
 	limit := 2 * gibibyte / c.time(b, func() error { return table.MemcpyAsync(ctx, c.dst.Addr(), c.src.Addr(), gibibyte, stream) }).Seconds()
 	require.NoError(b, async.Upload(b.Context(), c.s, c.dst, c.values))
-	var took time.Duration
+	var pathsUsed time.Duration
 	for b.Loop() {
-		took = c.time(b, queue)
+		pathsUsed = c.time(b, queue)
 	}
-	b.ReportMetric(float64(took.Nanoseconds()), "ns/op")
-	b.ReportMetric(bytes/took.Seconds()/1e9, "GB/s")
-	b.ReportMetric(bytes/took.Seconds()/limit, "x-cuMemcpy")
+	b.ReportMetric(float64(pathsUsed.Nanoseconds()), "ns/op")
+	b.ReportMetric(bytes/pathsUsed.Seconds()/1e9, "GB/s")
+	b.ReportMetric(bytes/pathsUsed.Seconds()/limit, "x-cuMemcpy")
 }
 
 // benchRoutes times an operation on each path that takes it, after checking a sample
@@ -79,7 +79,7 @@ func benchRoutes[T any](b *testing.B, c *bench, name string, task tk.Task, to, f
 		o := newOperation(task, c.s, tensorAt(dst, to), tensorAt(src, from), Prefer(route))
 		o.op = Add
 		queue := o.run
-		if require.NoError(b, queue()); route != 0 && !o.took[route.internal()] {
+		if require.NoError(b, queue()); route != 0 && !o.pathsUsed[route.internal()] {
 			continue
 		}
 		b.Run(name+"/"+routeName(route), func(b *testing.B) {

@@ -8,8 +8,9 @@ import (
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
-// peelFrom is the size in bytes from which wide accesses repay two more launches.
-const peelFrom = 1 << 20
+// minPeelSize is the size in bytes from which it pays to copy the unaligned start and
+// end of each row in two extra launches, so that the middle can use vectors.
+const minPeelSize = 1 << 20
 
 // box queues a copy or a reduction.
 func (o *operation) box(j job) error {
@@ -18,10 +19,10 @@ func (o *operation) box(j job) error {
 	to, from := o.addresses(&j)
 	width := alignment(to | from | j.outerSteps() | row.n | row.first | row.length)
 
-	// Rows that are aligned alike in both tensors, but start or end badly, have a
-	// middle that can go in vectors.
-	alike := alignment((to-from)|j.outerSteps()) == tk.Vector
-	if width < tk.Vector && alike && !row.padded() && row.n >= 32*tk.Vector && j.count() >= min(peelFrom, o.maxCount) {
+	// If rows have the same alignment in both tensors but start or end unaligned, their
+	// middle part can still move in vectors.
+	sameAlignment := alignment((to-from)|j.outerSteps()) == tk.Vector
+	if width < tk.Vector && sameAlignment && !row.padded() && row.n >= 32*tk.Vector && j.count() >= min(minPeelSize, o.maxCount) {
 		start := -to & (tk.Vector - 1)
 		end := start + (row.n-start)&^(tk.Vector-1)
 		for _, p := range [...][2]int{{0, start}, {start, end}, {end, row.n}} {
@@ -38,7 +39,7 @@ func (o *operation) box(j job) error {
 		return core.Invalid("the elements are not aligned to their size of %d bytes", o.dst.width)
 	}
 	j.inUnits(width)
-	return j.cut(o.maxCount, func(j job) error { return o.launchBox(&j, width) })
+	return j.split(o.maxCount, func(j job) error { return o.launchBox(&j, width) })
 }
 
 // addresses returns the low bits of the addresses of j's corners.
@@ -52,7 +53,7 @@ func (o *operation) launchBox(j *job, width int) error {
 		task = tk.Copy
 	}
 	row := j.axes[0]
-	bulk := row.dst == tk.Vector && row.src == tk.Vector && !j.blank() && fitsMap(j)
+	bulk := row.dst == tk.Vector && row.src == tk.Vector && !j.allPadding() && fitsTensorMap(j)
 	k, kernel, err := o.choose(task, width, true, bulk)
 	if err != nil {
 		return err

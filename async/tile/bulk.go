@@ -12,18 +12,18 @@ import (
 // tileBytes is the size of a tile to copy or reduce.
 const tileBytes = 2048
 
-func fitsMap(j *job) bool {
+func fitsTensorMap(j *job) bool {
 	return !slices.ContainsFunc(j.axes[:j.rank], func(a axis) bool { return int64(max(a.dst, a.src)) >= strideLimit })
 }
 
-// grid is a tensor of rank 3 to be mapped, innermost first.
-type grid struct {
+// mapRegion is a tensor of rank 3 to be mapped, innermost first.
+type mapRegion struct {
 	corner     int
 	n, strides [3]int
 }
 
-// mapOf maps a part of w's memory, in elements of strides[0] bytes.
-func (o *operation) mapOf(w *window, g grid, dataType uint32, box [3]uint32, nan bool) (core.Packed, error) {
+// tensorMapOf maps a part of w's memory, in elements of strides[0] bytes.
+func (o *operation) tensorMapOf(w *window, g mapRegion, dataType uint32, box [3]uint32, nan bool) (core.Packed, error) {
 	t := calls.Tiling{DataType: dataType, Rank: 3, Base: w.memory.Sub(g.corner, 0).Addr()}
 	for i := range 3 {
 		t.Dims[i], t.Box[i], t.ElementStrides[i] = uint64(g.n[i]), box[i], 1
@@ -42,10 +42,10 @@ func (o *operation) launchBulkBox(j *job, k *tk.Kernel, kernel *driver.Kernel) e
 	// engine has to know which NaN to pad with.
 	width, dataType := 4, uint32(mapUint32)
 	if o.src.nan {
-		width, dataType = o.src.width, o.number.inMap
+		width, dataType = o.src.width, o.number.mapDataType
 	}
 
-	dst, src := grid{corner: j.dst}, grid{corner: j.src}
+	dst, src := mapRegion{corner: j.dst}, mapRegion{corner: j.src}
 	params := tk.Tiles{Arithmetic: o.arithmetic()}
 	var tiles [3]int
 	bytes := width
@@ -65,11 +65,11 @@ func (o *operation) launchBulkBox(j *job, k *tk.Kernel, kernel *driver.Kernel) e
 	}
 	params.Order, params.Bytes = tk.NewOrder(tiles[0], tiles[1], tiles[2]), uint32(bytes)
 
-	to, err := o.mapOf(&o.dst, dst, dataType, params.Side, false)
+	to, err := o.tensorMapOf(&o.dst, dst, dataType, params.Side, false)
 	if err != nil {
 		return err
 	}
-	from, err := o.mapOf(&o.src, src, dataType, params.Side, o.src.nan)
+	from, err := o.tensorMapOf(&o.src, src, dataType, params.Side, o.src.nan)
 	if err != nil {
 		return err
 	}
@@ -82,12 +82,12 @@ func (o *operation) launchBulkBox(j *job, k *tk.Kernel, kernel *driver.Kernel) e
 
 func (o *operation) launchBulkTranspose(j *job, k *tk.Kernel, kernel *driver.Kernel, config driver.LaunchConfig, tiles tk.Order) error {
 	rows, cols, planes := j.axes[0], j.axes[1], j.axes[2]
-	dataType, box := integer(k.Width, false).inMap, [3]uint32{uint32(k.Side), uint32(k.Side), 1}
-	to, err := o.mapOf(&o.dst, grid{j.dst, [3]int{rows.n, cols.n, planes.n}, [3]int{k.Width, cols.dst, planes.dst}}, dataType, box, false)
+	dataType, box := integer(k.Width, false).mapDataType, [3]uint32{uint32(k.Side), uint32(k.Side), 1}
+	to, err := o.tensorMapOf(&o.dst, mapRegion{j.dst, [3]int{rows.n, cols.n, planes.n}, [3]int{k.Width, cols.dst, planes.dst}}, dataType, box, false)
 	if err != nil {
 		return err
 	}
-	from, err := o.mapOf(&o.src, grid{j.src, [3]int{cols.n, rows.n, planes.n}, [3]int{k.Width, rows.src, planes.src}}, dataType, box, false)
+	from, err := o.tensorMapOf(&o.src, mapRegion{j.src, [3]int{cols.n, rows.n, planes.n}, [3]int{k.Width, rows.src, planes.src}}, dataType, box, false)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@
 // and can be captured in a graph. Each can use plain loads, cp.async or bulk
 // tensor copies, and takes the fastest [Path] that the GPU and the alignment allow.
 // Any shape and alignment gives the right answer; rows that start and end
-// on multiples of 16 bytes give it soonest.
+// on multiples of 16 bytes are the fastest.
 //
 //	err := tile.Copy(s, tile.Of(out, 256, 256), patch) // zeros where it sticks out
 //

@@ -35,10 +35,10 @@ func (p place) corner() (c [maxRank]int32) {
 	return c
 }
 
-// mapped uploads noise, and maps the whole tensor for boxes of p's shape.
+// mapped uploads randomValues, and maps the whole tensor for boxes of p's shape.
 func mapped[T any](t *testing.T, s *suite, r *rand.Rand, p place, nan bool, options ...TensorMapOption) ([]T, alloc.Buffer[T], TensorMap) {
 	t.Helper()
-	values := noise[T](r, p.bufferLen())
+	values := randomValues[T](r, p.bufferLen())
 	buf := gputest.Upload(t, s.Stream, values)
 	tensor := tensorAt(buf, dense(p.Whole...))
 	if nan {
@@ -186,8 +186,8 @@ func TestHeaderBulkStore(t *testing.T) {
 	t.Parallel()
 	s := newSuite(t, "", bulkStoreVariants()...)
 	for _, v := range s.variants {
-		checkBulkOut(t, s, v, noise, func(_, sent uint8) uint8 { return sent })
-		checkBulkOut(t, s, v, noise, func(_, sent float32) float32 { return sent })
+		checkBulkOut(t, s, v, randomValues, func(_, sent uint8) uint8 { return sent })
+		checkBulkOut(t, s, v, randomValues, func(_, sent float32) float32 { return sent })
 	}
 }
 
@@ -223,7 +223,7 @@ func checkBulkOp[T any](t *testing.T, s *suite, v variant, op Op, draw func(*ran
 }
 
 func checkBulkBits[T int32 | uint32 | uint64](t *testing.T, s *suite, v variant) {
-	checkBulkOut(t, s, v, noise, func(a, b T) T { return map[string]T{"and": a & b, "or": a | b, "xor": a ^ b}[v.kind] })
+	checkBulkOut(t, s, v, randomValues, func(a, b T) T { return map[string]T{"and": a & b, "or": a | b, "xor": a ^ b}[v.kind] })
 }
 
 // The types are those that the header's comment lists.
@@ -235,15 +235,15 @@ func TestHeaderBulkReduce(t *testing.T) {
 		switch v.kind {
 		case "add", "min", "max":
 			op := map[string]Op{"add": Add, "min": Min, "max": Max}[v.kind]
-			checkBulkOp(t, s, v, op, noise, inGo[int32])
-			checkBulkOp(t, s, v, op, noise, inGo[uint32])
-			checkBulkOp(t, s, v, op, noise, inGo[uint64])
+			checkBulkOp(t, s, v, op, randomValues, inGo[int32])
+			checkBulkOp(t, s, v, op, randomValues, inGo[uint32])
+			checkBulkOp(t, s, v, op, randomValues, inGo[uint64])
 			checkBulkOp(t, s, v, op, ordinary(alloc.ToFloat16), inFloat16)
 			checkBulkOp(t, s, v, op, ordinary(alloc.ToBFloat16), inBFloat16)
 			if op == Add {
 				checkBulkOp(t, s, v, op, ordinary(func(f float32) float32 { return f }), inGo[float32])
 			} else {
-				checkBulkOp(t, s, v, op, noise, inGo[int64])
+				checkBulkOp(t, s, v, op, randomValues, inGo[int64])
 			}
 		case "inc":
 			checkBulkOut(t, s, v, small, func(old, limit uint32) uint32 {

@@ -66,7 +66,7 @@ func TestHeaderLoad(t *testing.T) {
 	t.Parallel()
 	s, r := newSuite(t, "", loadVariants()...), newRand(1)
 	for _, v := range s.variants {
-		records := noise[byte](r, 32*64)
+		records := randomValues[byte](r, 32*64)
 		out := gputest.Make[byte](t, s.Stream, len(records))
 		s.launch(t, v, 1, 32, 0, out, gputest.Upload(t, s.Stream, records))
 		assert.Equal(t, records, gputest.Download(t, s.Stream, out), v.name)
@@ -83,7 +83,7 @@ func TestHeaderAsyncCopy(t *testing.T) {
 			t.Parallel()
 			s, r := newSuite(t, target, copyVariants()...), newRand(1)
 			for _, v := range s.variants {
-				in := noise[byte](r, 64*v.bytes)
+				in := randomValues[byte](r, 64*v.bytes)
 				want := slices.Clone(in)
 				for i := range want {
 					if thread := i / v.bytes; v.kind != "none" && i%v.bytes >= thread%(v.bytes+1) {
@@ -103,7 +103,7 @@ func TestHeaderGroups(t *testing.T) {
 	for name, target := range copyTargets {
 		s, r := newSuite(t, target, groupVariants...), newRand(1)
 		for _, v := range s.variants {
-			in, out := noise[int32](r, 16*64), gputest.Make[int32](t, s.Stream, 16*64)
+			in, out := randomValues[int32](r, 16*64), gputest.Make[int32](t, s.Stream, 16*64)
 			s.launch(t, v, 1, 64, 0, out, gputest.Upload(t, s.Stream, in))
 			assert.Equal(t, in, gputest.Download(t, s.Stream, out), "%s, %s", v.name, name)
 		}
@@ -124,7 +124,7 @@ func TestHeaderSpaces(t *testing.T) {
 func TestHeaderBarrierPhases(t *testing.T) {
 	t.Parallel()
 	s := newSuite(t, "", phaseVariant)
-	in := noise[int32](newRand(1), 16*64)
+	in := randomValues[int32](newRand(1), 16*64)
 	out := gputest.Upload(t, s.Stream, slices.Repeat([]int32{-1}, len(in)+2))
 	s.launch(t, phaseVariant, 1, 64, 0, out, gputest.Upload(t, s.Stream, in))
 	assert.Equal(t, append(in, 0, 1), gputest.Download(t, s.Stream, out))

@@ -29,8 +29,8 @@ func sanitized() bool { return os.Getenv("PURECUDA_SANITIZER") != "" }
 
 func newRand(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)) }
 
-// noise returns values of random bits.
-func noise[T any](r *rand.Rand, n int) []T {
+// randomValues returns values of random bits.
+func randomValues[T any](r *rand.Rand, n int) []T {
 	values := make([]T, n)
 	var bits uint64
 	for i, bytes := 0, core.Bytes(values); i < len(bytes); i, bits = i+1, bits>>8 {

@@ -48,7 +48,7 @@ func TestHugeTensors(t *testing.T) {
 
 	// The source repeats with a prime period, so any misplaced run shows.
 	const period = 65521
-	pattern, side := noise[uint16](newRand(1), period), 46368
+	pattern, side := randomValues[uint16](newRand(1), period), 46368
 	host := make([]uint16, side*side)
 	inParallel(ceilDiv(len(host), period), func(i int) { copy(host[i*period:], pattern) })
 	src, dst := gputest.Upload(t, s, host), gputest.Make[uint16](t, s, len(host))
@@ -67,7 +67,7 @@ func TestHugeTensors(t *testing.T) {
 		check := func(o operation, rows, cols, down, along int, times uint16) {
 			o.op, o.prefer = Add, route
 			require.NoError(t, o.run())
-			assert.True(t, route == 0 || o.took[route.internal()], "%v took %v", o.task, o.took)
+			assert.True(t, route == 0 || o.pathsUsed[route.internal()], "%v took %v", o.task, o.pathsUsed)
 			require.NoError(t, async.Download(t.Context(), s, got, to))
 			wrong := make([]bool, rows)
 			inParallel(rows, func(i int) {

@@ -20,28 +20,29 @@ type axis struct {
 	extent       // the part that the source has
 }
 
-func whole(n, dst, src int) axis { return axis{n, dst, src, extent{0, n}} }
+func unpaddedAxis(n, dst, src int) axis { return axis{n, dst, src, extent{0, n}} }
 
 func (a axis) padded() bool { return a.length != a.n }
 
 func boxJob(dst, src *window) job {
 	j := job{rank: 1 + dst.rank, dst: dst.corner, src: src.corner}
-	j.axes[0] = whole(dst.width, 1, 1)
+	j.axes[0] = unpaddedAxis(dst.width, 1, 1)
 	for i, d := range src.dims[:src.rank] {
 		j.axes[1+i] = axis{d.n, dst.dims[i].stride, d.stride, d.extent}
 	}
-	j.spreadBlank()
+	j.normalizeAllPadding()
 	return j
 }
 
-// blank reports whether the job is all padding.
-func (j *job) blank() bool {
+// allPadding reports whether no point of the job has source data.
+func (j *job) allPadding() bool {
 	return slices.ContainsFunc(j.axes[:j.rank], func(a axis) bool { return a.length == 0 })
 }
 
-// spreadBlank marks a blank job on every axis, so that any can be dropped.
-func (j *job) spreadBlank() {
-	if j.blank() {
+// normalizeAllPadding empties the extent of every axis if one is empty, so that the job
+// stays all padding whichever axis is dropped.
+func (j *job) normalizeAllPadding() {
+	if j.allPadding() {
 		for i := range j.rank {
 			j.axes[i].extent = extent{}
 		}
@@ -61,7 +62,7 @@ func (j *job) drop(i int) {
 	j.rank--
 }
 
-// merge joins the axes that follow on from each other in both tensors.
+// merge joins the axes that are contiguous in both tensors.
 func (j *job) merge() {
 	for i := 1; i < j.rank; {
 		switch in, out := &j.axes[i-1], j.axes[i]; {
@@ -82,11 +83,11 @@ func (j job) part(i, low, high int) job {
 	j.dst += low * a.dst
 	j.src += low * a.src
 	a.n, a.extent = high-low, a.within(low, high-low)
-	j.spreadBlank()
+	j.normalizeAllPadding()
 	return j
 }
 
-// outerSteps has a bit set wherever a step of an outer axis has.
+// outerSteps returns the bitwise OR of the steps of the outer axes, for alignment.
 func (j *job) outerSteps() (bits int) {
 	for _, a := range j.axes[1:j.rank] {
 		bits |= a.dst | a.src
@@ -109,12 +110,12 @@ func (j *job) inUnits(width int) {
 	}
 }
 
-// cut calls launch with parts of j that have exactly three axes, at most
+// split calls launch with parts of j that have exactly three axes, at most
 // maxCount points, and no side too long for a kernel. Where it can, it cuts at
 // multiples of 16 points, which keeps their alignment.
-func (j job) cut(maxCount int, launch func(job) error) error {
+func (j job) split(maxCount int, launch func(job) error) error {
 	for ; j.rank < 3; j.rank++ {
-		j.axes[j.rank] = whole(1, 0, 0)
+		j.axes[j.rank] = unpaddedAxis(1, 0, 0)
 	}
 	shortest, longest := 0, 0
 	for i, a := range j.axes[:j.rank] {
@@ -129,7 +130,7 @@ func (j job) cut(maxCount int, launch func(job) error) error {
 		for at := range j.axes[shortest].n {
 			p := j.part(shortest, at, at+1)
 			p.drop(shortest)
-			if err := p.cut(maxCount, launch); err != nil {
+			if err := p.split(maxCount, launch); err != nil {
 				return err
 			}
 		}
@@ -143,10 +144,10 @@ func (j job) cut(maxCount int, launch func(job) error) error {
 	if half > tk.Vector {
 		half -= half % tk.Vector
 	}
-	if err := j.part(longest, 0, half).cut(maxCount, launch); err != nil {
+	if err := j.part(longest, 0, half).split(maxCount, launch); err != nil {
 		return err
 	}
-	return j.part(longest, half, n).cut(maxCount, launch)
+	return j.part(longest, half, n).split(maxCount, launch)
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

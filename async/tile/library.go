@@ -59,7 +59,7 @@ func (l *library) load(path tk.Path) error {
 	for i := range tk.All {
 		if k := &tk.All[i]; k.Path == path {
 			if l.kernels[i], err = module.Kernel(k.Name()); err != nil {
-				_ = module.Close() // the first error says more
+				_ = module.Close() // report the first error
 				return err
 			}
 		}
@@ -69,7 +69,7 @@ func (l *library) load(path tk.Path) error {
 }
 
 // fastest is each task's best path where it is possible. A copy or a reduction
-// reads each byte once, so it gains nothing by a stop in shared memory.
+// reads each byte once, so it gains nothing from passing through shared memory.
 var fastest = [...]tk.Path{tk.Copy: tk.Plain, tk.Reduce: tk.Plain, tk.Transpose: tk.Pipelined}
 
 // has reports whether there is a kernel for the task, path and width that this GPU can run.
@@ -91,7 +91,7 @@ func (o *operation) choose(task tk.Task, width int, pipelined, bulk bool) (*tk.K
 	if err := o.kernels.load(path); err != nil {
 		return nil, nil, err
 	}
-	o.took[path] = true
+	o.pathsUsed[path] = true
 	i := tk.Find(task, path, width)
 	return &tk.All[i], o.kernels.kernels[i], nil
 }

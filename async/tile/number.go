@@ -29,9 +29,9 @@ const (
 
 // number is an element type as kernels and tensor maps know it.
 type number struct {
-	kernel tk.Type
-	inMap  uint32
-	float  bool
+	kernel      tk.Type
+	mapDataType uint32
+	float       bool
 }
 
 // numberOf describes T. What is not a number counts as unsigned.
@@ -55,13 +55,13 @@ func integer(width int, signed bool) number {
 	var unsigned, withSign number
 	switch width {
 	case 1:
-		unsigned, withSign = number{kernel: tk.U8, inMap: mapUint8}, number{kernel: tk.I8, inMap: mapUint8}
+		unsigned, withSign = number{kernel: tk.U8, mapDataType: mapUint8}, number{kernel: tk.I8, mapDataType: mapUint8}
 	case 2:
-		unsigned, withSign = number{kernel: tk.U16, inMap: mapUint16}, number{kernel: tk.I16, inMap: mapUint16}
+		unsigned, withSign = number{kernel: tk.U16, mapDataType: mapUint16}, number{kernel: tk.I16, mapDataType: mapUint16}
 	case 4:
-		unsigned, withSign = number{kernel: tk.U32, inMap: mapUint32}, number{kernel: tk.I32, inMap: mapInt32}
+		unsigned, withSign = number{kernel: tk.U32, mapDataType: mapUint32}, number{kernel: tk.I32, mapDataType: mapInt32}
 	default:
-		unsigned, withSign = number{kernel: tk.U64, inMap: mapUint64}, number{kernel: tk.I64, inMap: mapInt64}
+		unsigned, withSign = number{kernel: tk.U64, mapDataType: mapUint64}, number{kernel: tk.I64, mapDataType: mapInt64}
 	}
 	if signed {
 		return withSign

@@ -58,16 +58,16 @@ type operation struct {
 	dst, src window
 	number   number
 	kernels  *library
-	settings
+	operationOptions
 
-	maxCount int            // for one launch; tests lower it to split small jobs
-	took     [tk.Paths]bool // the paths used so far
+	maxCount  int            // for one launch; tests lower it to split small jobs
+	pathsUsed [tk.Paths]bool // the paths used so far
 }
 
 func newOperation[T any](task tk.Task, s *driver.Stream, dst, src Tensor[T], options ...Option) operation {
 	return operation{
 		task: task, stream: s, dst: dst.w, src: src.w, number: numberOf[T](),
-		settings: core.Apply(options), maxCount: tk.MaxCount,
+		operationOptions: core.Apply(options), maxCount: tk.MaxCount,
 	}
 }
 
@@ -121,7 +121,7 @@ func (o *operation) check(dev *core.Device) error {
 	if o.task == tk.Reduce && same(dst, src) {
 		return nil
 	}
-	return checkApart(dst, src)
+	return checkDisjoint(dst, src)
 }
 
 func checkOperand(dev *core.Device, w *window, err error) error {

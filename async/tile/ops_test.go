@@ -21,8 +21,8 @@ import (
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
-// trial is one operation to compare with the CPU.
-type trial struct {
+// testCase is one operation to compare with the CPU.
+type testCase struct {
 	Task     tk.Task
 	Op       Op
 	Dst, Src place
@@ -40,8 +40,8 @@ func routeName(p Path) string {
 	return p.String()
 }
 
-// compare runs a trial on every route, and counts in ran those that took it.
-func compare[T any](t *testing.T, s *driver.Stream, c trial, before, from []T, combine func(a, b T) T, ran map[Path]int) {
+// compare runs a testCase on every route, and counts in ran those that took it.
+func compare[T any](t *testing.T, s *driver.Stream, c testCase, before, from []T, combine func(a, b T) T, ran map[Path]int) {
 	t.Helper()
 	want, anyNaN := slices.Clone(before), make([]bool, len(before))
 	sources, shape := c.Src.indices(), c.Src.Shape
@@ -76,16 +76,16 @@ func compare[T any](t *testing.T, s *driver.Stream, c trial, before, from []T, c
 		o.op, o.maxCount = c.Op, cmp.Or(c.MaxCount, o.maxCount)
 		require.NoError(t, o.run(), "%s, %+v", routeName(route), c)
 		requireBits(t, want, gputest.Download(t, s, dst), anyNaN, []any{reflect.TypeFor[T](), routeName(route), c})
-		if route != 0 && o.took[route.internal()] {
+		if route != 0 && o.pathsUsed[route.internal()] {
 			ran[route]++
 		}
 		require.NoError(t, dst.Close())
 	}
 }
 
-// randomTrial draws sides and origins that are multiples of a random grain, so
+// randomCase draws sides and origins that are multiples of a random grain, so
 // that every width of access comes up.
-func randomTrial(r *rand.Rand, task tk.Task, width int) trial {
+func randomCase(r *rand.Rand, task tk.Task, width int) testCase {
 	grain := max(1, []int{1, 2, 4, 8, 16, 16, 16, 16}[r.IntN(8)]/alignment(width))
 	rank := 1 + r.IntN(maxRank)
 	if task == tk.Transpose {
@@ -119,7 +119,7 @@ func randomTrial(r *rand.Rand, task tk.Task, width int) trial {
 		}
 		return p
 	}
-	c := trial{Task: task, Op: Add + Op(r.IntN(3)), Src: around(shape, task == tk.Copy)}
+	c := testCase{Task: task, Op: Add + Op(r.IntN(3)), Src: around(shape, task == tk.Copy)}
 	if shape = slices.Clone(shape); task == tk.Transpose {
 		shape[rank-2], shape[rank-1] = shape[rank-1], shape[rank-2]
 	}
@@ -130,11 +130,11 @@ func randomTrial(r *rand.Rand, task tk.Task, width int) trial {
 	return c
 }
 
-// edgeTrials are the shapes that chance would miss.
-func edgeTrials(task tk.Task) []trial {
-	var trials []trial
+// edgeCases are the shapes that chance would miss.
+func edgeCases(task tk.Task) []testCase {
+	var trials []testCase
 	for _, shape := range [][]int{{1, 1}, {1, 1009}, {1009, 1}, {3, 1009}, {1009, 3}, {67, 131}, {80, 144}, {128, 128}, {144, 272}, {2, 16, 16}, {0, 5}} {
-		c := trial{Task: task, Op: Add, Dst: dense(shape...), Src: dense(shape...)}
+		c := testCase{Task: task, Op: Add, Dst: dense(shape...), Src: dense(shape...)}
 		if n := len(shape); task == tk.Transpose {
 			c.Dst = dense(slices.Concat(shape[:n-2], []int{shape[n-1], shape[n-2]})...)
 		}
@@ -145,12 +145,12 @@ func edgeTrials(task tk.Task) []trial {
 	}
 	// Aligned alike, with a ragged head and tail.
 	ragged := place{0, []int{5, 1024}, []int{0, 3}, []int{5, 1001}}
-	trials = append(trials, trial{Task: task, Op: Max, Dst: ragged, Src: ragged, MaxCount: 5000})
+	trials = append(trials, testCase{Task: task, Op: Max, Dst: ragged, Src: ragged, MaxCount: 5000})
 	if task == tk.Copy {
 		for _, origin := range [][]int{{-16, -16}, {16, 16}, {-40, 0}, {0, 48}, {maxExtent, -maxExtent}} {
-			trials = append(trials, trial{Task: task, Dst: dense(40, 64), Src: place{0, []int{20, 32}, origin, []int{40, 64}}})
+			trials = append(trials, testCase{Task: task, Dst: dense(40, 64), Src: place{0, []int{20, 32}, origin, []int{40, 64}}})
 		}
-		trials = append(trials, trial{Task: task, Dst: dense(4, 16), Src: place{0, []int{0, 16}, []int{0, 0}, []int{4, 16}}})
+		trials = append(trials, testCase{Task: task, Dst: dense(4, 16), Src: place{0, []int{0, 16}, []int{0, 0}, []int{4, 16}}})
 	}
 	return trials
 }
@@ -158,22 +158,22 @@ func edgeTrials(task tk.Task) []trial {
 func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(op Op, a, b T) T) {
 	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
 		r, width := newRand(int(task)), core.Width[T]()
-		trials, count := edgeTrials(task), 60
+		trials, count := edgeCases(task), 60
 		if sanitized() {
 			count = 4
 		} else if s.Device().Simulated() {
 			count = 10
 		}
 		for range count {
-			trials = append(trials, randomTrial(r, task, width))
+			trials = append(trials, randomCase(r, task, width))
 		}
 		if sanitized() {
-			trials = slices.DeleteFunc(trials, func(c trial) bool { return product(c.Dst.Shape) > 80*144 })
+			trials = slices.DeleteFunc(trials, func(c testCase) bool { return product(c.Dst.Shape) > 80*144 })
 		}
 		ran := map[Path]int{}
 		for i, c := range trials {
 			c.NaN = task == tk.Copy && numberOf[T]().float && i%2 == 0
-			compare(t, s, c, noise[T](r, c.Dst.bufferLen()), noise[T](r, c.Src.bufferLen()),
+			compare(t, s, c, randomValues[T](r, c.Dst.bufferLen()), randomValues[T](r, c.Src.bufferLen()),
 				func(a, b T) T { return combine(c.Op, a, b) }, ran)
 		}
 
@@ -240,12 +240,12 @@ func pairs[T Number](t *testing.T, s *driver.Stream, combine func(op Op, a, b T)
 			at := dense(n)
 			at.Skip = skip
 			r := newRand(skip)
-			a, b := noise[T](r, at.bufferLen()), noise[T](r, at.bufferLen())
+			a, b := randomValues[T](r, at.bufferLen()), randomValues[T](r, at.bufferLen())
 			for i := range len(values) * len(values) {
 				a[skip+i], b[skip+i] = values[i/len(values)], values[i%len(values)]
 			}
 			for op := Add; op <= Max; op++ {
-				compare(t, s, trial{Task: tk.Reduce, Op: op, Dst: at, Src: at}, a, b, func(a, b T) T { return combine(op, a, b) }, map[Path]int{})
+				compare(t, s, testCase{Task: tk.Reduce, Op: op, Dst: at, Src: at}, a, b, func(a, b T) T { return combine(op, a, b) }, map[Path]int{})
 			}
 		}
 	})
@@ -288,7 +288,7 @@ func TestPathsOfOlderGPUs(t *testing.T) {
 		for i, route := range []Path{0, Bulk} {
 			o := newOperation(tk.Transpose, s, dst, src, Prefer(route))
 			require.NoError(t, o.run())
-			assert.True(t, o.took[want[i].internal()], "sm_%d0, %s: took %v", major, routeName(route), o.took)
+			assert.True(t, o.pathsUsed[want[i].internal()], "sm_%d0, %s: took %v", major, routeName(route), o.pathsUsed)
 		}
 		if _, err := NewTensorMap(src, []int{4, 4}); major < 9 {
 			assert.ErrorIs(t, err, errors.ErrUnsupported)
@@ -303,11 +303,11 @@ func TestEightAlignedColumnsAreTransposedInTiles(t *testing.T) {
 		dst, src := gputest.Make[float32](t, s, rows*cols), gputest.Make[float32](t, s, rows*cols)
 		o := newOperation(tk.Transpose, s, Of(dst, cols, rows), Of(src, rows, cols))
 		require.NoError(t, o.run())
-		assert.True(t, o.took[want.internal()], "%d×%d took %v", rows, cols, o.took)
+		assert.True(t, o.pathsUsed[want.internal()], "%d×%d took %v", rows, cols, o.pathsUsed)
 	}
 }
 
-func TestEightColumnsAreThinWithoutAPipelinedKernel(t *testing.T) {
+func TestEightColumnsAreTooNarrowWithoutAPipelinedKernel(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Simulated(t))
 	const rows, cols, width = 64, 8, 16
 	dst, src := gputest.Make[complex128](t, s, rows*cols), gputest.Make[complex128](t, s, rows*cols)
@@ -315,9 +315,9 @@ func TestEightColumnsAreThinWithoutAPipelinedKernel(t *testing.T) {
 	require.NoError(t, o.run())
 
 	j := job{rank: 2}
-	j.axes[0], j.axes[1] = whole(rows, width, cols*width), whole(cols, rows*width, width)
+	j.axes[0], j.axes[1] = unpaddedAxis(rows, width, cols*width), unpaddedAxis(cols, rows*width, width)
 	require.True(t, o.vectorRows(&j))
-	assert.True(t, o.thin(&j))
+	assert.True(t, o.tooNarrowToTile(&j))
 }
 
 func TestWindowsOfOneBuffer(t *testing.T) {
@@ -338,13 +338,13 @@ func TestOperationsInAGraph(t *testing.T) {
 	dev := cudatest.Device(t)
 	s := gputest.Stream(t, dev)
 	const n = 64
-	values := noise[int32](newRand(1), n*n)
-	in, turned, sum := gputest.Upload(t, s, values), gputest.Make[int32](t, s, n*n), gputest.Make[int32](t, s, n*n)
+	values := randomValues[int32](newRand(1), n*n)
+	in, transposed, sum := gputest.Upload(t, s, values), gputest.Make[int32](t, s, n*n), gputest.Make[int32](t, s, n*n)
 	graph, err := dev.Capture(func(s *driver.Stream) error {
-		return errors.Join(Transpose(s, Of(turned, n, n), Of(in, n, n)), Reduce(s, Add, Of(sum, n*n), Of(turned, n*n)))
+		return errors.Join(Transpose(s, Of(transposed, n, n), Of(in, n, n)), Reduce(s, Add, Of(sum, n*n), Of(transposed, n*n)))
 	})
 	require.NoError(t, err)
-	require.NoError(t, errors.Join(in.Close(), turned.Close()), "the graph keeps them")
+	require.NoError(t, errors.Join(in.Close(), transposed.Close()), "the graph keeps them")
 	for range 3 {
 		require.NoError(t, s.LaunchGraph(graph))
 	}

@@ -2,25 +2,25 @@ package tile
 
 import "github.com/purecuda/purecuda/internal/core"
 
-// checkApart fails if the elements of dst and src may share a byte. It is exact
+// checkDisjoint fails if the elements of dst and src may share a byte. It is exact
 // for windows with the same strides, such as two parts of one matrix, and
 // otherwise compares the ranges of addresses that they span.
-func checkApart(dst, src *window) error {
-	to, from := dst.hull(), src.hull()
+func checkDisjoint(dst, src *window) error {
+	to, from := dst.boundingSpan(), src.boundingSpan()
 	if !to.Overlaps(from) {
 		return nil
 	}
 	if !sameStrides(dst, src) {
 		return core.Invalid("the destination and the source lie among each other's addresses, with different strides")
 	}
-	if meet(dst, src, dst.rank-1, int(from.Addr()-to.Addr())) {
+	if intersect(dst, src, dst.rank-1, int(from.Addr()-to.Addr())) {
 		return core.Invalid("the destination and the source overlap")
 	}
 	return nil
 }
 
-// hull returns the memory from the first element that exists to the last.
-func (w *window) hull() core.Span {
+// boundingSpan returns the memory from the first element that exists to the last.
+func (w *window) boundingSpan() core.Span {
 	start, size := w.corner, w.width
 	for _, d := range w.dims[:w.rank] {
 		if d.length == 0 {
@@ -42,18 +42,20 @@ func sameStrides(a, b *window) bool {
 }
 
 // same reports whether two windows of one shape are the very same elements.
-func same(a, b *window) bool { return sameStrides(a, b) && a.hull().Addr() == b.hull().Addr() }
+func same(a, b *window) bool {
+	return sameStrides(a, b) && a.boundingSpan().Addr() == b.boundingSpan().Addr()
+}
 
-// meet reports whether dimensions 0 to i of a and b share a byte, when b's
+// intersect reports whether dimensions 0 to i of a and b share a byte, when b's
 // first element lies gap bytes after a's. All the dimensions below i fit in one
 // step of i, so only the steps nearest to the gap can bring the two together.
-func meet(a, b *window, i, gap int) bool {
+func intersect(a, b *window, i, gap int) bool {
 	if i < 0 {
 		return -a.width < gap && gap < a.width
 	}
 	stride := a.dims[i].stride
 	for steps := gap/stride - 1; steps <= gap/stride+1; steps++ {
-		if -b.dims[i].length < steps && steps < a.dims[i].length && meet(a, b, i-1, gap-steps*stride) {
+		if -b.dims[i].length < steps && steps < a.dims[i].length && intersect(a, b, i-1, gap-steps*stride) {
 			return true
 		}
 	}

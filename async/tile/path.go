@@ -32,10 +32,10 @@ func (p Path) String() string {
 }
 
 // An Option changes how a ready operation works.
-type Option func(*settings)
+type Option func(*operationOptions)
 
-type settings struct{ prefer Path }
+type operationOptions struct{ prefer Path }
 
 // Prefer has an operation take a path wherever that is possible. It is for tests
 // and for tuning: without it, an operation takes the path that is fastest on an H100.
-func Prefer(path Path) Option { return func(s *settings) { s.prefer = path } }
+func Prefer(path Path) Option { return func(s *operationOptions) { s.prefer = path } }

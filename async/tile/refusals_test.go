@@ -16,7 +16,7 @@ import (
 
 func TestBadOperationsAreRefused(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Device(t))
-	values := noise[int32](newRand(1), 24)
+	values := randomValues[int32](newRand(1), 24)
 	a, b := gputest.Upload(t, s, values), gputest.Make[int32](t, s, 24)
 	dst, src := Of(a, 4, 6), Of(b, 4, 6)
 	out := src.Box([]int{1, 0}, []int{4, 6})
@@ -81,7 +81,7 @@ func TestOverlapIsExactForOneTensor(t *testing.T) {
 		first := boxes[0].indices()
 		want := slices.ContainsFunc(boxes[1].indices(), func(at int) bool { return at >= 0 && slices.Contains(first, at) })
 		a, b := tensorAt(buf, boxes[0]), tensorAt(buf, boxes[1])
-		require.Equal(t, want, checkApart(&a.w, &b.w) != nil, "%+v", boxes)
+		require.Equal(t, want, checkDisjoint(&a.w, &b.w) != nil, "%+v", boxes)
 		seen[want]++
 	}
 	assert.Greater(t, min(seen[true], seen[false]), 300)
@@ -155,7 +155,7 @@ func TestMapChecksAreComplete(t *testing.T) {
 	needCapability(t, dev, 90)
 	buf, r := gputest.Make[uint16](t, gputest.Stream(t, dev), 1<<16), newRand(1)
 	pick := func(choices ...int) int { return choices[r.IntN(len(choices))] }
-	made := 0
+	checkConstructed := 0
 	for range 4000 {
 		rank := 1 + r.IntN(maxRank)
 		shape, box, steps := make([]int, rank), make([]int, rank), make([]int, rank)
@@ -166,10 +166,10 @@ func TestMapChecksAreComplete(t *testing.T) {
 		tensor := Of(buf.Slice(0, product(shape)), shape...)
 		_, err := NewTensorMap(tensor, box, Every(steps...), Swizzle(pick(0, 0, 32, 64, 128)), Prefetch(pick(0, 64, 128, 256)))
 		if err == nil {
-			made++
+			checkConstructed++
 		} else {
 			require.ErrorIs(t, err, driver.ErrInvalid, "shape %v, box %v, steps %v", shape, box, steps)
 		}
 	}
-	assert.Greater(t, made, 400)
+	assert.Greater(t, checkConstructed, 400)
 }

@@ -88,7 +88,7 @@ func Of[T any](buf alloc.Buffer[T], shape ...int) Tensor[T] {
 // of a [Copy], which reads the missing elements as zero.
 func (t Tensor[T]) Box(origin, shape []int) Tensor[T] {
 	w := &t.w
-	if w.made() != nil {
+	if w.checkConstructed() != nil {
 		return t
 	}
 	if len(origin) != w.rank || len(shape) != w.rank {
@@ -101,7 +101,8 @@ func (t Tensor[T]) Box(origin, shape []int) Tensor[T] {
 			return invalid[T]("the box of shape %v at %v has a negative side, or a number that is too large",
 				slices.Clone(shape), slices.Clone(origin))
 		}
-		// This can wrap around, and comes back for every element that exists.
+		// This can overflow, but the wrapped sum is still right for every element that
+		// exists.
 		w.corner += at * d.stride
 		d.n, d.extent = n, d.within(at, n)
 	}
@@ -112,7 +113,7 @@ func (t Tensor[T]) Box(origin, shape []int) Tensor[T] {
 // [Copy] and through a [TensorMap]. T is a floating-point type, the halves included.
 // Which NaN is not specified.
 func (t Tensor[T]) PadNaN() Tensor[T] {
-	if t.w.made() != nil {
+	if t.w.checkConstructed() != nil {
 		return t
 	}
 	if !numberOf[T]().float {
@@ -130,7 +131,7 @@ func (t Tensor[T]) Err() error { return core.Wrap("use tensor", t.w.check()) }
 
 var errZeroTensor = core.Invalid("the tensor is the zero value; make one with Of")
 
-func (w *window) made() error {
+func (w *window) checkConstructed() error {
 	if w.err == nil && w.rank == 0 {
 		return errZeroTensor
 	}
@@ -138,7 +139,7 @@ func (w *window) made() error {
 }
 
 func (w *window) check() error {
-	if err := w.made(); err != nil {
+	if err := w.checkConstructed(); err != nil {
 		return err
 	}
 	return w.memory.Check()
@@ -163,7 +164,7 @@ func (w *window) empty() bool {
 }
 
 func (w *window) shape() []int {
-	if w.made() != nil {
+	if w.checkConstructed() != nil {
 		return nil
 	}
 	shape := make([]int, w.rank)

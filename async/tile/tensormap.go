@@ -81,7 +81,7 @@ func NewTensorMap[T any](t Tensor[T], box []int, options ...TensorMapOption) (Te
 	if !slices.Contains([]int{1, 2, 4, 8}, t.w.width) {
 		return TensorMap{}, core.Wrap(opMap, core.Invalid("an element has 1, 2, 4 or 8 bytes, and %v has %d", reflect.TypeFor[T](), t.w.width))
 	}
-	p, err := newMap(&t.w, numberOf[T]().inMap, box, &o)
+	p, err := newMap(&t.w, numberOf[T]().mapDataType, box, &o)
 	return TensorMap{p}, core.Wrap(opMap, err)
 }
 
@@ -117,7 +117,7 @@ func describeTensor(t *calls.Tiling, w *window) error {
 	if w.empty() {
 		return core.Invalid("the tensor of shape %v is empty", w.shape())
 	}
-	t.Base = w.hull().Addr()
+	t.Base = w.boundingSpan().Addr()
 	if off := t.Base % tk.Vector; off != 0 {
 		return core.Invalid("the first element is %d bytes past a multiple of 16; start the slice or the box on one", off)
 	}

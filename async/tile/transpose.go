@@ -9,16 +9,16 @@ import (
 // transpose queues a transpose. Its job's axes are the source's rows, its
 // columns and the planes.
 func (o *operation) transpose() error {
-	turned := o.src
-	turned.dims[0], turned.dims[1] = turned.dims[1], turned.dims[0]
-	j := boxJob(&o.dst, &turned)
+	transposed := o.src
+	transposed.dims[0], transposed.dims[1] = transposed.dims[1], transposed.dims[0]
+	j := boxJob(&o.dst, &transposed)
 
 	tiled := j
 	tiled.drop(0)
 
 	width := o.dst.width
 	to, from := o.addresses(&j)
-	if o.prefer == 0 && o.thin(&tiled) || width > alignment(to|from|width) {
+	if o.prefer == 0 && o.tooNarrowToTile(&tiled) || width > alignment(to|from|width) {
 		// The copy kernels take any strides, and elements of any size. With the
 		// shorter side innermost, they pass over each tensor only once.
 		if j.axes[2].n < j.axes[1].n {
@@ -26,12 +26,12 @@ func (o *operation) transpose() error {
 		}
 		return o.box(j)
 	}
-	return tiled.cut(o.maxCount, func(j job) error { return o.launchTranspose(&j) })
+	return tiled.split(o.maxCount, func(j job) error { return o.launchTranspose(&j) })
 }
 
-// thin reports whether tiles would be so empty that a copy kernel is quicker.
-// With few columns, those that cp.async fills pay off a little sooner.
-func (o *operation) thin(j *job) bool {
+// tooNarrowToTile reports whether tiles would be so empty that a copy kernel is faster.
+// With exactly 8 columns, tiles are faster only if cp.async can fill them.
+func (o *operation) tooNarrowToTile(j *job) bool {
 	const side = 8
 	rows, cols := j.axes[0].n, j.axes[1].n
 	return rows <= side || cols < side || cols == side && (!o.has(tk.Transpose, tk.Pipelined, o.dst.width) || !o.vectorRows(j))
@@ -51,7 +51,7 @@ func (o *operation) vectorRows(j *job) bool {
 func (o *operation) launchTranspose(j *job) error {
 	rows, cols, planes, width := j.axes[0], j.axes[1], j.axes[2], o.dst.width
 	vectors := o.vectorRows(j)
-	k, kernel, err := o.choose(tk.Transpose, width, vectors, vectors && fitsMap(j))
+	k, kernel, err := o.choose(tk.Transpose, width, vectors, vectors && fitsTensorMap(j))
 	if err != nil {
 		return err
 	}

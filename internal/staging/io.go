@@ -10,26 +10,27 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// Mode is how a reader or writer is called. Either may block for any time, so the
-// crew, which every transfer shares, never calls one.
+// Mode is how a reader or writer is called. Either may block indefinitely, so the worker
+// pool, which every transfer shares, never calls one.
 type Mode uint8
 
 // The modes.
 const (
 	Serial   Mode = iota + 1 // in order, on the calling goroutine
-	Parallel                 // at any offsets, from goroutines of the transfer's own; only for Read
+	Parallel                 // at any offsets, from goroutines started for this transfer; only for Read
 )
 
 const (
 	serialDepth = 2 // one slot for each stage
 
 	readers   = 12
-	readPiece = 1 << 20 // enough to hide a system call
+	readPiece = 1 << 20 // large enough that the cost of a system call is negligible
 )
 
-// ErrCrowded means that the ring had no slot to lend. The transfer has stopped
-// where Progress last said, with nothing read or written beyond.
-var ErrCrowded = errors.New("the staging ring is crowded")
+// ErrRingBusy means that the ring had no slot to spare for a reader or writer. The
+// transfer has stopped at the last count given to Progress, and nothing beyond that was
+// read or written.
+var ErrRingBusy = errors.New("the staging ring is busy")
 
 // IOFunc moves the bytes at an offset of a transfer between mem and the host. If
 // it moves fewer than all, it returns an error, which ends the transfer there.
@@ -46,8 +47,9 @@ type IO struct {
 	Mode Mode
 	Host IOFunc
 
-	// Progress is told, on the calling goroutine, how many bytes from the start have
-	// been queued for the GPU or taken by Host. Its last call gives the count.
+	// Progress is called on the calling goroutine with the number of bytes, from the
+	// start, that have been queued for the GPU or accepted by Host. Its last call gives
+	// the total.
 	Progress func(done int)
 }
 
@@ -55,19 +57,21 @@ func (t *IO) pipeline(up bool) *pipeline {
 	return &pipeline{up: up, mode: t.Mode, Transfer: Transfer{Op: t.Op, Stream: t.Stream, Size: t.Size, Uses: t.Uses, Device: t.Device}}
 }
 
-var errEnded = errors.New("the host's side has ended")
+var errReaderDone = errors.New("the reader is done")
 
-// Read uploads what Host gives up to its error at the lowest offset, and nothing
-// beyond. It returns that error unchanged.
+// Read uploads the bytes that Host provides. If Host fails, Read uploads everything
+// before the lowest offset at which it failed and nothing after, and returns that error
+// unchanged.
 func Read(ctx context.Context, t IO) error {
-	var first ending
+	var first firstError
 	first.at = t.Size
 	p := t.pipeline(true)
-	// An error does not stop the job, since what comes before it is still wanted.
+	// A read error does not stop the job, because the bytes before it must still be
+	// uploaded.
 	p.Host = func(mem []byte, offset int) error {
 		if at, _ := first.get(); offset < at {
 			if n, err := t.Host(mem, offset); err != nil {
-				first.note(offset+n, err)
+				first.record(offset+n, err)
 			}
 		}
 		return nil
@@ -84,31 +88,31 @@ func Read(ctx context.Context, t IO) error {
 		at, err := first.get()
 		t.Progress(min(end, at))
 		if err != nil && at <= end {
-			return errEnded
+			return errReaderDone
 		}
 		return nil
 	}
 	err := p.run(ctx)
-	if errors.Is(err, errEnded) {
+	if errors.Is(err, errReaderDone) {
 		_, err = first.get()
 	}
 	return err
 }
 
-// ending is the error at the lowest offset so far.
-type ending struct {
+// firstError records the read error at the lowest offset so far.
+type firstError struct {
 	mu  sync.Mutex
 	at  int
 	err error
 }
 
-func (e *ending) get() (int, error) {
+func (e *firstError) get() (int, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.at, e.err
 }
 
-func (e *ending) note(at int, err error) {
+func (e *firstError) record(at int, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.err == nil || at < e.at {
@@ -118,40 +122,40 @@ func (e *ending) note(at int, err error) {
 
 // Write downloads to Host until that fails, and returns its error unchanged.
 func Write(ctx context.Context, t IO) error {
-	var ended error
+	var writeErr error
 	p := t.pipeline(false)
 	p.Host = func(mem []byte, offset int) error {
 		var n int
-		n, ended = t.Host(mem, offset)
+		n, writeErr = t.Host(mem, offset)
 		t.Progress(offset + n)
-		return ended
+		return writeErr
 	}
-	if err := p.run(ctx); ended == nil {
+	if err := p.run(ctx); writeErr == nil {
 		return err
 	}
-	return ended
+	return writeErr
 }
 
-// startIO sets up the job for a reader or writer. The function that it returns is
-// called once no chunk is on the host.
+// startIO prepares the job for a reader or writer, and starts the goroutines of a
+// parallel read. The caller calls stop once no chunk is in the host stage.
 func (p *pipeline) startIO() (stop func()) {
 	j := &p.job
 	if p.mode == Serial || p.Size <= readPiece {
-		j.piece = p.chunkSize
+		j.pieceSize = p.chunkSize
 		return func() {}
 	}
-	j.piece, j.finished = readPiece, make(chan struct{}, 1)
-	j.own = make(chan *chunk, depth*SlotSize/readPiece)
-	var all sync.WaitGroup
+	j.pieceSize, j.finished = readPiece, make(chan struct{}, 1)
+	j.readerQueue = make(chan *chunk, maxDepth*SlotSize/readPiece)
+	var group sync.WaitGroup
 	for range min(readers, p.Size/readPiece+1) {
-		all.Go(func() {
-			for c := range j.own {
-				c.work()
+		group.Go(func() {
+			for c := range j.readerQueue {
+				c.copyPiece()
 			}
 		})
 	}
 	return func() {
-		close(j.own)
-		all.Wait()
+		close(j.readerQueue)
+		group.Wait()
 	}
 }

@@ -8,61 +8,62 @@ import (
 // pieceSize is the most that one goroutine copies at a time: some 25 µs of work.
 const pieceSize = 256 << 10
 
-// job is the host's half of a transfer.
+// job is the host side of a transfer: the copying between slots and the caller's memory.
 type job struct {
-	move    func(mem []byte, offset int) error
-	piece   int
-	workers int // how many it can keep busy, besides its own goroutine
+	copyHost  func(mem []byte, offset int) error
+	pieceSize int
+	workers   int // how many workers it can keep busy, besides the calling goroutine
 
-	// own, if set, feeds goroutines that work for this job alone: a chunk for each piece.
-	own chan *chunk
+	// readerQueue, if set, feeds the goroutines of a parallel read, which serve only this
+	// job. A chunk is sent once for each of its pieces.
+	readerQueue chan *chunk
 
 	err      atomic.Pointer[error] // the first failure
-	finished chan struct{}         // signalled when a chunk is; nil without workers
+	finished chan struct{}         // signalled when a chunk finishes; nil without workers
 }
 
-// chunk is the part of a transfer that goes through one slot. Its pieces are
-// claimed only by goroutines that are running, so none waits for one that is
-// slow to wake.
+// chunk is the part of a transfer that goes through one slot. Running goroutines claim
+// its pieces one at a time. Pieces are never assigned in advance, so a worker that is
+// slow to wake delays nobody.
 type chunk struct {
 	job    *job
 	slot   *slot
 	offset int // in the transfer
 	size   int
 
-	claimed atomic.Int64 // bytes, counting on past size
-	left    atomic.Int64 // bytes not yet moved or given up
+	claimed   atomic.Int64 // bytes claimed; may exceed size
+	remaining atomic.Int64 // bytes neither copied nor cancelled
 }
 
-// post starts a chunk's stage on the host.
-func (c *chunk) post() {
-	c.left.Store(int64(c.size))
+// startHostStage makes the chunk's pieces available to be claimed.
+func (c *chunk) startHostStage() {
+	c.remaining.Store(int64(c.size))
 	if c.job.workers > 0 {
-		crew.post(c)
+		sharedWorkers.submit(c)
 	}
-	for at := 0; c.job.own != nil && at < c.size; at += c.job.piece {
-		c.job.own <- c
+	for at := 0; c.job.readerQueue != nil && at < c.size; at += c.job.pieceSize {
+		c.job.readerQueue <- c
 	}
 }
 
-func (c *chunk) unclaimed() bool { return c.claimed.Load() < int64(c.size) }
+func (c *chunk) hasUnclaimed() bool { return c.claimed.Load() < int64(c.size) }
 
-func (c *chunk) finished() bool { return c.left.Load() == 0 }
+func (c *chunk) finished() bool { return c.remaining.Load() == 0 }
 
-// work moves one piece, and reports whether there was one.
-func (c *chunk) work() bool {
-	if !c.unclaimed() {
+// copyPiece claims and copies one piece, and reports whether there was one.
+func (c *chunk) copyPiece() bool {
+	if !c.hasUnclaimed() {
 		return false
 	}
 	j := c.job
-	from := int(c.claimed.Add(int64(j.piece))) - j.piece
+	from := int(c.claimed.Add(int64(j.pieceSize))) - j.pieceSize
 	if from >= c.size {
 		return false
 	}
-	to := min(from+j.piece, c.size)
+	to := min(from+j.pieceSize, c.size)
 	defer c.finish(to - from) // also if a writer panics
 	if j.failure() == nil {
-		if err := j.move(c.slot.mem[from:to], c.offset+from); err != nil {
+		if err := j.copyHost(c.slot.mem[from:to], c.offset+from); err != nil {
 			j.fail(err)
 		}
 	}
@@ -70,7 +71,7 @@ func (c *chunk) work() bool {
 }
 
 func (c *chunk) finish(size int) {
-	if c.left.Add(int64(-size)) == 0 && c.job.finished != nil {
+	if c.remaining.Add(int64(-size)) == 0 && c.job.finished != nil {
 		select {
 		case c.job.finished <- struct{}{}:
 		default:
@@ -78,17 +79,17 @@ func (c *chunk) finish(size int) {
 	}
 }
 
-// abandon gives up the pieces that nobody has claimed.
-func (c *chunk) abandon() {
+// cancelUnclaimed cancels the pieces that nobody has claimed.
+func (c *chunk) cancelUnclaimed() {
 	if claimed := c.claimed.Swap(int64(c.size)); claimed < int64(c.size) {
-		c.left.Add(claimed - int64(c.size))
+		c.remaining.Add(claimed - int64(c.size))
 	}
 }
 
-// await waits for the pieces that other goroutines have claimed.
-func (c *chunk) await() {
+// waitForClaimed waits for the pieces that other goroutines have claimed.
+func (c *chunk) waitForClaimed() {
 	for start := time.Now(); !c.finished(); {
-		if time.Since(start) > linger {
+		if time.Since(start) > spinTime {
 			<-c.job.finished
 		}
 	}

@@ -15,95 +15,98 @@ const (
 	// cost of about 2 µs, which at this size is 3% of the bus.
 	SlotSize = 4 << 20
 
-	// slots bounds the ring. A transfer may take a slot while fewer than these are busy:
-	slots      = 16 // its only one
-	spareLimit = 12 // a further one
-	blindLimit = 8  // one that will queue behind other work, for who knows how long
+	// A transfer may take a slot only while fewer than this many are busy. Which limit
+	// applies depends on the slot:
+	maxSlots           = 16 // the transfer's first; this is also the size of the ring
+	extraSlotLimit     = 12 // an additional one, or one for a reader or writer
+	blockedStreamLimit = 8  // one whose copy will wait, indefinitely, behind other work on its stream
 )
 
-// ring is a context's pinned memory, which grows a slot at a time.
+// ring is a context's pool of pinned staging memory. It grows one slot at a time.
 type ring struct {
-	keeper *core.Device
+	owner *core.Device
 
-	mu      sync.Mutex
-	busy    int          // slots that are taken or cooling
-	free    []*slot      // the most recently used last, as it may still be in cache
-	cooling []*slot      // given back before their stream was done with them
-	queue   []chan *slot // transfers that have no slot, in order of arrival
+	mu       sync.Mutex
+	busy     int          // slots that are held by a transfer or in flight
+	free     []*slot      // the most recently used last, as it may still be in cache
+	inFlight []*slot      // released while a queued GPU copy still uses them
+	waiters  []chan *slot // transfers that have no slot, in order of arrival
 }
 
-// slot is a piece of the ring. It is pinned when first taken.
+// slot is one staging buffer. Its memory is allocated when it is first taken.
 type slot struct {
 	mem  []byte
 	addr cu.DevicePtr
-	mark core.Mark // after its stream's last use of it
+	mark core.Mark // just after the last GPU copy that uses it
 }
 
-var rings = core.NewSlot(func(keeper *core.Device) (*ring, error) { return &ring{keeper: keeper}, nil })
+var rings = core.NewSlot(func(owner *core.Device) (*ring, error) { return &ring{owner: owner}, nil })
 
-// try takes a slot if fewer than limit are busy and nobody is waiting, or returns nil.
-func (r *ring) try(limit int) (*slot, error) {
+// tryAcquire takes a slot if fewer than limit are busy and nobody is waiting, or returns nil.
+func (r *ring) tryAcquire(limit int) (*slot, error) {
 	r.mu.Lock()
-	s := r.take(limit)
+	s := r.takeLocked(limit)
 	r.mu.Unlock()
 	return r.pin(s)
 }
 
-// lend takes a slot for a reader or writer, which may keep it for any time. So
-// it is never one of the last, and never waited for.
-func (r *ring) lend() (*slot, error) {
-	s, err := r.try(spareLimit)
+// acquireForIO takes a slot for a reader or writer, which may hold it indefinitely. It
+// therefore leaves the last slots to other transfers, and returns ErrRingBusy instead of
+// waiting.
+func (r *ring) acquireForIO() (*slot, error) {
+	s, err := r.tryAcquire(extraSlotLimit)
 	if s == nil && err == nil {
-		err = ErrCrowded
+		err = ErrRingBusy
 	}
 	return s, err
 }
 
-// wait takes a slot in turn.
-func (r *ring) wait(ctx context.Context) (*slot, error) {
+// acquire takes a slot, waiting in first-come order if all are busy.
+func (r *ring) acquire(ctx context.Context) (*slot, error) {
 	r.mu.Lock()
-	if s := r.take(slots); s != nil {
+	if s := r.takeLocked(maxSlots); s != nil {
 		r.mu.Unlock()
 		return r.pin(s)
 	}
-	turn := make(chan *slot, 1)
-	r.queue = append(r.queue, turn)
-	for _, s := range r.cooling {
-		go r.watch(s)
+	ready := make(chan *slot, 1)
+	r.waiters = append(r.waiters, ready)
+	for _, s := range r.inFlight {
+		go r.recycleWhenDone(s)
 	}
-	r.cooling = nil
+	r.inFlight = nil
 	r.mu.Unlock()
 
 	select {
-	case s := <-turn:
+	case s := <-ready:
 		return r.pin(s)
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.Index(r.queue, turn); i >= 0 {
-		r.queue = slices.Delete(r.queue, i, i+1)
+	if i := slices.Index(r.waiters, ready); i >= 0 {
+		r.waiters = slices.Delete(r.waiters, i, i+1)
 	} else {
-		r.handOn(<-turn)
+		r.recycle(<-ready)
 	}
 	return nil, ctx.Err()
 }
 
-func (r *ring) take(limit int) *slot {
-	if len(r.queue) > 0 {
+func (r *ring) takeLocked(limit int) *slot {
+	if len(r.waiters) > 0 {
 		return nil
 	}
-	// Asking the driver costs a microsecond, which is better than growing or refusing.
-	r.cooling = slices.DeleteFunc(r.cooling, func(s *slot) bool {
-		short := len(r.free) == 0 || r.busy >= limit
-		cool := s.mark.Reached()
-		if !cool && short {
-			cool, _ = s.mark.Poll() // the transfer meets a fault by itself
+	// Reclaim the slots whose copies have finished. Polling the driver costs a
+	// microsecond, so it is done only when the alternative is to grow or refuse.
+	r.inFlight = slices.DeleteFunc(r.inFlight, func(s *slot) bool {
+		scarce := len(r.free) == 0 || r.busy >= limit
+		done := s.mark.Reached()
+		if !done && scarce {
+			done, _ = s.mark.Poll() // the transfer's next driver call reports any fault
 		}
-		if cool {
-			r.handOn(s)
+		if done {
+			r.recycle(s)
 		}
-		return cool
+		return done
 	})
 	if r.busy >= limit {
 		return nil
@@ -123,57 +126,59 @@ func (r *ring) pin(s *slot) (*slot, error) {
 	if s == nil || s.mem != nil {
 		return s, nil
 	}
-	err := r.keeper.Call("pin staging memory", func(t calls.Table, c cu.Context) error {
+	err := r.owner.Call("pin staging memory", func(t calls.Table, c cu.Context) error {
 		mem, err := t.MemHostAlloc(c, SlotSize, calls.HostPortable|calls.HostDeviceMap)
 		if err != nil {
 			return err
 		}
-		free := r.keeper.OnClose(core.Supplies, func() error { return t.MemFreeHost(c, mem) })
+		free := r.owner.OnClose(core.Supplies, func() error { return t.MemFreeHost(c, mem) })
 		if s.addr, err = t.MemHostGetDevicePointer(c, mem); err != nil {
-			_ = free.Run() // the first error says more
+			_ = free.Run() // report the first error
 			return err
 		}
 		s.mem = mem
 		return nil
 	})
 	if err != nil {
-		r.give(s)
+		r.release(s)
 		return nil, err
 	}
 	return s, nil
 }
 
-// give returns a slot, to be used again once its mark has been passed.
-func (r *ring) give(s *slot) {
+// release returns a slot to the ring. It is reused once the stream has passed its mark.
+func (r *ring) release(s *slot) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
 	case s.mark.Reached():
-		r.handOn(s)
-	case len(r.queue) > 0:
-		go r.watch(s)
+		r.recycle(s)
+	case len(r.waiters) > 0:
+		go r.recycleWhenDone(s)
 	default:
-		r.cooling = append(r.cooling, s)
+		r.inFlight = append(r.inFlight, s)
 	}
 }
 
-// watch cools a slot that somebody is waiting for. If the driver cannot say
-// when it is safe, a new one takes its place.
-func (r *ring) watch(s *slot) {
+// recycleWhenDone waits for an in-flight slot on behalf of the waiters, and then
+// recycles it. If the wait fails the GPU may still be using the slot, so a new one
+// replaces it.
+func (r *ring) recycleWhenDone(s *slot) {
 	if s.mark.Settle() != nil {
 		s = new(slot)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.handOn(s)
+	r.recycle(s)
 }
 
-// handOn passes a slot that nothing uses to the first in the queue, or frees it.
-func (r *ring) handOn(s *slot) {
+// recycle gives an unused slot to the first waiter, or puts it on the free list. The
+// caller holds mu.
+func (r *ring) recycle(s *slot) {
 	s.mark = core.Mark{}
-	if len(r.queue) > 0 {
-		r.queue[0] <- s
-		r.queue = r.queue[1:]
+	if len(r.waiters) > 0 {
+		r.waiters[0] <- s
+		r.waiters = r.waiters[1:]
 		return
 	}
 	r.busy--

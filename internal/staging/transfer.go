@@ -5,10 +5,11 @@
 // context's ring of pinned memory: several goroutines copy between the slot and
 // the caller's memory, while the GPU copies between other slots and its own.
 //
-// The GPU's copies go on the caller's stream, which orders them with no further
-// event. Private streams would be no faster, since the copy engine is one, and
-// could be held up by unrelated streams that share their hardware queue. Only
-// the calling goroutine talks to the driver, whose lock the others would fight for.
+// The GPU's copies go on the caller's stream, so they need no event to be ordered with
+// its other work. Private streams would be no faster, because they share one copy
+// engine, and unrelated streams on the same hardware queue could hold them up. Only the
+// calling goroutine calls the driver, because workers would contend for the driver's
+// lock.
 package staging
 
 import (
@@ -26,7 +27,7 @@ type Transfer struct {
 	Op     string
 	Stream *core.Stream
 	Size   int
-	Uses   []*core.Object // what Device touches
+	Uses   []*core.Object // the objects that Device uses
 
 	// Host moves the bytes at an offset of the transfer between mem and the host.
 	// It is called from several goroutines at once, and never after the transfer
@@ -53,34 +54,35 @@ func Upload(ctx context.Context, t Transfer) error {
 func Download(ctx context.Context, t Transfer) error { return (&pipeline{Transfer: t}).run(ctx) }
 
 const (
-	depth      = 8 // the most slots that one transfer has
-	blindDepth = 2 // and while earlier work holds up its stream
+	maxDepth           = 8 // the most slots that one transfer holds
+	blockedStreamDepth = 2 // the same, while earlier work is pending on its stream
 
-	page = 4096 // divides every chunk but the last
+	pageSize = 4096 // every chunk but the last is a multiple of this
 )
 
-// pipeline is a running transfer. A chunk passes through two stages, the host's
-// and the GPU's in one order or the other, and chunks pass each in order.
+// pipeline is a running transfer. Each chunk passes through two stages: the host copy
+// and then the GPU copy for an upload, and the reverse for a download. Chunks pass
+// through each stage in order.
 type pipeline struct {
 	Transfer
 	up     bool
 	mode   Mode                // of a reader or writer; zero for memory
-	queued func(end int) error // if set, follows the queueing of each chunk of an upload
+	queued func(end int) error // if set, called after each chunk of an upload is queued
 
 	ring      *ring
 	job       job
 	chunkSize int
 
-	chunks [depth]*chunk
-	offset int // of the next chunk
-	opened int // chunks that have begun the first stage
-	passed int // the second
-	closed int // and that have finished it
+	chunks     [maxDepth]*chunk
+	offset     int // of the next chunk
+	started    int // chunks that have begun the first stage
+	handedOver int // chunks that have begun the second stage
+	retired    int // chunks whose slots have been released
 
-	stuck time.Time // since when nothing has moved, or zero
+	idleSince time.Time // when the transfer last stopped making progress, or zero
 
-	gate core.Mark // after the latest work on the stream that is not ours
-	last core.Mark // after the latest that we know of
+	otherWork core.Mark // after the latest work on the stream that is not this transfer's
+	last      core.Mark // the end of the stream when this transfer last looked
 }
 
 func (p *pipeline) run(ctx context.Context) (err error) {
@@ -100,68 +102,69 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 	if p.ring, err = rings.Get(d.Keeper()); err != nil {
 		return core.Wrap(t.Op, err)
 	}
-	p.job.move, p.job.piece = t.Host, pieceSize
+	p.job.copyHost, p.job.pieceSize = t.Host, pieceSize
 	if p.mode != 0 {
 		defer p.startIO()()
 	} else if p.job.workers = workersFor(t.Size, p.up); p.job.workers > 0 {
-		p.job.piece = min(pieceSize, p.chunkSize/4) &^ (page - 1)
+		p.job.pieceSize = min(pieceSize, p.chunkSize/4) &^ (pageSize - 1)
 		p.job.finished = make(chan struct{}, 1)
-		crew.join(&p.job)
-		defer crew.leave(&p.job)
+		sharedWorkers.addJob(&p.job)
+		defer sharedWorkers.removeJob(&p.job)
 	}
 	defer p.stop()
-	return core.Wrap(t.Op, p.flow(ctx))
+	return core.Wrap(t.Op, p.loop(ctx))
 }
 
-// stop returns once no goroutine is touching the caller's memory, and gives
-// back the slots.
+// stop returns once no goroutine is touching the caller's memory, and releases
+// the slots.
 func (p *pipeline) stop() {
 	from, to := p.onHost()
 	for n := from; n < to; n++ {
-		p.at(n).abandon()
+		p.at(n).cancelUnclaimed()
 	}
 	for n := from; n < to; n++ {
-		p.at(n).await()
+		p.at(n).waitForClaimed()
 	}
-	for p.closed < p.opened {
-		p.close()
+	for p.retired < p.started {
+		p.retire()
 	}
 }
 
-// chunkSize cuts a transfer in at least four, so that the stages overlap, unless
-// the further calls would cost more than that gains.
+// chunkSize cuts a transfer into at least four chunks, so that the stages overlap. A
+// small transfer stays whole, because the extra driver calls would cost more than the
+// overlap gains.
 func chunkSize(size int) int {
-	const whole = 256 << 10
-	if size <= whole {
-		return whole
+	const unsplitLimit = 256 << 10
+	if size <= unsplitLimit {
+		return unsplitLimit
 	}
-	return min((size/4+page)&^(page-1), SlotSize)
+	return min((size/4+pageSize)&^(pageSize-1), SlotSize)
 }
 
-// nextSize returns the size of the next chunk. The bus stands idle while the crew
-// empties a download's last, so those taper off.
+// nextSize returns the size of the next chunk. The bus is idle while the workers copy
+// out a download's last chunk, so a download's chunks shrink towards its end.
 func (p *pipeline) nextSize() int {
 	left := p.Size - p.offset
 	if p.up || p.job.workers == 0 || left <= pieceSize*4 {
 		return min(left, p.chunkSize)
 	}
-	return min((left/2+page-1)&^(page-1), p.chunkSize)
+	return min((left/2+pageSize-1)&^(pageSize-1), p.chunkSize)
 }
 
-func (p *pipeline) at(n int) *chunk { return p.chunks[n%depth] }
+func (p *pipeline) at(n int) *chunk { return p.chunks[n%maxDepth] }
 
-func (p *pipeline) flow(ctx context.Context) error {
-	for p.offset < p.Size || p.passed < p.opened || !p.up && p.closed < p.opened {
+func (p *pipeline) loop(ctx context.Context) error {
+	for p.offset < p.Size || p.handedOver < p.started || !p.up && p.retired < p.started {
 		if err := cmp.Or(p.job.failure(), ctx.Err()); err != nil {
 			return err
 		}
 		moved, err := p.step(ctx)
 		switch {
 		case err != nil:
-		case moved || p.help():
-			p.stuck = time.Time{}
+		case moved || p.copyOwnPiece():
+			p.idleSince = time.Time{}
 		default:
-			err = p.await(ctx)
+			err = p.waitForProgress(ctx)
 		}
 		if err != nil {
 			return err
@@ -170,46 +173,48 @@ func (p *pipeline) flow(ctx context.Context) error {
 	return p.job.failure()
 }
 
-// help moves one of the transfer's own pieces, and reports whether there was one.
-func (p *pipeline) help() bool {
-	if p.job.own != nil {
-		return false // a piece could take long, and keep the others' chunks from the GPU
+// copyOwnPiece copies one piece of this transfer on the calling goroutine, and reports
+// whether there was one.
+func (p *pipeline) copyOwnPiece() bool {
+	if p.job.readerQueue != nil {
+		return false // a read may block, and finished chunks would not be queued meanwhile
 	}
 	for n, to := p.onHost(); n < to; n++ {
-		if p.at(n).work() {
+		if p.at(n).copyPiece() {
 			return true
 		}
 	}
 	return false
 }
 
-// step moves one chunk on, if any can. The GPU gets its work first.
+// step advances one chunk to its next stage, if any is ready. Giving the GPU work has
+// priority.
 func (p *pipeline) step(ctx context.Context) (moved bool, err error) {
 	if p.up {
-		if p.passed < p.opened && p.at(p.passed).finished() {
+		if p.handedOver < p.started && p.at(p.handedOver).finished() {
 			if err := p.job.failure(); err != nil {
 				return false, err // the slot is not all filled
 			}
-			p.passed++
-			c := p.at(p.passed - 1)
-			if err := p.queue(c); err != nil || p.queued == nil {
+			p.handedOver++
+			c := p.at(p.handedOver - 1)
+			if err := p.enqueue(c); err != nil || p.queued == nil {
 				return true, err
 			}
 			return true, p.queued(c.offset + c.size)
 		}
-	} else if p.closed < p.passed && p.at(p.closed).finished() {
-		p.close()
+	} else if p.retired < p.handedOver && p.at(p.retired).finished() {
+		p.retire()
 		return true, nil
 	}
 
 	if p.offset < p.Size {
-		if moved, err := p.open(ctx); moved || err != nil {
+		if moved, err := p.startChunk(ctx); moved || err != nil {
 			return moved, err
 		}
 	}
 
 	n, to := p.onGPU()
-	if n == to || p.up && p.offset == p.Size { // an upload's last slots cool in the ring
+	if n == to || p.up && p.offset == p.Size { // an upload releases its last slots while in flight
 		return false, nil
 	}
 	c := p.at(n)
@@ -217,10 +222,10 @@ func (p *pipeline) step(ctx context.Context) (moved bool, err error) {
 	switch {
 	case !done:
 	case p.up:
-		p.close()
+		p.retire()
 	default:
-		p.passed++
-		c.post()
+		p.handedOver++
+		c.startHostStage()
 	}
 	return done, err
 }
@@ -233,88 +238,89 @@ func (p *pipeline) onHost() (from, to int) { return p.stage(p.up) }
 
 func (p *pipeline) stage(first bool) (from, to int) {
 	if first {
-		return p.passed, p.opened
+		return p.handedOver, p.started
 	}
-	return p.closed, p.passed
+	return p.retired, p.handedOver
 }
 
-// await waits until step may be able to move a chunk. While workers are
-// standing by, it only begins to wait when they would have given up.
-func (p *pipeline) await(ctx context.Context) error {
+// waitForProgress waits until step may be able to advance a chunk. If the transfer has
+// workers, it lets the caller spin for spinTime first, as the workers do.
+func (p *pipeline) waitForProgress(ctx context.Context) error {
 	if p.job.workers > 0 {
-		if p.stuck.IsZero() {
-			p.stuck = time.Now()
+		if p.idleSince.IsZero() {
+			p.idleSince = time.Now()
 		}
-		if time.Since(p.stuck) < linger {
+		if time.Since(p.idleSince) < spinTime {
 			return nil
 		}
 	}
-	if n, to := p.onHost(); n < to { // which does not depend on the stream
-		p.at(n).await()
+	if n, to := p.onHost(); n < to { // a host copy finishes whatever the stream does
+		p.at(n).waitForClaimed()
 		return nil
 	}
 	n, _ := p.onGPU()
 	return p.at(n).slot.mark.Wait(ctx)
 }
 
-// open starts the next chunk if it can have a slot.
-func (p *pipeline) open(ctx context.Context) (bool, error) {
-	s, err := p.acquire(ctx)
+// startChunk starts the next chunk if it can get a slot.
+func (p *pipeline) startChunk(ctx context.Context) (bool, error) {
+	s, err := p.acquireSlot(ctx)
 	if s == nil {
 		return false, err
 	}
 	c := &chunk{job: &p.job, slot: s, offset: p.offset, size: p.nextSize()}
-	p.chunks[p.opened%depth] = c
+	p.chunks[p.started%maxDepth] = c
 	p.offset += c.size
-	p.opened++
+	p.started++
 	if p.up {
-		c.post()
+		c.startHostStage()
 		return true, nil
 	}
-	return true, p.queue(c)
+	return true, p.enqueue(c)
 }
 
-// acquire takes a slot if the transfer should have another, and waits for one
-// only if it has none. A stream that is held up by other work gets few or none,
-// so that it cannot keep the ring from streams that are moving.
-func (p *pipeline) acquire(ctx context.Context) (*slot, error) {
-	held := p.opened - p.closed
-	if held == depth || p.mode == Serial && held == serialDepth {
+// acquireSlot takes a slot if the transfer should have another, and waits only if the
+// transfer holds none. A transfer whose stream has earlier work pending gets few slots
+// or none, so that a stalled stream cannot take the whole ring.
+func (p *pipeline) acquireSlot(ctx context.Context) (*slot, error) {
+	held := p.started - p.retired
+	if held == maxDepth || p.mode == Serial && held == serialDepth {
 		return nil, nil
 	}
-	p.noteOthers()
-	if !p.gate.Reached() && held < blindDepth {
-		if s, err := p.ring.try(blindLimit); s != nil || err != nil {
+	p.updateOtherWork()
+	if !p.otherWork.Reached() && held < blockedStreamDepth {
+		if s, err := p.ring.tryAcquire(blockedStreamLimit); s != nil || err != nil {
 			return s, err
 		}
 	}
 	if held == 0 {
-		if err := p.gate.Wait(ctx); err != nil {
+		if err := p.otherWork.Wait(ctx); err != nil {
 			return nil, err
 		}
 		if p.mode != 0 {
-			return p.ring.lend()
+			return p.ring.acquireForIO()
 		}
-		return p.ring.wait(ctx)
+		return p.ring.acquire(ctx)
 	}
-	if open, err := p.gate.Poll(); !open {
+	if done, err := p.otherWork.Poll(); !done {
 		return nil, err
 	}
-	s, _ := p.ring.try(spareLimit) // if no more can be pinned, the slots in hand will do
+	s, _ := p.ring.tryAcquire(extraSlotLimit) // if pinning fails, go on with the slots already held
 	return s, nil
 }
 
-// noteOthers moves the gate behind whatever else has been queued on the stream.
-func (p *pipeline) noteOthers() {
+// updateOtherWork moves otherWork to the end of the stream if anything else has been
+// queued there since this transfer last looked.
+func (p *pipeline) updateOtherWork() {
 	if !p.last.Last() {
-		p.gate = p.Stream.Tail()
-		p.last = p.gate
+		p.otherWork = p.Stream.Tail()
+		p.last = p.otherWork
 	}
 }
 
-// queue starts the GPU's stage of a chunk.
-func (p *pipeline) queue(c *chunk) error {
-	p.noteOthers()
+// enqueue starts the GPU's stage of a chunk.
+func (p *pipeline) enqueue(c *chunk) error {
+	p.updateOtherWork()
 	err := p.Stream.EnqueueHeld(p.Op, func(t calls.Table, ctx cu.Context, s cu.Stream) error {
 		return p.Device(t, ctx, s, Chunk{c.slot.mem[:c.size], c.slot.addr, c.offset})
 	}, p.Uses...)
@@ -328,8 +334,8 @@ func (p *pipeline) queue(c *chunk) error {
 	return err
 }
 
-// close gives back the oldest chunk's slot.
-func (p *pipeline) close() {
-	p.ring.give(p.at(p.closed).slot)
-	p.closed++
+// retire releases the oldest chunk's slot.
+func (p *pipeline) retire() {
+	p.ring.release(p.at(p.retired).slot)
+	p.retired++
 }

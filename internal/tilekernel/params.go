@@ -2,7 +2,7 @@ package tilekernel
 
 import "math/bits"
 
-// The structs here have the layout of their namesakes in the cuda folder, and
+// The structs here have the layout of the structs of the same names in the cuda folder, and
 // arrays in them run innermost first. Generating the PTX checks every offset.
 
 // Divisor lets a kernel divide numbers below 2^31 by a multiplication.

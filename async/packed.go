@@ -13,7 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
-// direction is the way that a transfer goes.
+// direction says whether a transfer is an upload or a download.
 type direction bool
 
 const (
@@ -29,8 +29,9 @@ func (d direction) stage(ctx context.Context, t staging.Transfer) error {
 	return staging.Download(ctx, t)
 }
 
-// onHost does the host's half of a transfer, for two slices of the same length.
-func (d direction) onHost(staged, user []byte) {
+// copyHost copies between staging memory and the caller's slice, which have the same
+// length.
+func (d direction) copyHost(staged, user []byte) {
 	if d == toGPU {
 		copy(staged, user)
 	} else {
@@ -38,10 +39,11 @@ func (d direction) onHost(staged, user []byte) {
 	}
 }
 
-// packing lays Go slices end to end, so that they go through the ring as one transfer.
-type packing struct {
+// packedTransfer lays Go slices end to end, so that they go through the staging ring as
+// one transfer.
+type packedTransfer struct {
 	slices []packedSlice
-	spans  []packedSpan // what lies together on the GPU is one span
+	spans  []packedSpan // adjacent ranges on the GPU are merged into one
 	uses   objectList
 	size   int
 
@@ -54,13 +56,13 @@ type packedSlice struct {
 }
 
 type packedSpan struct {
-	at   int
-	span core.Span
-	how  route
+	at    int
+	span  core.Span
+	route route
 }
 
 // add adds a valid span and the slice of the same size that it is copied to or from.
-func (p *packing) add(span core.Span, bytes []byte) {
+func (p *packedTransfer) add(span core.Span, bytes []byte) {
 	p.uses.add(span)
 	if len(bytes) == 0 {
 		return
@@ -84,20 +86,20 @@ func follows(next, s core.Span) bool {
 
 func extend(s *core.Span, next core.Span) { *s = s.Sub(0, s.Size()+next.Size()) }
 
-// packings keeps the arrays of batches, which for short rows take about as long
-// to allocate as the rows take to copy.
-var packings = sync.Pool{New: func() any { return new(packing) }}
+// packedTransfers reuses the arrays of batches. For short rows, allocating them takes
+// about as long as copying the rows.
+var packedTransfers = sync.Pool{New: func() any { return new(packedTransfer) }}
 
-// recycle ends the use of a packing from the pool. Its job still has the objects.
-func (p *packing) recycle() {
+// recycle returns p to the pool. It does not reuse p.uses, which the job still needs.
+func (p *packedTransfer) recycle() {
 	clear(p.slices)
 	clear(p.spans)
-	*p = packing{slices: p.slices[:0], spans: p.spans[:0]}
-	packings.Put(p)
+	*p = packedTransfer{slices: p.slices[:0], spans: p.spans[:0]}
+	packedTransfers.Put(p)
 }
 
-// objectList is the objects that some spans are part of. It leaves out repeats
-// that are cheap to see.
+// objectList lists the objects that some spans belong to. It drops a duplicate only if
+// it matches one of the last two entries.
 type objectList []*core.Object
 
 func (l *objectList) add(s core.Span) {
@@ -109,54 +111,54 @@ func (l *objectList) add(s core.Span) {
 	*l = append(*l, s.Object())
 }
 
-func (p *packing) job(op string, way direction) job {
-	j := job{op: op, uses: p.uses, onHost: true}
+func (p *packedTransfer) job(op string, dir direction) job {
+	j := job{op: op, uses: p.uses, needsHost: true}
 	if p.size > 0 {
-		j.run = func(ctx context.Context, s *core.Stream) error { return p.transfer(ctx, op, s, way) }
+		j.run = func(ctx context.Context, s *core.Stream) error { return p.transfer(ctx, op, s, dir) }
 	}
 	return j
 }
 
-// transfer moves the data. The caller holds the objects.
-func (p *packing) transfer(ctx context.Context, op string, s *core.Stream, way direction) error {
-	var n census
+// transfer moves the data. The caller has retained the objects.
+func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream, dir direction) error {
+	var n routeCounts
 	for i := range p.spans {
 		at := &p.spans[i]
-		if at.span.Size() <= shortCopy && at.span.CheckReach(s.Device()) == nil {
-			at.how = byEither
+		if at.span.Size() <= shortCopySize && at.span.CheckReach(s.Device()) == nil {
+			at.route = routeEither
 		}
-		n[at.how]++
+		n[at.route]++
 	}
 	k, err := n.kernel(s.Device())
 	if err != nil {
 		return err
 	}
-	return stageHeld(ctx, way, p.uses, staging.Transfer{
+	return stageRetained(ctx, dir, p.uses, staging.Transfer{
 		Op: op, Stream: s, Size: p.size,
 		Host: func(mem []byte, offset int) error {
-			p.onHost(way, mem, offset)
+			p.copyHost(dir, mem, offset)
 			return nil
 		},
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
 			r := newRouter(k, t, c, h)
-			p.onGPU(way, &r, chunk)
+			p.queueCopies(dir, &r, chunk)
 			return r.flush()
 		},
 	})
 }
 
-func (p *packing) onHost(way direction, mem []byte, offset int) {
+func (p *packedTransfer) copyHost(dir direction, mem []byte, offset int) {
 	first := sort.Search(len(p.slices), func(i int) bool { return p.slices[i].at+len(p.slices[i].bytes) > offset })
 	for _, s := range p.slices[first:] {
 		from, to := max(s.at, offset), min(s.at+len(s.bytes), offset+len(mem))
 		if from >= to {
 			return
 		}
-		way.onHost(mem[from-offset:to-offset], s.bytes[from-s.at:to-s.at])
+		dir.copyHost(mem[from-offset:to-offset], s.bytes[from-s.at:to-s.at])
 	}
 }
 
-func (p *packing) onGPU(way direction, r *router, chunk staging.Chunk) {
+func (p *packedTransfer) queueCopies(dir direction, r *router, chunk staging.Chunk) {
 	first := sort.Search(len(p.spans), func(i int) bool { return p.spans[i].at+p.spans[i].span.Size() > chunk.Offset })
 	for _, s := range p.spans[first:] {
 		from, to := max(s.at, chunk.Offset), min(s.at+s.span.Size(), chunk.Offset+len(chunk.Mem))
@@ -164,30 +166,31 @@ func (p *packing) onGPU(way direction, r *router, chunk staging.Chunk) {
 			return
 		}
 		dst, src := s.span.Addr()+cu.DevicePtr(from-s.at), chunk.Addr+cu.DevicePtr(from-chunk.Offset)
-		if way == toHost {
+		if dir == toHost {
 			dst, src = src, dst
 		}
-		r.add(s.how, dst, src, to-from)
+		r.add(s.route, dst, src, to-from)
 	}
 }
 
-// stageHeld runs a transfer whose objects the caller holds. They may be thousands,
-// so they are stamped once after it, and not for each chunk.
-func stageHeld(ctx context.Context, way direction, uses []*core.Object, t staging.Transfer) error {
+// stageRetained runs a transfer whose objects the caller has retained. There may be
+// thousands, so their use is recorded once, after the transfer, and not for each chunk.
+func stageRetained(ctx context.Context, dir direction, uses []*core.Object, t staging.Transfer) error {
 	if t.Size == 0 {
 		return nil
 	}
 	if err := t.Stream.Admit(uses); err != nil {
 		return err
 	}
-	err := way.stage(ctx, t)
-	if way == toHost && err == nil {
+	err := dir.stage(ctx, t)
+	if dir == toHost && err == nil {
 		return nil // nothing is left on the stream
 	}
 	if t.Stream.EnqueueHeld(t.Op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses...) != nil {
-		// The stream has closed meanwhile, so only waiting keeps the memory safe.
-		if unsafe := t.Stream.Tail().Settle(); unsafe != nil {
-			return errors.Join(err, unsafe)
+		// The stream was closed meanwhile, so the use could not be recorded. Wait for the
+		// copies, so that the memory is not freed under them.
+		if waitErr := t.Stream.Tail().Settle(); waitErr != nil {
+			return errors.Join(err, waitErr)
 		}
 	}
 	return err

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// func bypassCache(dst, src *byte, blocks int)
-TEXT ·bypassCache(SB), NOSPLIT, $0-24
+// func copyLinesNonTemporal(dst, src *byte, blocks int)
+TEXT ·copyLinesNonTemporal(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
 	MOVQ blocks+16(FP), CX

@@ -7,8 +7,8 @@ import (
 	"runtime/debug"
 )
 
-// withCause adds to an error that is due to the end of ctx the reason for that,
-// if the canceller gave one.
+// withCause adds the cause of ctx, if it has one, to an error that is due to ctx being
+// done.
 func withCause(ctx context.Context, err error) error {
 	if err == nil || !errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)) {
 		return err
@@ -16,5 +16,5 @@ func withCause(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ctx.Err(), context.Cause(ctx))
 }
 
-// panicError describes what a deferred function has recovered.
+// panicError turns a recovered panic value into an error with a stack trace.
 func panicError(p any) error { return fmt.Errorf("panic: %v\n%s", p, debug.Stack()) }

@@ -11,18 +11,18 @@ import (
 	"github.com/purecuda/purecuda/internal/measure"
 )
 
-func TestCopyUncachedIsCopy(t *testing.T) {
+func TestCopyNonTemporalMatchesCopy(t *testing.T) {
 	src, background := measure.Random(1, 300), measure.Random(2, 512)
 	for _, to := range []int{0, 1, 16, 63, 64} {
 		for from := range 17 {
 			for n := range 260 {
 				got, want := slices.Clone(background), slices.Clone(background)
-				copyUncached(got[to:to+n], src[from:])
+				copyNonTemporal(got[to:to+n], src[from:])
 				copy(want[to:to+n], src[from:])
 				require.True(t, bytes.Equal(want, got), "%d bytes from %d to %d", n, from, to)
 
 				got = slices.Clone(background)
-				copyUncached(got[to:], src[from:from+n])
+				copyNonTemporal(got[to:], src[from:from+n])
 				require.True(t, bytes.Equal(want, got), "a source of %d bytes from %d to %d", n, from, to)
 			}
 		}
@@ -30,13 +30,13 @@ func TestCopyUncachedIsCopy(t *testing.T) {
 }
 
 // Each piece is moved by itself, so a few at each end and in the middle stand for all.
-func TestEveryKindOfStoreMovesItsPieceAlone(t *testing.T) {
+func TestEveryKindOfStoreWritesOnlyItsPiece(t *testing.T) {
 	const piece = 1000
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	all, want := make([]byte, long+edge+1), measure.Random(1, piece)
-	for _, cores := range []int{2, fullCrew + 1} {
+	all, want := make([]byte, longUpload+privateCacheSize+1), measure.Random(1, piece)
+	for _, cores := range []int{2, minWorkersForCachedStores + 1} {
 		runtime.GOMAXPROCS(cores)
-		for _, size := range []int{alone, edge + 1, long + edge} {
+		for _, size := range []int{singleThreadLimit, privateCacheSize + 1, longUpload + privateCacheSize} {
 			host := all[1:][:size] // unaligned
 			for _, offset := range []int{1, size / 2, size - piece - 1} {
 				around, got := host[offset-1:][:piece+2], make([]byte, piece)

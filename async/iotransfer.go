@@ -12,35 +12,35 @@ import (
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
-// flow is a transfer between a span and a reader or writer.
-type flow struct {
+// ioTransfer is a transfer between a span and a reader or writer.
+type ioTransfer struct {
 	ctx      context.Context
 	op       string
 	stream   *core.Stream
-	way      direction
+	dir      direction
 	span     core.Span
 	progress func(done, total int64)
 
-	done int // bytes of the span, from its start
+	done int // bytes moved so far, from the start of the span
 }
 
 // readFrom reads r until it ends or the span is full. more reports that it is full
 // and r has not ended.
-func (f *flow) readFrom(r io.Reader) (n int, more bool, err error) {
+func (f *ioTransfer) readFrom(r io.Reader) (n int, more bool, err error) {
 	limit := int64(math.MaxInt64)
 	if limited, ok := r.(*io.LimitedReader); ok && limited != nil {
-		r, limit = limited.R, max(limited.N, 0) // what is inside may allow parallel reads
+		r, limit = limited.R, max(limited.N, 0) // the wrapped reader may allow parallel reads
 		defer func() { limited.N -= int64(n) }()
 	}
 	if r == nil {
 		return 0, false, core.Wrap(f.op, core.Invalid("the reader is nil"))
 	}
-	room := int(min(limit, int64(f.span.Size())))
+	capacity := int(min(limit, int64(f.span.Size())))
 	read := func(p []byte, _ int) (int, error) { return r.Read(p) }
 
-	file, start, size := measureFile(r)
+	file, start, size := asSeekable(r)
 	if size > 0 {
-		err = f.move(int(min(size, int64(room))), staging.Parallel, func(p []byte, offset int) (int, error) {
+		err = f.move(int(min(size, int64(capacity))), staging.Parallel, func(p []byte, offset int) (int, error) {
 			return file.ReadAt(p, start+int64(offset))
 		})
 	}
@@ -49,13 +49,13 @@ func (f *flow) readFrom(r io.Reader) (n int, more bool, err error) {
 			err = seekErr
 		}
 	}
-	// A file's size is only a hint: it may have grown, or have none to tell.
+	// A file's size is only a hint: it may have grown, or report no size.
 	if err == nil {
-		err = f.move(room, staging.Serial, read)
+		err = f.move(capacity, staging.Serial, read)
 	}
 	if err == nil && int64(f.done) < limit {
 		var extra int
-		if extra, err = f.full(read)(make([]byte, 1), 0); extra > 0 && file != nil {
+		if extra, err = f.fully(read)(make([]byte, 1), 0); extra > 0 && file != nil {
 			_, err = file.Seek(-1, io.SeekCurrent)
 		}
 		more = extra > 0
@@ -71,9 +71,9 @@ type seekerAt interface {
 	io.Seeker
 }
 
-// measureFile returns r if it can be read at any offset, with where it is and how
-// much follows. It may leave r at its end.
-func measureFile(r io.Reader) (file seekerAt, start, size int64) {
+// asSeekable returns r if it can be read at any offset, with its current offset and the
+// number of bytes after that. It may leave r positioned at its end.
+func asSeekable(r io.Reader) (file seekerAt, start, size int64) {
 	file, ok := r.(seekerAt)
 	if !ok {
 		return nil, 0, 0
@@ -89,7 +89,7 @@ func measureFile(r io.Reader) (file seekerAt, start, size int64) {
 	return file, start, end - start
 }
 
-func (f *flow) writeTo(w io.Writer) (int, error) {
+func (f *ioTransfer) writeTo(w io.Writer) (int, error) {
 	if w == nil {
 		return 0, core.Wrap(f.op, core.Invalid("the writer is nil"))
 	}
@@ -103,10 +103,10 @@ func (f *flow) writeTo(w io.Writer) (int, error) {
 	return f.done, err
 }
 
-// full returns a function that calls fn until all of p has been moved or there is
-// an error, and checks what fn answers.
-func (f *flow) full(fn staging.IOFunc) staging.IOFunc {
-	const patience = 100 // reads that bring nothing, as in package bufio
+// fully returns a function that calls fn until all of p has been moved or there is an
+// error. It checks the counts that fn returns, and turns a panic into an error.
+func (f *ioTransfer) fully(fn staging.IOFunc) staging.IOFunc {
+	const maxEmptyReads = 100 // the same limit as in package bufio
 	return func(p []byte, offset int) (done int, err error) {
 		defer func() {
 			if p := recover(); p != nil {
@@ -124,7 +124,7 @@ func (f *flow) full(fn staging.IOFunc) staging.IOFunc {
 			case n > 0:
 				done, idle = done+n, 0
 			case err == nil:
-				if idle++; idle == patience {
+				if idle++; idle == maxEmptyReads {
 					err = io.ErrNoProgress
 				}
 			}
@@ -135,12 +135,12 @@ func (f *flow) full(fn staging.IOFunc) staging.IOFunc {
 
 // move moves the span's bytes from done up to end, or to the first error. fn is
 // given offsets in the span.
-func (f *flow) move(end int, mode staging.Mode, fn staging.IOFunc) error {
-	fn = f.full(fn)
+func (f *ioTransfer) move(end int, mode staging.Mode, fn staging.IOFunc) error {
+	fn = f.fully(fn)
 	for f.done < end {
 		err := f.stage(end, mode, fn)
-		if errors.Is(err, staging.ErrCrowded) {
-			err = f.bounce(end, fn)
+		if errors.Is(err, staging.ErrRingBusy) {
+			err = f.moveViaHeap(end, fn)
 		}
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ func (f *flow) move(end int, mode staging.Mode, fn staging.IOFunc) error {
 	return nil
 }
 
-func (f *flow) reach(done, end int) {
+func (f *ioTransfer) reportProgress(done, end int) {
 	if done > f.done {
 		if f.done = done; f.progress != nil {
 			f.progress(int64(done), int64(end))
@@ -157,41 +157,41 @@ func (f *flow) reach(done, end int) {
 	}
 }
 
-func (f *flow) stage(end int, mode staging.Mode, fn staging.IOFunc) error {
+func (f *ioTransfer) stage(end int, mode staging.Mode, fn staging.IOFunc) error {
 	start, addr := f.done, f.span.Addr()+cu.DevicePtr(f.done)
 	t := staging.IO{
 		Op: f.op, Stream: f.stream, Size: end - start, Uses: []*core.Object{f.span.Object()}, Mode: mode,
 		Host:     func(mem []byte, offset int) (int, error) { return fn(mem, start+offset) },
-		Progress: func(done int) { f.reach(start+done, end) },
+		Progress: func(done int) { f.reportProgress(start+done, end) },
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
-			if f.way == toGPU {
+			if f.dir == toGPU {
 				return t.MemcpyHtoDAsync(c, addr+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
 			}
 			return t.MemcpyDtoHAsync(c, chunk.Mem, addr+cu.DevicePtr(chunk.Offset), h)
 		},
 	}
-	if f.way == toGPU {
+	if f.dir == toGPU {
 		return staging.Read(f.ctx, t)
 	}
 	return staging.Write(f.ctx, t)
 }
 
-// bounce moves some bytes through Go memory, for when the ring has no slot that
-// it could do without for as long as a reader or writer may take.
-func (f *flow) bounce(end int, fn staging.IOFunc) error {
+// moveViaHeap moves some bytes through ordinary Go memory. It is the fallback for when
+// the ring has no slot to spare for a reader or writer, which may block.
+func (f *ioTransfer) moveViaHeap(end int, fn staging.IOFunc) error {
 	const size = 1 << 20
 	mem := make([]byte, min(size, end-f.done))
-	if f.way == toHost {
+	if f.dir == toHost {
 		if err := download(f.ctx, f.op, f.stream, mem, f.span.Sub(f.done, len(mem))); err != nil {
 			return err
 		}
 	}
 	n, err := fn(mem, f.done)
-	if f.way == toGPU && n > 0 {
+	if f.dir == toGPU && n > 0 {
 		if err := upload(f.ctx, f.op, f.stream, f.span.Sub(f.done, n), mem[:n]); err != nil {
 			return err
 		}
 	}
-	f.reach(f.done+n, end)
+	f.reportProgress(f.done+n, end)
 	return err
 }

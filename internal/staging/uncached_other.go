@@ -1,5 +1,0 @@
-//go:build !amd64 || noasm || race
-
-package staging
-
-func copyUncached(dst, src []byte) { copy(dst, src) }
