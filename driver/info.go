@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/libcuda"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // Info describes a GPU. Getting and using one creates no context.
@@ -74,7 +75,7 @@ func describe(t calls.Table, ordinal int) (Info, error) {
 		return Info{}, err
 	}
 	v := t.DriverVersion()
-	i := Info{Ordinal: ordinal, Driver: Version{v / 1000, v % 1000 / 10}, table: t, gpu: gpu}
+	i := Info{Ordinal: ordinal, Driver: Version{version.Major(v), version.Minor(v)}, table: t, gpu: gpu}
 	if i.Name, err = t.DeviceGetName(gpu); err != nil {
 		return Info{}, err
 	}

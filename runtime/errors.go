@@ -6,8 +6,8 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/capi"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 	"github.com/purecuda/purecuda/runtime/cudart"
 )
 
@@ -41,14 +41,14 @@ func whyInsufficient() error {
 	if err != nil {
 		return err
 	}
-	ours := fmt.Sprintf("%s is CUDA %s", rt.Path, capi.Release(rt.Version))
+	ours := fmt.Sprintf("%s is CUDA %s", rt.Path, version.String(rt.Version))
 	drv, err := loader.Driver.Load()
 	if err != nil {
 		return fmt.Errorf("there is no driver (%s): %w", ours, err)
 	}
-	both := fmt.Sprintf("%s supports CUDA %s, and %s", drv.Path, capi.Release(drv.Version), ours)
-	if drv.Version/1000 < rt.Version/1000 {
-		return fmt.Errorf("the driver is too old: %s; update the driver, or use libcudart %d", both, min(rt.Version, max(drv.Version, 12000))/1000)
+	both := fmt.Sprintf("%s supports CUDA %s, and %s", drv.Path, version.String(drv.Version), ours)
+	if version.Major(drv.Version) < version.Major(rt.Version) {
+		return fmt.Errorf("the driver is too old: %s; update the driver, or use libcudart %d", both, version.Major(min(rt.Version, max(drv.Version, version.Of(12, 0)))))
 	}
 	return fmt.Errorf("%s, which should do; restart the process if the driver was installed after the runtime's first call", both)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 	"github.com/purecuda/purecuda/runtime/cudart"
 )
 
@@ -19,7 +20,7 @@ func versionOf(op string, library *loader.Library) (driver.Version, error) {
 	if err != nil {
 		return driver.Version{}, core.Wrap(op, err)
 	}
-	return driver.Version{Major: info.Version / 1000, Minor: info.Version % 1000 / 10}, nil
+	return driver.Version{Major: version.Major(info.Version), Minor: version.Minor(info.Version)}, nil
 }
 
 // DeviceCount returns how many GPUs the runtime can use. They have the same

@@ -3,8 +3,6 @@ package runtime_test
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -16,26 +14,21 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/cfixture"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/testutil"
 	cudaruntime "github.com/purecuda/purecuda/runtime"
 	"github.com/purecuda/purecuda/runtime/cudart"
 )
-
-const childEnv = "PURECUDA_TEST_CHILD"
 
 // inChild runs the test again in a new process, where it returns true. A library
 // stays loaded, and a context stays made, for the life of a process.
 func inChild(t *testing.T, env func() []string) bool {
 	t.Helper()
-	if os.Getenv(childEnv) == t.Name() {
+	if testutil.IsChild(t) {
 		return true
 	}
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.timeout=20s", "-test.run=^"+t.Name()+"$")
-	cmd.Env = append(append(os.Environ(), childEnv+"="+t.Name(), "GORACE=atexit_sleep_ms=0"), env()...)
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	require.Contains(t, string(out), "--- PASS: "+t.Name()+" ")
+	cmd := testutil.Command(t, t.Name(), env()...)
+	cmd.Args = append(cmd.Args, "-test.timeout=20s")
+	testutil.Start(t, cmd)()
 	return false
 }
 

@@ -4,6 +4,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/sim"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // Option sets up a simulator. It has no effect on a real GPU.
@@ -58,7 +59,7 @@ func PinnedMemory(bytes int64) Option {
 func DriverVersion(major, minor int) Option {
 	return func(s *settings) {
 		s.require(major >= 12 && major < 100 && minor >= 0 && minor < 10, "cannot simulate CUDA %d.%d", major, minor)
-		s.DriverVersion = 1000*major + 10*minor
+		s.DriverVersion = version.Of(major, minor)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 const opCompile = "compile"
@@ -80,7 +81,7 @@ func Version() (driver.Version, error) {
 	if err != nil {
 		return driver.Version{}, core.Wrap("load NVRTC", err)
 	}
-	return release(info.Version), nil
+	return driver.Version{Major: version.Major(info.Version), Minor: version.Minor(info.Version)}, nil
 }
 
 // Compile compiles source for dev. From compute capability 9.0 on, the features

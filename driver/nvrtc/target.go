@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
-// Versions are 1000*major + 10*minor, and architectures 10*major + minor.
+// Versions are as in package version, and architectures are 10*major + minor.
 type (
 	compiler struct {
 		version int
@@ -34,13 +34,13 @@ func describeGPU(dev *core.Device) (g gpu, err error) {
 
 // chooseTarget returns the best target whose output the GPU's driver can load.
 func chooseTarget(c compiler, g gpu) (string, error) {
-	if c.version/1000 > g.driver/1000 {
+	if version.Major(c.version) > version.Major(g.driver) {
 		return "", core.Unsupported("a CUDA %s driver cannot load what NVRTC %s makes; update the driver or install NVRTC %d",
-			release(g.driver), release(c.version), g.driver/1000)
+			version.String(g.driver), version.String(c.version), version.Major(g.driver))
 	}
 	known := slices.DeleteFunc(slices.Clone(c.archs), func(a int) bool { return a > g.arch })
 	if len(known) == 0 {
-		return "", core.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", release(c.version), g.arch)
+		return "", core.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", version.String(c.version), g.arch)
 	}
 	switch best := slices.Max(known); {
 	case best == g.arch && best >= 90:
@@ -54,9 +54,5 @@ func chooseTarget(c compiler, g gpu) (string, error) {
 		return fmt.Sprintf("sm_%d", best), nil
 	}
 	return "", core.Unsupported("NVRTC %s does not know sm_%d, and its PTX is too new for a CUDA %s driver; update the driver",
-		release(c.version), g.arch, release(g.driver))
-}
-
-func release(version int) driver.Version {
-	return driver.Version{Major: version / 1000, Minor: version % 1000 / 10}
+		version.String(c.version), g.arch, version.String(g.driver))
 }

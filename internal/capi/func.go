@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // A Func is a C function, looked up on first use. It holds no pointer to its
@@ -42,7 +43,7 @@ func (f *Func) resolve(lib *loader.Library) (uintptr, int32) {
 	}
 
 	var addr uintptr
-	if major := info.Version / 1000; f.LastMajor == 0 || f.Since/1000 <= major && major <= f.LastMajor {
+	if major := version.Major(info.Version); f.LastMajor == 0 || version.Major(f.Since) <= major && major <= f.LastMajor {
 		addr = ffi.Lookup(info.Handle, f.Name)
 	}
 	if addr == 0 {
@@ -54,14 +55,14 @@ func (f *Func) resolve(lib *loader.Library) (uintptr, int32) {
 
 // absence explains why a library that loaded does not offer f.
 func (f *Func) absence(lib *loader.Info) error {
-	have := Release(lib.Version)
+	have := version.String(lib.Version)
 	switch {
-	case f.LastMajor != 0 && lib.Version/1000 > f.LastMajor:
+	case f.LastMajor != 0 && version.Major(lib.Version) > f.LastMajor:
 		return unsupported(fmt.Sprintf("this form of %s ended with CUDA %d, and %s is CUDA %s", f.Name, f.LastMajor, lib.Path, have))
 	case lib.Version < f.Since:
-		return unsupported(fmt.Sprintf("%s needs CUDA %s, and %s is CUDA %s", f.Name, Release(f.Since), lib.Path, have))
+		return unsupported(fmt.Sprintf("%s needs CUDA %s, and %s is CUDA %s", f.Name, version.String(f.Since), lib.Path, have))
 	}
-	return unsupported(fmt.Sprintf("%s came with CUDA %s, but %s (CUDA %s) does not export it", f.Name, Release(f.Since), lib.Path, have))
+	return unsupported(fmt.Sprintf("%s came with CUDA %s, but %s (CUDA %s) does not export it", f.Name, version.String(f.Since), lib.Path, have))
 }
 
 // unsupported is an error that matches [errors.ErrUnsupported].
@@ -69,6 +70,3 @@ type unsupported string
 
 func (e unsupported) Error() string      { return string(e) }
 func (unsupported) Is(target error) bool { return target == errors.ErrUnsupported }
-
-// Release formats a version: 12040 is "12.4".
-func Release(version int) string { return fmt.Sprintf("%d.%d", version/1000, version%1000/10) }

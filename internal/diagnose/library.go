@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/purecuda/purecuda/internal/capi"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // Library is how the search for one of CUDA's libraries ended.
@@ -49,7 +49,7 @@ func Describe(name string, info *loader.Info, err error) Library {
 	l := Library{Name: name}
 	var tried []loader.Attempt
 	if err == nil {
-		l.Path, l.Version, l.Via, tried = info.Path, capi.Release(info.Version), info.Via, info.Skipped
+		l.Path, l.Version, l.Via, tried = info.Path, version.String(info.Version), info.Via, info.Skipped
 		l.Release = firstMatch(releaseInName, info.Path)
 	} else {
 		l.Error, l.Reason = err.Error(), reasonOf(err)
@@ -84,15 +84,6 @@ func (l Library) Loaded() bool { return l.Path != "" }
 
 // Absent reports whether no file was found, and none was asked for.
 func (l Library) Absent() bool { return l.Reason == reasonNotFound }
-
-// cuda returns the version as 1000*major + 10*minor, or 0.
-func (l Library) cuda() int {
-	var major, minor int
-	if _, err := fmt.Sscanf(l.Version, "%d.%d", &major, &minor); err != nil {
-		return 0
-	}
-	return 1000*major + 10*minor
-}
 
 // answers lists what each place answered, a line each.
 func (l Library) answers() (lines []string) {

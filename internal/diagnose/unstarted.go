@@ -8,18 +8,18 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/capi"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/libcuda"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 const kernelLog = "Look for NVRM and Xid lines in the kernel log (dmesg), and see whether nvidia-smi works."
 
 // unstarted explains a driver that loaded and then failed.
 func (e Evidence) unstarted() []Problem {
-	if e.Driver.cuda() < libcuda.MinVersion {
+	if version.Parse(e.Driver.Version) < libcuda.MinVersion {
 		return []Problem{problem("driver_too_old",
-			fmt.Sprintf("The driver supports CUDA %s, and %s or later is needed.", e.Driver.Version, capi.Release(libcuda.MinVersion)),
+			fmt.Sprintf("The driver supports CUDA %s, and %s or later is needed.", e.Driver.Version, version.String(libcuda.MinVersion)),
 			"Update the NVIDIA driver to release 525 or later.")}
 	}
 	switch e.Code {

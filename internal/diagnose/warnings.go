@@ -1,6 +1,10 @@
 package diagnose
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/purecuda/purecuda/internal/version"
+)
 
 // Warnings returns what does not stop CUDA from starting, but will trouble some programs.
 func (e Evidence) Warnings() (warnings []Problem) {
@@ -16,15 +20,16 @@ func (e Evidence) Warnings() (warnings []Problem) {
 		}
 	}
 
-	driver, release := e.Driver.cuda(), e.Driver.cuda()/1000
-	if driver != 0 && e.Runtime.cuda()/1000 > release {
+	driver, runtime, nvrtc := version.Parse(e.Driver.Version), version.Parse(e.Runtime.Version), version.Parse(e.NVRTC.Version)
+	release := version.Major(driver)
+	if driver != 0 && version.Major(runtime) > release {
 		add(problem("runtime_too_new",
 			fmt.Sprintf("The driver supports CUDA %s, which is too old for libcudart %s: runtime calls fail with error 35.", e.Driver.Version, e.Runtime.Version),
 			fmt.Sprintf("Update the driver, or use libcudart %d.", release), "libcudart is "+e.Runtime.Path))
 	}
-	if driver != 0 && e.NVRTC.cuda() > driver {
+	if driver != 0 && nvrtc > driver {
 		what, remedy := "its PTX fails to load with error 222", "Compile to a cubin, as nvrtc.Compile does, or update the driver."
-		if e.NVRTC.cuda()/1000 > release {
+		if version.Major(nvrtc) > release {
 			what, remedy = "nothing that it compiles will load", fmt.Sprintf("Update the driver, or use NVRTC %d.", release)
 		}
 		add(problem("compiler_too_new",

@@ -13,9 +13,9 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/capi"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // MinVersion is the oldest CUDA version of a driver that [Open] accepts.
@@ -70,7 +70,7 @@ func open() (*table, error) {
 func start(lib *loader.Info) (*table, error) {
 	if lib.Version < MinVersion {
 		return nil, fmt.Errorf("%w: %w: %s supports CUDA %s, and %s or later is needed",
-			loader.ErrUnavailable, ErrTooOld, lib.Path, capi.Release(lib.Version), capi.Release(MinVersion))
+			loader.ErrUnavailable, ErrTooOld, lib.Path, version.String(lib.Version), version.String(MinVersion))
 	}
 	if r := cu.Init(0); r != cu.Success {
 		return nil, fmt.Errorf("%w: cuInit in %s: %w", loader.ErrUnavailable, lib.Path, r)

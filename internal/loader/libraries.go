@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // A Spec describes a library of the CUDA toolkit, or one that is installed like them.
@@ -135,5 +136,5 @@ func packedVersion(fn uintptr) (int, uint32) {
 func splitVersion(fn uintptr) (int, uint32) {
 	var major, minor int32
 	status := ffi.Call6(fn, uintptr(unsafe.Pointer(&major)), uintptr(unsafe.Pointer(&minor)), 0, 0, 0, 0)
-	return int(1000*major + 10*minor), status
+	return version.Of(int(major), int(minor)), status
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 var (
@@ -92,9 +93,9 @@ func preload(info *Info, patterns []string) {
 	if !filepath.IsAbs(info.Path) {
 		return
 	}
-	version := strings.NewReplacer("{major}", strconv.Itoa(info.Version/1000), "{minor}", strconv.Itoa(info.Version%1000/10))
+	placeholders := strings.NewReplacer("{major}", strconv.Itoa(version.Major(info.Version)), "{minor}", strconv.Itoa(version.Minor(info.Version)))
 	for _, pattern := range patterns {
-		for _, path := range glob(filepath.Dir(info.Path), version.Replace(pattern)) {
+		for _, path := range glob(filepath.Dir(info.Path), placeholders.Replace(pattern)) {
 			_, _ = open(path)
 		}
 	}

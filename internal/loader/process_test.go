@@ -14,6 +14,7 @@ import (
 
 	"github.com/purecuda/purecuda/internal/cfixture"
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // These tests need a process of their own: they use the real environment, or NVIDIA's own files,
@@ -70,12 +71,10 @@ func childReport(name string) report {
 
 func testBinary(t *testing.T) string {
 	t.Helper()
-	if !ffi.Supported || runtime.GOOS != "linux" || os.Getenv("PURECUDA_TEST_EMULATED") != "" {
-		t.Skip("needs to load libraries in a native Linux child process")
+	if !ffi.Supported || runtime.GOOS != "linux" {
+		t.Skip("needs to load libraries in a Linux child process")
 	}
-	path, err := os.Executable()
-	require.NoError(t, err)
-	return path
+	return testutil.Executable(t)
 }
 
 func child(t *testing.T, program, library string, env ...string) (r report) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // A search is one pass over a library's places.
@@ -35,7 +36,7 @@ func (l *Library) search(override string) (*Info, error) {
 	driverMajor := 0
 	if l.spec.Name != driverName {
 		if info, err := l.host.driver.Load(); err == nil {
-			driverMajor = info.Version / 1000
+			driverMajor = version.Major(info.Version)
 		}
 	}
 
@@ -117,7 +118,7 @@ func (s *search) try(c candidate) *Info {
 
 // accept checks an open candidate, and closes it if it will not do.
 func (s *search) accept(c candidate, handle uintptr) *Info {
-	info := &Info{Path: resolve(c.path), Via: c.via, Version: 1000 * c.cuda, Handle: handle}
+	info := &Info{Path: resolve(c.path), Via: c.via, Version: version.Of(c.cuda, 0), Handle: handle}
 	if s.kind.probe != "" {
 		var err error
 		if info.Version, err = s.kind.identify(handle); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestBadKernelFunctions(t *testing.T) {
@@ -17,7 +18,7 @@ func TestBadKernelFunctions(t *testing.T) {
 		func(*Grid, *int32) {}, func(*Grid, string) {}, func(*Grid, [][]byte) {}, func(*Grid, struct{ p []byte }) {},
 		func(*Grid, []struct{}) {},
 	} {
-		assert.Error(t, errOf(NewKernel(fn)), "%T", fn)
+		assert.Error(t, testutil.ErrOf(NewKernel(fn)), "%T", fn)
 	}
 }
 
@@ -73,7 +74,7 @@ func TestMemoryThatAKernelLookedUpIsInUse(t *testing.T) {
 
 func TestKernelsMustMatchTheirDeclarations(t *testing.T) {
 	r := newRig(t, withKernel(t, func(*Grid, []byte, int32) {}))
-	r.refused(errOf(r.ModuleGetFunction(r.c, r.load(8, 8), "k")), "parameters of [8 4] bytes, but its PTX has [8 8]")
+	r.refused(testutil.ErrOf(r.ModuleGetFunction(r.c, r.load(8, 8), "k")), "parameters of [8 4] bytes, but its PTX has [8 8]")
 	m := r.load(8, 4)
 	r.refused(r.launchIn(m, uint64(0)), "takes 2 arguments and is given 1")
 	r.refused(r.launchIn(m, uint64(0), uint64(0)), "has 8 bytes, not 4")
@@ -82,7 +83,7 @@ func TestKernelsMustMatchTheirDeclarations(t *testing.T) {
 
 func TestOwnKernelsComeBeforeTheRegistry(t *testing.T) {
 	var ran string
-	Register("k", need(NewKernel(func(*Grid) { ran += "registry " }))(t))
+	Register("k", testutil.Must(NewKernel(func(*Grid) { ran += "registry " }))(t))
 	defer registry.Delete("k")
 	for _, cfg := range []Config{{}, withKernel(t, func(*Grid) { ran += "own" })} {
 		r := newRig(t, cfg)
@@ -101,13 +102,13 @@ func TestABinaryModuleHasTheRegisteredKernels(t *testing.T) {
 	for i, image := range [][]byte{cubin, fatbin} {
 		m, _, err := r.ModuleLoadData(r.c, image)
 		r.ok(err)
-		offset, size, err := r.FuncGetParamInfo(r.c, need(r.ModuleGetFunction(r.c, m, "k"))(t), 1)
+		offset, size, err := r.FuncGetParamInfo(r.c, testutil.Must(r.ModuleGetFunction(r.c, m, "k"))(t), 1)
 		r.ok(err)
 		assert.Equal(t, [2]int{8, 8}, [2]int{offset, size})
 		p := r.alloc(1)
 		r.ok(r.launchIn(m, uint8(i), p))
 		assert.Equal(t, []byte{uint8(i)}, r.read(p, 1))
-		assert.ErrorIs(t, errOf(r.ModuleGetFunction(r.c, m, "other")), cu.ErrorNotFound)
+		assert.ErrorIs(t, testutil.ErrOf(r.ModuleGetFunction(r.c, m, "other")), cu.ErrorNotFound)
 	}
 }
 
@@ -136,7 +137,7 @@ func TestAKernelReadsItsTensorMap(t *testing.T) {
 		DataType: 7, Rank: 5, Base: r.alloc(64), Dims: [5]uint64{1, 2, 3, 4, 1 << 32}, Strides: [4]uint64{16, 32, 48, 1 << 39},
 		Box: [5]uint32{8, 2, 256, 1, 3}, ElementStrides: [5]uint32{1, 2, 3, 4, 8}, Interleave: 1, Swizzle: 2, L2Promotion: 3, OOBFill: 1,
 	}
-	r.ok(r.launch(need(r.TensorMapEncodeTiled(r.c, &want))(t)))
+	r.ok(r.launch(testutil.Must(r.TensorMapEncodeTiled(r.c, &want))(t)))
 	r.ok(r.sync())
 	assert.Equal(t, want, got)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestFreshMemoryIsPoisoned(t *testing.T) {
@@ -16,11 +17,11 @@ func TestFreshMemoryIsPoisoned(t *testing.T) {
 	poison := bytes.Repeat([]byte{Poison}, 8)
 	managed, _, err := r.MemAllocManaged(r.c, 8)
 	r.ok(err)
-	pooled := need(r.MemAllocFromPoolAsync(r.c, 8, need(r.MemPoolCreate(r.c, 0, 0))(t), r.s))(t)
+	pooled := testutil.Must(r.MemAllocFromPoolAsync(r.c, 8, testutil.Must(r.MemPoolCreate(r.c, 0, 0))(t), r.s))(t)
 	for _, p := range []cu.DevicePtr{r.alloc(8), managed, pooled, r.alloc(2*heapLimit) + 2*heapLimit - 8} {
 		assert.Equal(t, poison, r.read(p, 8))
 	}
-	assert.Equal(t, poison, need(r.MemHostAlloc(r.c, 8, 0))(t))
+	assert.Equal(t, poison, testutil.Must(r.MemHostAlloc(r.c, 8, 0))(t))
 }
 
 func TestOffsetsBeyond4GiB(t *testing.T) {
@@ -38,13 +39,13 @@ func TestOffsetsBeyond4GiB(t *testing.T) {
 
 func TestMemoryRunsOutAndComesBack(t *testing.T) {
 	r := newRig(t, Config{Memory: 1000, PinnedMemory: 100})
-	p, pinned := r.alloc(600), need(r.MemHostAlloc(r.c, 60, 0))(t)
-	assert.ErrorIs(t, errOf(r.MemAlloc(r.c, 401)), cu.ErrorOutOfMemory)
+	p, pinned := r.alloc(600), testutil.Must(r.MemHostAlloc(r.c, 60, 0))(t)
+	assert.ErrorIs(t, testutil.ErrOf(r.MemAlloc(r.c, 401)), cu.ErrorOutOfMemory)
 	assert.ErrorIs(t, r.MemHostRegister(r.c, make([]byte, 41), 0), cu.ErrorOutOfMemory)
 	r.ok(r.MemFree(r.c, p))
 	r.ok(r.MemFreeHost(r.c, pinned))
 	assert.NotEqual(t, p, r.alloc(1000), "addresses are not used again")
-	need(r.MemHostAlloc(r.c, 100, 0))(t)
+	testutil.Must(r.MemHostAlloc(r.c, 100, 0))(t)
 }
 
 func TestReleasingWhatQueuedWorkUses(t *testing.T) {
@@ -55,7 +56,7 @@ func TestReleasingWhatQueuedWorkUses(t *testing.T) {
 			return r.MemFree(r.c, p)
 		},
 		"pinned": func(r *rig, p cu.DevicePtr) error {
-			mem := need(r.MemHostAlloc(r.c, 1, 0))(r.t)
+			mem := testutil.Must(r.MemHostAlloc(r.c, 1, 0))(r.t)
 			r.ok(r.MemcpyHtoDAsync(r.c, p, mem, r.s))
 			return r.MemFreeHost(r.c, mem)
 		},
@@ -90,10 +91,10 @@ func TestReleasingWhatQueuedWorkUses(t *testing.T) {
 
 func TestUseAfterFree(t *testing.T) {
 	r := newRig(t, withKernel(t, func(_ *Grid, x []byte) { assert.Nil(t, x) }))
-	p, live, pinned := r.alloc(8), r.alloc(8), need(r.MemHostAlloc(r.c, 8, 0))(t)
+	p, live, pinned := r.alloc(8), r.alloc(8), testutil.Must(r.MemHostAlloc(r.c, 8, 0))(t)
 	r.ok(r.StreamBeginCapture(r.c, r.s))
 	r.ok(r.MemsetAsync(r.c, p, 0, 1, 1, r.s))
-	exec := need(r.GraphInstantiate(r.c, need(r.StreamEndCapture(r.c, r.s))(t)))(t)
+	exec := testutil.Must(r.GraphInstantiate(r.c, testutil.Must(r.StreamEndCapture(r.c, r.s))(t)))(t)
 	r.ok(r.MemFree(r.c, p))
 	r.ok(r.MemFreeHost(r.c, pinned))
 
@@ -115,14 +116,14 @@ func TestWhatWorksOnlyByLuck(t *testing.T) {
 	r.refused(r.MemsetAsync(r.c, p, 0, 4, -1, r.s), "past the end")
 	r.ok(r.StreamBeginCapture(r.c, r.s))
 	r.refused(r.MemcpyHtoDAsync(r.c, p, goMemory, r.s), "pageable memory")
-	assert.ErrorIs(t, errOf(r.StreamEndCapture(r.c, r.s)), cu.ErrorStreamCaptureInvalidated)
+	assert.ErrorIs(t, testutil.ErrOf(r.StreamEndCapture(r.c, r.s)), cu.ErrorStreamCaptureInvalidated)
 }
 
 func TestPoolMemoryIsOrderedByItsStream(t *testing.T) {
 	setUp := func(t *testing.T) (r *rig, other cu.Stream, alloc func() cu.DevicePtr) {
 		r = newRig(t, Config{})
-		pool := need(r.MemPoolCreate(r.c, 0, 0))(t)
-		return r, r.stream(), func() cu.DevicePtr { return need(r.MemAllocFromPoolAsync(r.c, 8, pool, r.s))(t) }
+		pool := testutil.Must(r.MemPoolCreate(r.c, 0, 0))(t)
+		return r, r.stream(), func() cu.DevicePtr { return testutil.Must(r.MemAllocFromPoolAsync(r.c, 8, pool, r.s))(t) }
 	}
 	t.Run("used too early", func(t *testing.T) {
 		r, other, alloc := setUp(t)
@@ -162,18 +163,18 @@ func TestHandlesFindTheirDeviceInAnotherSimulator(t *testing.T) {
 	r.ok(r.sync())
 	resume := r.stall(r.s)
 	r.ok(r.MemsetAsync(r.c, p+1, 2, 1, 1, r.s)) // queued before the export, run after it
-	h := need(r.IpcGetMemHandle(r.c, p))(t)
+	h := testutil.Must(r.IpcGetMemHandle(r.c, p))(t)
 	resume()
 	r.ok(r.sync())
 
-	opened := need(swapped.IpcOpenMemHandle(swapped.c, h))(t)
+	opened := testutil.Must(swapped.IpcOpenMemHandle(swapped.c, h))(t)
 	r.ok(r.MemFree(r.c, p))
 	assert.Equal(t, []byte{1, 2}, swapped.read(opened, 2), "the importer keeps the memory")
-	assert.ErrorIs(t, errOf(blind.IpcOpenMemHandle(blind.c, h)), cu.ErrorInvalidDevice)
+	assert.ErrorIs(t, testutil.ErrOf(blind.IpcOpenMemHandle(blind.c, h)), cu.ErrorInvalidDevice)
 	for i := range h {
 		garbled := h
 		garbled[i] ^= 1
-		assert.ErrorIs(t, errOf(swapped.IpcOpenMemHandle(swapped.c, garbled)), cu.ErrorInvalidValue)
+		assert.ErrorIs(t, testutil.ErrOf(swapped.IpcOpenMemHandle(swapped.c, garbled)), cu.ErrorInvalidValue)
 	}
 }
 
@@ -182,9 +183,9 @@ func TestAFillUsesEveryMappingThatItCrosses(t *testing.T) {
 		t.Skip("virtual memory management is simulated on Linux only")
 	}
 	r := newRig(t, Config{})
-	p := need(r.MemAddressReserve(r.c, 3*granularity, 0))(t)
+	p := testutil.Must(r.MemAddressReserve(r.c, 3*granularity, 0))(t)
 	for i := range cu.DevicePtr(3) {
-		r.ok(r.MemMap(r.c, p+i*granularity, granularity, need(r.MemCreate(r.c, granularity, calls.PhysicalProps{}))(t)))
+		r.ok(r.MemMap(r.c, p+i*granularity, granularity, testutil.Must(r.MemCreate(r.c, granularity, calls.PhysicalProps{}))(t)))
 	}
 	r.ok(r.MemSetAccess(r.c, p, 3*granularity, []calls.Location{{}}))
 	r.stall(r.s)
@@ -199,8 +200,8 @@ func TestMappedMemoryNeedsAccess(t *testing.T) {
 		t.Skip("virtual memory management is simulated on Linux only")
 	}
 	r := newRig(t, Config{})
-	p := need(r.MemAddressReserve(r.c, granularity, 0))(t)
-	r.ok(r.MemMap(r.c, p, granularity, need(r.MemCreate(r.c, granularity, calls.PhysicalProps{}))(t)))
+	p := testutil.Must(r.MemAddressReserve(r.c, granularity, 0))(t)
+	r.ok(r.MemMap(r.c, p, granularity, testutil.Must(r.MemCreate(r.c, granularity, calls.PhysicalProps{}))(t)))
 	r.refused(r.MemsetAsync(r.c, p, 0, 1, 1, r.s), "not given access")
 	r.ok(r.MemSetAccess(r.c, p, granularity, []calls.Location{{}}))
 	assert.Equal(t, []byte{Poison}, r.read(p, 1))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 type module struct {
@@ -127,7 +128,7 @@ func (s *Sim) compile(d *device, image []byte) (m *ptx, log string, err error) {
 
 // newestPTX is the highest PTX version, as 10*major + minor, that a driver accepts.
 func newestPTX(driver int) int {
-	major, minor := driver/1000, driver%1000/10
+	major, minor := version.Major(driver), version.Minor(driver)
 	if major == 12 && minor >= 6 {
 		minor-- // CUDA 12.6 brought no new version
 	}

@@ -4,7 +4,6 @@ package sim
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // In each race the accesses are far apart in time, with driver calls between them.
@@ -40,23 +40,21 @@ func TestTheRaceDetectorSeesUnorderedWork(t *testing.T) {
 	const childEnv = "PURECUDA_SIM_RACE"
 	if race := races[os.Getenv(childEnv)]; race != nil {
 		r := newRig(t, Config{})
-		race(r, r.alloc(64), need(r.MemHostAlloc(r.c, 64, 0))(t))
+		race(r, r.alloc(64), testutil.Must(r.MemHostAlloc(r.c, 64, 0))(t))
 		return
 	}
 	if testing.CoverMode() != "" {
 		t.Skip("coverage counters are atomic, and so order everything")
 	}
 	for name := range races {
-		cmd := exec.Command(need(os.Executable())(t), "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), childEnv+"="+name, "GORACE=atexit_sleep_ms=0")
-		out, _ := cmd.CombinedOutput()
+		out, _ := testutil.Command(t, t.Name(), childEnv+"="+name).CombinedOutput()
 		assert.True(t, strings.Contains(string(out), "DATA RACE"), "%s:\n%s", name, out)
 	}
 }
 
 func TestAFlagThatAStreamSetsOrdersItsWork(t *testing.T) {
 	r := newRig(t, Config{})
-	pinned := need(r.MemHostAlloc(r.c, 68, 0))(t)
+	pinned := testutil.Must(r.MemHostAlloc(r.c, 68, 0))(t)
 	done := (*uint32)(unsafe.Pointer(&pinned[64]))
 	r.ok(r.MemsetAsync(r.c, cu.DevicePtr(addressOf(pinned)), 7, 1, 64, r.s))
 	r.ok(r.MemsetAsync(r.c, cu.DevicePtr(addressOf(pinned)+64), 1, 4, 1, r.s))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // overtakes counts the seeds with which a consumer runs before its producer.
@@ -21,7 +22,7 @@ func overtakes(t *testing.T, seeds int, depend bool) (n int) {
 			var produced, early atomic.Bool
 			producer := r.stream()
 			r.hostFunc(producer, func() { produced.Store(true) })
-			if e := need(r.EventCreate(r.c, 0))(t); depend {
+			if e := testutil.Must(r.EventCreate(r.c, 0))(t); depend {
 				r.ok(r.EventRecord(r.c, e, producer))
 				r.ok(r.StreamWaitEvent(r.c, r.s, e))
 			}
@@ -53,7 +54,7 @@ func TestWorkRunsUnaskedButAtOnceIfAsked(t *testing.T) {
 
 		start = time.Now()
 		r.hostFunc(r.s, func() { ran <- time.Since(start) })
-		assert.False(t, need(r.StreamQuery(r.c, r.s))(t))
+		assert.False(t, testutil.Must(r.StreamQuery(r.c, r.s))(t))
 		assert.Zero(t, <-ran)
 	})
 }
@@ -92,8 +93,8 @@ func TestAFaultReachesAWaiterOnAStalledStream(t *testing.T) {
 
 func TestTheLastReleaseWaitsForQueuedWork(t *testing.T) {
 	var ran atomic.Bool
-	s := need(New(Config{}))(t)
-	r := &rig{Sim: s, t: t, c: need(s.DevicePrimaryCtxRetain(0))(t)}
+	s := testutil.Must(New(Config{}))(t)
+	r := &rig{Sim: s, t: t, c: testutil.Must(s.DevicePrimaryCtxRetain(0))(t)}
 	r.hostFunc(r.stream(), func() { ran.Store(true) })
 	r.ok(s.DevicePrimaryCtxRelease(0))
 	assert.True(t, ran.Load())
@@ -101,7 +102,7 @@ func TestTheLastReleaseWaitsForQueuedWork(t *testing.T) {
 
 func TestAGraphsBranchesRunInEitherOrder(t *testing.T) {
 	r := newRig(t, Config{})
-	side, e := r.stream(), need(r.EventCreate(r.c, 0))(t)
+	side, e := r.stream(), testutil.Must(r.EventCreate(r.c, 0))(t)
 	var order string
 	step := func(s cu.Stream, name string) { r.hostFunc(s, func() { order += name }) }
 	r.ok(r.StreamBeginCapture(r.c, r.s))
@@ -113,7 +114,7 @@ func TestAGraphsBranchesRunInEitherOrder(t *testing.T) {
 	r.ok(r.EventRecord(r.c, e, side))
 	r.ok(r.StreamWaitEvent(r.c, r.s, e))
 	step(r.s, "d")
-	exec := need(r.GraphInstantiate(r.c, need(r.StreamEndCapture(r.c, r.s))(t)))(t)
+	exec := testutil.Must(r.GraphInstantiate(r.c, testutil.Must(r.StreamEndCapture(r.c, r.s))(t)))(t)
 
 	seen := map[string]bool{}
 	for range 20 {

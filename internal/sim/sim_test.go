@@ -14,6 +14,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // What the simulator shares with the real driver is tested in package
@@ -29,27 +30,17 @@ type rig struct {
 	s cu.Stream
 }
 
-func need[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
-
 func newRig(t *testing.T, cfg Config) *rig {
-	s := need(New(cfg))(t)
+	s := testutil.Must(New(cfg))(t)
 	t.Cleanup(func() { assert.Empty(t, s.Violations()) })
 	return (&rig{Sim: s, t: t}).on(0)
 }
 
 // on opens another device of the same simulator.
 func (r *rig) on(dev cu.Device) *rig {
-	c := need(r.DevicePrimaryCtxRetain(dev))(r.t)
+	c := testutil.Must(r.DevicePrimaryCtxRetain(dev))(r.t)
 	r.t.Cleanup(func() { assert.NoError(r.t, r.DevicePrimaryCtxRelease(dev)) })
-	return &rig{r.Sim, r.t, c, need(r.StreamCreate(c, 0))(r.t)}
+	return &rig{r.Sim, r.t, c, testutil.Must(r.StreamCreate(c, 0))(r.t)}
 }
 
 func (r *rig) ok(err error) {
@@ -57,8 +48,8 @@ func (r *rig) ok(err error) {
 	require.NoError(r.t, err)
 }
 
-func (r *rig) alloc(size int) cu.DevicePtr { return need(r.MemAlloc(r.c, size))(r.t) }
-func (r *rig) stream() cu.Stream           { return need(r.StreamCreate(r.c, 0))(r.t) }
+func (r *rig) alloc(size int) cu.DevicePtr { return testutil.Must(r.MemAlloc(r.c, size))(r.t) }
+func (r *rig) stream() cu.Stream           { return testutil.Must(r.StreamCreate(r.c, 0))(r.t) }
 func (r *rig) sync() error                 { return r.StreamSynchronize(r.c, r.s) }
 
 func (r *rig) read(p cu.DevicePtr, size int) []byte {
@@ -98,7 +89,7 @@ func (r *rig) refused(err error, text string) {
 
 // withKernel is a configuration whose kernel "k" is fn.
 func withKernel(t *testing.T, fn any) Config {
-	return Config{Devices: 2, Kernels: map[string]*Kernel{"k": need(NewKernel(fn))(t)}}
+	return Config{Devices: 2, Kernels: map[string]*Kernel{"k": testutil.Must(NewKernel(fn))(t)}}
 }
 
 // load makes a module whose entry "k" has parameters of the given sizes.
@@ -114,9 +105,9 @@ func (r *rig) load(sizes ...int) cu.Module {
 }
 
 func (r *rig) launchIn(m cu.Module, args ...any) error {
-	l := &calls.Launch{Function: need(r.ModuleGetFunction(r.c, m, "k"))(r.t), Grid: [3]uint32{1, 1, 1}, Block: [3]uint32{1, 1, 1}}
+	l := &calls.Launch{Function: testutil.Must(r.ModuleGetFunction(r.c, m, "k"))(r.t), Grid: [3]uint32{1, 1, 1}, Block: [3]uint32{1, 1, 1}}
 	for _, arg := range args {
-		l.Args = append(l.Args, need(binary.Append(nil, binary.LittleEndian, arg))(r.t))
+		l.Args = append(l.Args, testutil.Must(binary.Append(nil, binary.LittleEndian, arg))(r.t))
 	}
 	return r.LaunchKernel(r.c, l, r.s)
 }
@@ -134,33 +125,33 @@ func TestBadConfigurations(t *testing.T) {
 		{Devices: -1}, {Devices: 65}, {Memory: -1}, {PinnedMemory: -1}, {DriverVersion: 13}, {Minor: 5}, {Major: 9, Minor: 10},
 		{Visible: []int{1}}, {Devices: 2, Visible: []int{1, 1}},
 	} {
-		assert.Error(t, errOf(New(cfg)), "%+v", cfg)
+		assert.Error(t, testutil.ErrOf(New(cfg)), "%+v", cfg)
 	}
 }
 
 func TestRenumberedDevicesKeepTheirIdentity(t *testing.T) {
-	all, one := need(New(Config{Devices: 3}))(t), need(New(Config{Devices: 3, Visible: []int{2}}))(t)
-	assert.Equal(t, 1, need(one.DeviceGetCount())(t))
-	assert.Equal(t, need(all.DeviceGetUUID(2))(t), need(one.DeviceGetUUID(0))(t))
-	assert.Equal(t, need(all.DeviceGetPCIBusID(2))(t), need(one.DeviceGetPCIBusID(0))(t))
-	assert.NotEqual(t, need(all.DeviceGetUUID(0))(t), need(one.DeviceGetUUID(0))(t))
+	all, one := testutil.Must(New(Config{Devices: 3}))(t), testutil.Must(New(Config{Devices: 3, Visible: []int{2}}))(t)
+	assert.Equal(t, 1, testutil.Must(one.DeviceGetCount())(t))
+	assert.Equal(t, testutil.Must(all.DeviceGetUUID(2))(t), testutil.Must(one.DeviceGetUUID(0))(t))
+	assert.Equal(t, testutil.Must(all.DeviceGetPCIBusID(2))(t), testutil.Must(one.DeviceGetPCIBusID(0))(t))
+	assert.NotEqual(t, testutil.Must(all.DeviceGetUUID(0))(t), testutil.Must(one.DeviceGetUUID(0))(t))
 }
 
 func TestOlderAndLesserDevices(t *testing.T) {
 	r := newRig(t, Config{DriverVersion: 12000, Major: 7, Minor: 5, Devices: 2, NoPeerAccess: true, Attributes: map[cu.DeviceAttribute]int{
 		cu.DeviceAttributeMemoryPoolsSupported: 0, cu.DeviceAttributeManagedMemory: 0,
 	}})
-	_, _, err := r.FuncGetParamInfo(r.c, need(r.ModuleGetFunction(r.c, r.load(8), "k"))(t), 0)
+	_, _, err := r.FuncGetParamInfo(r.c, testutil.Must(r.ModuleGetFunction(r.c, r.load(8), "k"))(t), 0)
 	assert.ErrorIs(t, err, cu.ErrorNotSupported)
 	_, log, err := r.ModuleLoadData(r.c, []byte(".version 8.1\n.target sm_50\x00"))
 	assert.ErrorIs(t, err, cu.ErrorUnsupportedPtxVersion)
 	assert.Contains(t, log, "'8.0'")
 	_, _, err = r.MemAllocManaged(r.c, 1)
 	assert.ErrorIs(t, err, cu.ErrorNotSupported)
-	assert.ErrorIs(t, errOf(r.MemPoolCreate(r.c, 0, 0)), cu.ErrorNotSupported)
-	assert.ErrorIs(t, errOf(r.TensorMapEncodeTiled(r.c, new(calls.Tiling))), cu.ErrorNotSupported)
+	assert.ErrorIs(t, testutil.ErrOf(r.MemPoolCreate(r.c, 0, 0)), cu.ErrorNotSupported)
+	assert.ErrorIs(t, testutil.ErrOf(r.TensorMapEncodeTiled(r.c, new(calls.Tiling))), cu.ErrorNotSupported)
 	assert.ErrorIs(t, r.CtxEnablePeerAccess(r.c, r.on(1).c), cu.ErrorPeerAccessUnsupported)
-	assert.False(t, need(r.DeviceCanAccessPeer(0, 1))(t))
+	assert.False(t, testutil.Must(r.DeviceCanAccessPeer(0, 1))(t))
 }
 
 // everyCall calls each method of the table that can fail, with zero arguments.
@@ -183,11 +174,11 @@ func everyCall(s *Sim, before func(name string), after func(name string, takesCo
 }
 
 func TestEveryCallCanBeMadeToFail(t *testing.T) {
-	s := need(New(Config{}))(t)
+	s := testutil.Must(New(Config{}))(t)
 	var f *Failure
 	var count int
 	everyCall(s, func(name string) {
-		f, count = need(s.Fail(name, 1, cu.ErrorNotPermitted))(t), s.Calls(name)
+		f, count = testutil.Must(s.Fail(name, 1, cu.ErrorNotPermitted))(t), s.Calls(name)
 	}, func(name string, _ bool, err error) {
 		assert.ErrorIs(t, err, cu.ErrorNotPermitted, name)
 		assert.NotEmpty(t, f.Stop(), name)
@@ -209,26 +200,26 @@ func TestEveryCallNeedsItsContext(t *testing.T) {
 func TestFailuresCountFromNow(t *testing.T) {
 	r := newRig(t, Config{})
 	r.alloc(1)
-	second := need(r.Fail("cuMemAlloc", 2, cu.ErrorOutOfMemory))(t)
-	fourthOfAny := need(r.Fail(AnyCall, 4, cu.ErrorUnknown))(t)
-	never := need(r.Fail("cuMemsetD8Async", 0, cu.ErrorUnknown))(t)
+	second := testutil.Must(r.Fail("cuMemAlloc", 2, cu.ErrorOutOfMemory))(t)
+	fourthOfAny := testutil.Must(r.Fail(AnyCall, 4, cu.ErrorUnknown))(t)
+	never := testutil.Must(r.Fail("cuMemsetD8Async", 0, cu.ErrorUnknown))(t)
 	before := r.Calls(AnyCall)
-	assert.NoError(t, errOf(r.MemAlloc(r.c, 1)))
-	assert.ErrorIs(t, errOf(r.MemAlloc(r.c, 1)), cu.ErrorOutOfMemory)
-	assert.NoError(t, errOf(r.MemAlloc(r.c, 1)))
+	assert.NoError(t, testutil.ErrOf(r.MemAlloc(r.c, 1)))
+	assert.ErrorIs(t, testutil.ErrOf(r.MemAlloc(r.c, 1)), cu.ErrorOutOfMemory)
+	assert.NoError(t, testutil.ErrOf(r.MemAlloc(r.c, 1)))
 	assert.ErrorIs(t, r.sync(), cu.ErrorUnknown)
 	assert.Equal(t, before+4, r.Calls(AnyCall))
 	assert.Equal(t, []string{"cuMemAlloc", "cuStreamSynchronize", ""}, []string{second.Stop(), fourthOfAny.Stop(), never.Stop()})
 
-	need(r.Fail("cuStreamSynchronize", 0, cu.ErrorUnknown))(t)
+	testutil.Must(r.Fail("cuStreamSynchronize", 0, cu.ErrorUnknown))(t)
 	assert.Error(t, r.sync())
 	assert.Error(t, r.sync())
 	assert.True(t, r.StopFailures())
 	assert.NoError(t, r.sync())
 
-	assert.Error(t, errOf(r.Fail("cuMemAlloc_v2", 1, cu.ErrorUnknown)))
-	assert.Error(t, errOf(r.Fail("cuMemAlloc", -1, cu.ErrorUnknown)))
-	assert.Error(t, errOf(r.Fail("cuMemAlloc", 1, cu.Success)))
+	assert.Error(t, testutil.ErrOf(r.Fail("cuMemAlloc_v2", 1, cu.ErrorUnknown)))
+	assert.Error(t, testutil.ErrOf(r.Fail("cuMemAlloc", -1, cu.ErrorUnknown)))
+	assert.Error(t, testutil.ErrOf(r.Fail("cuMemAlloc", 1, cu.Success)))
 	assert.Equal(t, -1, r.Calls("cuNothing"))
 }
 
@@ -261,16 +252,16 @@ func TestHandlesAreCheckedAgainstTheirContext(t *testing.T) {
 
 func TestLeaksOutliveAHealthyContext(t *testing.T) {
 	for _, fault := range []bool{false, true} {
-		s := need(New(Config{}))(t)
-		r := &rig{Sim: s, t: t, c: need(s.DevicePrimaryCtxRetain(0))(t)}
+		s := testutil.Must(New(Config{}))(t)
+		r := &rig{Sim: s, t: t, c: testutil.Must(s.DevicePrimaryCtxRetain(0))(t)}
 		r.s = r.stream()
 		r.alloc(100)
 		r.load()
-		need(r.MemHostAlloc(r.c, 10, 0))(t)
-		need(r.EventCreate(r.c, 0))(t)
-		need(r.MemAllocFromPoolAsync(r.c, 1000, need(r.MemPoolCreate(r.c, 0, 0))(t), r.s))(t)
+		testutil.Must(r.MemHostAlloc(r.c, 10, 0))(t)
+		testutil.Must(r.EventCreate(r.c, 0))(t)
+		testutil.Must(r.MemAllocFromPoolAsync(r.c, 1000, testutil.Must(r.MemPoolCreate(r.c, 0, 0))(t), r.s))(t)
 		r.ok(r.StreamBeginCapture(r.c, r.s))
-		need(r.StreamEndCapture(r.c, r.s))(t)
+		testutil.Must(r.StreamEndCapture(r.c, r.s))(t)
 		want := Objects{Contexts: 1, Streams: 1, Events: 1, Modules: 1, Graphs: 1, Pools: 1, Allocations: 3, DeviceBytes: 1100, PinnedBytes: 10}
 		assert.Equal(t, want, s.Live())
 

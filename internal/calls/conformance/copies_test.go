@@ -8,6 +8,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestPageableCopiesAreDoneWithGoMemoryOnReturn(t *testing.T) {
@@ -127,7 +128,7 @@ func TestRangesAreChecked(t *testing.T) {
 		g.misuse(bad, g.MemsetAsync(g.c, 0, 0, 1, 1, g.s), "fill null")
 		g.misuse(bad, g.MemcpyHtoDAsync(g.c, 0, random(1), g.s), "upload to null")
 
-		freed := need(g.MemAlloc(g.c, size))(t)
+		freed := testutil.Must(g.MemAlloc(g.c, size))(t)
 		g.ok(g.MemFree(g.c, freed))
 		g.misuse(bad, g.MemsetAsync(g.c, freed, 0, 1, 1, g.s), "fill freed memory")
 		g.misuse(bad, g.MemcpyDtoHAsync(g.c, random(1), freed, g.s), "download freed memory")

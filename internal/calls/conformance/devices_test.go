@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestDevicesAreDescribed(t *testing.T) {
@@ -16,31 +17,31 @@ func TestDevicesAreDescribed(t *testing.T) {
 		t := g.t
 		assert.Equal(t, strings.HasSuffix(t.Name(), "simulated"), g.Simulated())
 		assert.GreaterOrEqual(t, g.DriverVersion(), 12000)
-		assert.NotEmpty(t, need(g.DeviceGetName(g.dev))(t))
-		assert.NotZero(t, need(g.DeviceGetUUID(g.dev))(t))
-		assert.Regexp(t, `^[0-9A-F]{4}:[0-9A-F]{2}:[0-9A-F]{2}\.0$`, need(g.DeviceGetPCIBusID(g.dev))(t))
+		assert.NotEmpty(t, testutil.Must(g.DeviceGetName(g.dev))(t))
+		assert.NotZero(t, testutil.Must(g.DeviceGetUUID(g.dev))(t))
+		assert.Regexp(t, `^[0-9A-F]{4}:[0-9A-F]{2}:[0-9A-F]{2}\.0$`, testutil.Must(g.DeviceGetPCIBusID(g.dev))(t))
 		assert.Equal(t, 32, g.attribute(cu.DeviceAttributeWarpSize))
-		assert.False(t, need(g.DeviceCanAccessPeer(g.dev, g.dev))(t))
+		assert.False(t, testutil.Must(g.DeviceCanAccessPeer(g.dev, g.dev))(t))
 
 		free, total, err := g.MemGetInfo(g.c)
 		g.ok(err)
-		assert.Equal(t, need(g.DeviceTotalMem(g.dev))(t), total)
+		assert.Equal(t, testutil.Must(g.DeviceTotalMem(g.dev))(t), total)
 		assert.True(t, 0 < free && free <= total, "free %d, total %d", free, total)
 
-		n := need(g.DeviceGetCount())(t)
+		n := testutil.Must(g.DeviceGetCount())(t)
 		for _, ordinal := range []int{-1, n} {
 			dev := cu.Device(ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceGet(ordinal)), "get ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceGetName(dev)), "name ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceGetUUID(dev)), "UUID ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceGetPCIBusID(dev)), "bus ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceTotalMem(dev)), "memory ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceGetAttribute(dev, cu.DeviceAttributeWarpSize)), "attribute ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DeviceCanAccessPeer(g.dev, dev)), "peer ", ordinal)
-			g.is(cu.ErrorInvalidDevice, errOf(g.DevicePrimaryCtxRetain(dev)), "retain ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceGet(ordinal)), "get ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceGetName(dev)), "name ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceGetUUID(dev)), "UUID ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceGetPCIBusID(dev)), "bus ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceTotalMem(dev)), "memory ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceGetAttribute(dev, cu.DeviceAttributeWarpSize)), "attribute ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DeviceCanAccessPeer(g.dev, dev)), "peer ", ordinal)
+			g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.DevicePrimaryCtxRetain(dev)), "retain ", ordinal)
 		}
-		g.is(cu.ErrorInvalidValue, errOf(g.DeviceGetAttribute(g.dev, 0)), "attribute 0")
-		g.is(cu.ErrorInvalidValue, errOf(g.DeviceGetAttribute(g.dev, 9999)), "attribute 9999")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.DeviceGetAttribute(g.dev, 0)), "attribute 0")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.DeviceGetAttribute(g.dev, 9999)), "attribute 9999")
 	})
 }
 
@@ -76,29 +77,29 @@ func TestContextsAreCountedAndStacked(t *testing.T) {
 		defer runtime.UnlockOSThread()
 		g := &gpu{Table: table, t: t}
 		g.misuse(cu.ErrorInvalidContext, g.DevicePrimaryCtxRelease(0), "release before retain")
-		c := need(g.DevicePrimaryCtxRetain(0))(t)
-		assert.Equal(t, c, need(g.DevicePrimaryCtxRetain(0))(t))
+		c := testutil.Must(g.DevicePrimaryCtxRetain(0))(t)
+		assert.Equal(t, c, testutil.Must(g.DevicePrimaryCtxRetain(0))(t))
 		g.ok(g.DevicePrimaryCtxRelease(0))
 
 		g.ok(g.CtxPushCurrent(c))
 		g.ok(g.CtxPushCurrent(c))
-		g.ok(errOf2(g.MemGetInfo(c)))
-		assert.Equal(t, c, need(g.CtxPopCurrent())(t))
-		assert.Equal(t, c, need(g.CtxPopCurrent())(t))
-		g.misuse(cu.ErrorInvalidContext, errOf(g.CtxPopCurrent()), "pop from an empty stack")
-		g.misuse(cu.ErrorInvalidValue, errOf(g.MemAlloc(0, 1)), "allocate with no context")
-		g.misuse(cu.ErrorInvalidValue, errOf(g.StreamCreate(0, 0)), "make a stream with no context")
+		g.ok(testutil.ErrOf2(g.MemGetInfo(c)))
+		assert.Equal(t, c, testutil.Must(g.CtxPopCurrent())(t))
+		assert.Equal(t, c, testutil.Must(g.CtxPopCurrent())(t))
+		g.misuse(cu.ErrorInvalidContext, testutil.ErrOf(g.CtxPopCurrent()), "pop from an empty stack")
+		g.misuse(cu.ErrorInvalidValue, testutil.ErrOf(g.MemAlloc(0, 1)), "allocate with no context")
+		g.misuse(cu.ErrorInvalidValue, testutil.ErrOf(g.StreamCreate(0, 0)), "make a stream with no context")
 		g.is(cu.ErrorPeerAccessUnsupported, g.CtxEnablePeerAccess(c, c), "be one's own peer")
 
 		g.ok(g.DevicePrimaryCtxRelease(0))
-		g.misuse(cu.ErrorContextIsDestroyed, errOf(g.MemAlloc(c, 1)), "allocate in a released context")
+		g.misuse(cu.ErrorContextIsDestroyed, testutil.ErrOf(g.MemAlloc(c, 1)), "allocate in a released context")
 		g.misuse(cu.ErrorInvalidContext, g.DevicePrimaryCtxRelease(0), "release too often")
 	})
 }
 
 func TestPeers(t *testing.T) {
 	both(t, func(g *gpu) {
-		if need(g.DeviceGetCount())(g.t) < 2 || !need(g.DeviceCanAccessPeer(0, 1))(g.t) {
+		if testutil.Must(g.DeviceGetCount())(g.t) < 2 || !testutil.Must(g.DeviceCanAccessPeer(0, 1))(g.t) {
 			g.t.Skip("needs two GPUs that are peers")
 		}
 		peer := openOrdinal(g.t, g.Table, 1)
@@ -108,7 +109,7 @@ func TestPeers(t *testing.T) {
 		g.ok(g.LaunchKernel(g.c, launch(affine, 1, far, uint32(0), uint32(9)), g.s))
 		g.ok(g.MemcpyAsync(g.c, near, far, 4, g.s))
 		assert.Equal(g.t, []uint32{9}, g.words(near, 1))
-		assert.Equal(g.t, peer.c, need(g.StreamGetCtx(g.c, peer.s))(g.t))
+		assert.Equal(g.t, peer.c, testutil.Must(g.StreamGetCtx(g.c, peer.s))(g.t))
 		g.describes(uintptr(far), calls.PointerInfo{
 			Known: true, LegacyIPC: runtime.GOOS == "linux", Ordinal: 1, Device: far, Start: uintptr(far), Size: 4,
 		}, "a peer's memory")

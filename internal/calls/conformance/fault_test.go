@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // faulty is a context with one of everything, none of which is released, and a
@@ -25,14 +26,14 @@ type faulty struct {
 }
 
 func openFaulty(t *testing.T, table calls.Table) faulty {
-	c := need(table.DevicePrimaryCtxRetain(0))(t)
+	c := testutil.Must(table.DevicePrimaryCtxRetain(0))(t)
 	m, log, err := table.ModuleLoadData(c, []byte(kernelsPTX+"\x00"))
 	require.NoError(t, err, log)
 	return faulty{
-		gpu:   &gpu{Table: table, t: t, c: c, s: need(table.StreamCreate(c, 0))(t)},
-		other: need(table.StreamCreate(c, 0))(t), event: need(table.EventCreate(c, 0))(t),
-		memory: need(table.MemAlloc(c, 8))(t), pinned: need(table.MemHostAlloc(c, 8, 0))(t),
-		module: m, affine: need(table.ModuleGetFunction(c, m, "affine"))(t),
+		gpu:   &gpu{Table: table, t: t, c: c, s: testutil.Must(table.StreamCreate(c, 0))(t)},
+		other: testutil.Must(table.StreamCreate(c, 0))(t), event: testutil.Must(table.EventCreate(c, 0))(t),
+		memory: testutil.Must(table.MemAlloc(c, 8))(t), pinned: testutil.Must(table.MemHostAlloc(c, 8, 0))(t),
+		module: m, affine: testutil.Must(table.ModuleGetFunction(c, m, "affine"))(t),
 	}
 }
 
@@ -49,16 +50,16 @@ func TestAFaultSticksToTheContext(t *testing.T) {
 
 		const fault = cu.ErrorIllegalAddress
 		g.is(fault, g.StreamSynchronize(c, g.s), "synchronise")
-		g.is(fault, errOf(g.EventQuery(c, g.event)), "query an event")
-		g.is(fault, errOf(g.StreamQuery(c, g.other)), "query an idle stream")
+		g.is(fault, testutil.ErrOf(g.EventQuery(c, g.event)), "query an event")
+		g.is(fault, testutil.ErrOf(g.StreamQuery(c, g.other)), "query an idle stream")
 		g.is(fault, g.EventRecord(c, g.event, g.other), "record")
 		g.is(fault, g.MemsetAsync(c, g.memory, 0, 1, 1, g.other), "fill")
 		g.is(fault, g.LaunchKernel(c, launch(g.affine, 1, g.memory, uint32(1), uint32(1)), g.other), "launch")
-		g.is(fault, errOf(g.MemAlloc(c, 1)), "allocate")
-		g.is(fault, errOf2(g.MemGetInfo(c)), "read memory info")
-		g.is(cu.Success, errOf(g.Pageable(c, g.pinned)), "ask about a pointer")
-		g.is(fault, errOf(g.StreamCreate(c, 0)), "make a stream")
-		g.is(fault, errOf(g.EventCreate(c, 0)), "make an event")
+		g.is(fault, testutil.ErrOf(g.MemAlloc(c, 1)), "allocate")
+		g.is(fault, testutil.ErrOf2(g.MemGetInfo(c)), "read memory info")
+		g.is(cu.Success, testutil.ErrOf(g.Pageable(c, g.pinned)), "ask about a pointer")
+		g.is(fault, testutil.ErrOf(g.StreamCreate(c, 0)), "make a stream")
+		g.is(fault, testutil.ErrOf(g.EventCreate(c, 0)), "make an event")
 		g.is(fault, g.MemFree(c, g.memory), "free")
 		g.is(fault, g.MemFreeHost(c, g.pinned), "free pinned memory")
 		g.is(fault, g.EventDestroy(c, g.event), "destroy an event")
@@ -67,15 +68,15 @@ func TestAFaultSticksToTheContext(t *testing.T) {
 
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		g.is(cu.Success, errOf(g.DeviceGetAttribute(0, cu.DeviceAttributeWarpSize)), "describe the device")
+		g.is(cu.Success, testutil.ErrOf(g.DeviceGetAttribute(0, cu.DeviceAttributeWarpSize)), "describe the device")
 		g.is(cu.Success, g.CtxPushCurrent(c), "push")
-		g.is(cu.Success, errOf(g.CtxPopCurrent()), "pop")
-		if g.is(cu.Success, errOf(g.DevicePrimaryCtxRetain(0)), "retain again") {
+		g.is(cu.Success, testutil.ErrOf(g.CtxPopCurrent()), "pop")
+		if g.is(cu.Success, testutil.ErrOf(g.DevicePrimaryCtxRetain(0)), "retain again") {
 			g.ok(g.DevicePrimaryCtxRelease(0))
 		}
 		g.is(cu.Success, g.DevicePrimaryCtxRelease(0), "release")
 		assert.False(t, fired.Load(), "a host function ran after the fault")
-		g.is(fault, errOf(g.DevicePrimaryCtxRetain(0)), "start afresh")
+		g.is(fault, testutil.ErrOf(g.DevicePrimaryCtxRetain(0)), "start afresh")
 	})
 }
 

@@ -8,9 +8,10 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
-func (g *gpu) capturing(s cu.Stream) bool { return need(g.StreamIsCapturing(g.c, s))(g.t) }
+func (g *gpu) capturing(s cu.Stream) bool { return testutil.Must(g.StreamIsCapturing(g.c, s))(g.t) }
 
 // endCapture discards the graph, if there is one.
 func (g *gpu) endCapture(s cu.Stream) error {
@@ -44,9 +45,9 @@ func TestAGraphReplaysItsBranches(t *testing.T) {
 		g.hostFunc(s, func() { called.Add(1) })
 		assert.Equal(g.t, []uint32{0, 0}, g.words(p, 2), "capturing runs nothing")
 
-		graph := need(g.StreamEndCapture(g.c, s))(g.t)
+		graph := testutil.Must(g.StreamEndCapture(g.c, s))(g.t)
 		assert.False(g.t, g.capturing(s) || g.capturing(side))
-		exec := need(g.GraphInstantiate(g.c, graph))(g.t)
+		exec := testutil.Must(g.GraphInstantiate(g.c, graph))(g.t)
 		g.ok(g.GraphDestroy(g.c, graph))
 		for range 3 {
 			g.ok(g.GraphLaunch(g.c, exec, g.s))
@@ -64,8 +65,8 @@ func TestWhatACaptureAllows(t *testing.T) {
 		managed, _ := g.managed(4096)
 		g.ok(g.EventRecord(g.c, e, g.s))
 		g.ok(g.StreamBeginCapture(g.c, s))
-		graph := need(g.StreamEndCapture(g.c, s))(g.t)
-		exec := need(g.GraphInstantiate(g.c, graph))(g.t)
+		graph := testutil.Must(g.StreamEndCapture(g.c, s))(g.t)
+		exec := testutil.Must(g.GraphInstantiate(g.c, graph))(g.t)
 		g.atEnd(func() error { return g.GraphExecDestroy(g.c, exec) })
 		g.ok(g.GraphDestroy(g.c, graph))
 		g.is(cu.Success, g.GraphLaunch(g.c, exec, g.s), "launch an empty graph")
@@ -78,14 +79,14 @@ func TestWhatACaptureAllows(t *testing.T) {
 			want, end cu.Result
 		}{
 			{"begin again", func() error { return g.StreamBeginCapture(g.c, s) }, cu.ErrorIllegalState, cu.Success},
-			{"read the priority", func() error { return errOf(g.StreamGetPriority(g.c, s)) }, cu.Success, cu.Success},
-			{"read the context", func() error { return errOf(g.StreamGetCtx(g.c, s)) }, cu.Success, cu.Success},
+			{"read the priority", func() error { return testutil.ErrOf(g.StreamGetPriority(g.c, s)) }, cu.Success, cu.Success},
+			{"read the context", func() error { return testutil.ErrOf(g.StreamGetCtx(g.c, s)) }, cu.Success, cu.Success},
 			{"synchronise another stream", func() error { return g.StreamSynchronize(g.c, g.s) }, cu.Success, cu.Success},
-			{"query another event", func() error { return errOf(g.EventQuery(g.c, e)) }, cu.Success, cu.Success},
-			{"allocate and free", func() error { return g.MemFree(g.c, need(g.MemAlloc(g.c, 4))(g.t)) }, cu.Success, cu.Success},
+			{"query another event", func() error { return testutil.ErrOf(g.EventQuery(g.c, e)) }, cu.Success, cu.Success},
+			{"allocate and free", func() error { return g.MemFree(g.c, testutil.Must(g.MemAlloc(g.c, 4))(g.t)) }, cu.Success, cu.Success},
 			{"wait for no record", func() error { return g.StreamWaitEvent(g.c, s, unrecorded) }, cu.Success, cu.Success},
 			{"fill badly", func() error { return g.MemsetAsync(g.c, p+1, 0, 2, 1, s) }, cu.ErrorInvalidValue, cu.Success},
-			{"query", func() error { return errOf(g.StreamQuery(g.c, s)) }, cu.ErrorStreamCaptureUnsupported, spoilt},
+			{"query", func() error { return testutil.ErrOf(g.StreamQuery(g.c, s)) }, cu.ErrorStreamCaptureUnsupported, spoilt},
 			{"synchronise", func() error { return g.StreamSynchronize(g.c, s) }, cu.ErrorStreamCaptureUnsupported, spoilt},
 			{"launch a graph", func() error { return g.GraphLaunch(g.c, exec, s) }, cu.ErrorStreamCaptureUnsupported, spoilt},
 			{"prefetch", func() error { return g.MemPrefetchAsync(g.c, managed, 8, calls.Location{}, s) }, cu.ErrorStreamCaptureUnsupported, spoilt},
@@ -93,7 +94,7 @@ func TestWhatACaptureAllows(t *testing.T) {
 			{"query a captured event", func() error {
 				captured := g.event(0)
 				g.ok(g.EventRecord(g.c, captured, s))
-				return errOf(g.EventQuery(g.c, captured))
+				return testutil.ErrOf(g.EventQuery(g.c, captured))
 			}, cu.ErrorCapturedEvent, spoilt},
 			{"leave a branch", func() error {
 				side := g.stream()
@@ -131,7 +132,7 @@ func TestACapturedEventMeansNothingAfterwards(t *testing.T) {
 		g.ok(g.StreamBeginCapture(g.c, s))
 		g.ok(g.EventRecord(g.c, e, s))
 		g.ok(g.endCapture(s))
-		g.is(cu.ErrorInvalidValue, errOf(g.EventQuery(g.c, e)), "query")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.EventQuery(g.c, e)), "query")
 		g.is(cu.ErrorInvalidValue, g.StreamWaitEvent(g.c, g.s, e), "wait")
 		g.ok(g.EventRecord(g.c, e, g.s))
 		g.eventually(func() (bool, error) { return g.EventQuery(g.c, e) })

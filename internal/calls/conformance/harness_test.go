@@ -23,6 +23,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/sim"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 const (
@@ -77,16 +78,16 @@ func table(t *testing.T, name string) calls.Table {
 			require.Contains(t, []string{"", "0"}, os.Getenv("PURECUDA_REQUIRE_GPU"), err.Error())
 			t.Skip(err)
 		}
-		if !isChild() { // making a context is slow
-			keepContext.Do(func() { need(table.DevicePrimaryCtxRetain(0))(t) })
+		if !testutil.IsChild(t) { // making a context is slow
+			keepContext.Do(func() { testutil.Must(table.DevicePrimaryCtxRetain(0))(t) })
 		}
 		return table
 	}
 	cfg := sim.Config{Devices: 2, Kernels: map[string]*sim.Kernel{}}
 	for name, fn := range goKernels {
-		cfg.Kernels[name] = need(sim.NewKernel(fn))(t)
+		cfg.Kernels[name] = testutil.Must(sim.NewKernel(fn))(t)
 	}
-	s := need(sim.New(cfg))(t)
+	s := testutil.Must(sim.New(cfg))(t)
 	t.Cleanup(func() {
 		assert.Empty(t, s.Violations())
 		assert.Zero(t, s.Live())
@@ -99,24 +100,12 @@ func open(t *testing.T, table calls.Table) *gpu { return openOrdinal(t, table, 0
 
 func openOrdinal(t *testing.T, table calls.Table, ordinal int) *gpu {
 	g := &gpu{Table: table, t: t}
-	g.dev = need(g.DeviceGet(ordinal))(t)
-	g.c = need(g.DevicePrimaryCtxRetain(g.dev))(t)
+	g.dev = testutil.Must(g.DeviceGet(ordinal))(t)
+	g.c = testutil.Must(g.DevicePrimaryCtxRetain(g.dev))(t)
 	g.atEnd(func() error { return g.DevicePrimaryCtxRelease(g.dev) })
 	g.s = g.stream()
 	return g
 }
-
-// need returns a call's value, once given the test to end if there is none.
-func need[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
-}
-
-func errOf[T any](_ T, err error) error          { return err }
-func errOf2[T, U any](_ T, _ U, err error) error { return err }
 
 func codeOf(err error) (code cu.Result) {
 	if err != nil && !errors.As(err, &code) {
@@ -158,7 +147,7 @@ func (g *gpu) atEnd(release func() error) {
 }
 
 func (g *gpu) attribute(attr cu.DeviceAttribute) int {
-	return need(g.DeviceGetAttribute(g.dev, attr))(g.t)
+	return testutil.Must(g.DeviceGetAttribute(g.dev, attr))(g.t)
 }
 
 func (g *gpu) needs(feature cu.DeviceAttribute) {
@@ -168,13 +157,13 @@ func (g *gpu) needs(feature cu.DeviceAttribute) {
 }
 
 func (g *gpu) stream() cu.Stream {
-	s := need(g.StreamCreate(g.c, 0))(g.t)
+	s := testutil.Must(g.StreamCreate(g.c, 0))(g.t)
 	g.atEnd(func() error { return g.StreamDestroy(g.c, s) })
 	return s
 }
 
 func (g *gpu) event(flags calls.EventFlags) cu.Event {
-	e := need(g.EventCreate(g.c, flags))(g.t)
+	e := testutil.Must(g.EventCreate(g.c, flags))(g.t)
 	g.atEnd(func() error { return g.EventDestroy(g.c, e) })
 	return e
 }
@@ -186,7 +175,7 @@ func (g *gpu) sync() {
 
 // zeros allocates device memory and clears it.
 func (g *gpu) zeros(size int) cu.DevicePtr {
-	p := need(g.MemAlloc(g.c, size))(g.t)
+	p := testutil.Must(g.MemAlloc(g.c, size))(g.t)
 	g.atEnd(func() error { g.sync(); return g.MemFree(g.c, p) })
 	g.ok(g.MemsetAsync(g.c, p, 0, 1, size, g.s))
 	g.sync()
@@ -194,7 +183,7 @@ func (g *gpu) zeros(size int) cu.DevicePtr {
 }
 
 func (g *gpu) pinned(size int) []byte {
-	mem := need(g.MemHostAlloc(g.c, size, calls.HostPortable|calls.HostDeviceMap))(g.t)
+	mem := testutil.Must(g.MemHostAlloc(g.c, size, calls.HostPortable|calls.HostDeviceMap))(g.t)
 	g.atEnd(func() error { g.sync(); return g.MemFreeHost(g.c, mem) })
 	clear(mem)
 	return mem
@@ -218,7 +207,7 @@ func (g *gpu) read(p cu.DevicePtr, size int) []byte {
 func (g *gpu) words(p cu.DevicePtr, n int) []uint32 {
 	g.t.Helper()
 	w := make([]uint32, n)
-	need(binary.Decode(g.read(p, 4*n), binary.LittleEndian, w))(g.t)
+	testutil.Must(binary.Decode(g.read(p, 4*n), binary.LittleEndian, w))(g.t)
 	return w
 }
 
@@ -252,7 +241,7 @@ func (g *gpu) stall(s cu.Stream) (resume func()) {
 
 func (g *gpu) eventually(done func() (bool, error)) {
 	g.t.Helper()
-	for end := time.Now().Add(patience); !need(done())(g.t); {
+	for end := time.Now().Add(patience); !testutil.Must(done())(g.t); {
 		require.True(g.t, time.Now().Before(end), "the work never finished")
 	}
 }
@@ -265,7 +254,7 @@ func (g *gpu) module(ptx string) cu.Module {
 }
 
 func (g *gpu) kernel(name string) cu.Function {
-	return need(g.ModuleGetFunction(g.c, g.module(kernelsPTX), name))(g.t)
+	return testutil.Must(g.ModuleGetFunction(g.c, g.module(kernelsPTX), name))(g.t)
 }
 
 // launch describes one block of the given threads.

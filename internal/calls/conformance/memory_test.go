@@ -9,6 +9,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // tooMuch is more memory than any device has.
@@ -16,12 +17,12 @@ const tooMuch = min(1<<45, math.MaxInt&^(2*mib-1))
 
 func TestDeviceMemory(t *testing.T) {
 	both(t, func(g *gpu) {
-		g.is(cu.ErrorInvalidValue, errOf(g.MemAlloc(g.c, 0)), "allocate nothing")
-		g.is(cu.ErrorOutOfMemory, errOf(g.MemAlloc(g.c, tooMuch)), "allocate too much")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.MemAlloc(g.c, 0)), "allocate nothing")
+		g.is(cu.ErrorOutOfMemory, testutil.ErrOf(g.MemAlloc(g.c, tooMuch)), "allocate too much")
 		g.is(cu.Success, g.MemFree(g.c, 0), "free null")
 
 		for _, size := range []int{1, 1000, 2 * mib, 3*mib + 1} {
-			p := need(g.MemAlloc(g.c, size))(g.t)
+			p := testutil.Must(g.MemAlloc(g.c, size))(g.t)
 			assert.Zero(g.t, p%512)
 			base, n, err := g.MemGetAddressRange(g.c, p+cu.DevicePtr(size-1))
 			g.ok(err)
@@ -30,22 +31,22 @@ func TestDeviceMemory(t *testing.T) {
 			g.misuse(cu.ErrorInvalidValue, g.MemFree(g.c, p+1), "free from inside")
 			g.ok(g.MemFree(g.c, p))
 			g.misuse(cu.ErrorInvalidValue, g.MemFree(g.c, p), "free twice")
-			g.is(cu.ErrorNotFound, errOf2(g.MemGetAddressRange(g.c, p)), "range of freed memory")
+			g.is(cu.ErrorNotFound, testutil.ErrOf2(g.MemGetAddressRange(g.c, p)), "range of freed memory")
 		}
 	})
 }
 
 func TestPinnedMemory(t *testing.T) {
 	both(t, func(g *gpu) {
-		g.is(cu.ErrorInvalidValue, errOf(g.MemHostAlloc(g.c, 1, 1<<10)), "unknown flag")
-		assert.Empty(g.t, need(g.MemHostAlloc(g.c, 0, 0))(g.t))
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.MemHostAlloc(g.c, 1, 1<<10)), "unknown flag")
+		assert.Empty(g.t, testutil.Must(g.MemHostAlloc(g.c, 0, 0))(g.t))
 		g.is(cu.Success, g.MemFreeHost(g.c, nil), "free null")
 
-		mem := need(g.MemHostAlloc(g.c, 1000, 0))(g.t)
+		mem := testutil.Must(g.MemHostAlloc(g.c, 1000, 0))(g.t)
 		assert.Len(g.t, mem, 1000)
 		assert.Zero(g.t, addr(mem)%512)
-		assert.EqualValues(g.t, addr(mem)+10, need(g.MemHostGetDevicePointer(g.c, mem[10:]))(g.t))
-		assert.False(g.t, need(g.Pageable(g.c, mem[999:]))(g.t))
+		assert.EqualValues(g.t, addr(mem)+10, testutil.Must(g.MemHostGetDevicePointer(g.c, mem[10:]))(g.t))
+		assert.False(g.t, testutil.Must(g.Pageable(g.c, mem[999:]))(g.t))
 		g.is(cu.ErrorInvalidValue, g.MemHostRegister(g.c, mem, 0), "register pinned memory")
 		g.misuse(cu.ErrorInvalidValue, g.MemHostUnregister(g.c, mem), "unregister pinned memory")
 		g.misuse(cu.ErrorInvalidValue, g.MemFreeHost(g.c, mem[1:]), "free from inside")
@@ -60,14 +61,14 @@ func TestRegisteredMemory(t *testing.T) {
 		g.needs(cu.DeviceAttributeHostRegisterSupported)
 		p, all := g.zeros(mib), random(mib)
 		mem, neighbour := all[8200:50000], all[50000:60000]
-		assert.True(g.t, need(g.Pageable(g.c, mem))(g.t))
-		g.is(cu.ErrorInvalidValue, errOf(g.MemHostGetDevicePointer(g.c, mem)), "device pointer of Go memory")
+		assert.True(g.t, testutil.Must(g.Pageable(g.c, mem))(g.t))
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.MemHostGetDevicePointer(g.c, mem)), "device pointer of Go memory")
 		g.is(cu.ErrorInvalidValue, g.MemHostRegister(g.c, mem[:0], 0), "register nothing")
 		g.misuse(cu.ErrorHostMemoryNotRegistered, g.MemHostUnregister(g.c, mem), "unregister first")
 
 		g.ok(g.MemHostRegister(g.c, mem, calls.HostPortable|calls.HostDeviceMap))
-		assert.False(g.t, need(g.Pageable(g.c, mem))(g.t))
-		assert.True(g.t, need(g.Pageable(g.c, neighbour))(g.t), "the rest of the page")
+		assert.False(g.t, testutil.Must(g.Pageable(g.c, mem))(g.t))
+		assert.True(g.t, testutil.Must(g.Pageable(g.c, neighbour))(g.t), "the rest of the page")
 		g.is(cu.ErrorHostMemoryAlreadyRegistered, g.MemHostRegister(g.c, mem, 0), "register twice")
 		g.is(cu.ErrorHostMemoryAlreadyRegistered, g.MemHostRegister(g.c, all[49999:70000], 0), "overlap the end")
 		g.is(cu.ErrorHostMemoryAlreadyRegistered, g.MemHostRegister(g.c, all, 0), "enclose")
@@ -81,10 +82,10 @@ func TestRegisteredMemory(t *testing.T) {
 		g.misuse(cu.ErrorInvalidValue, g.MemHostUnregister(g.c, mem[1:]), "unregister from inside")
 		g.misuse(cu.ErrorInvalidValue, g.MemFreeHost(g.c, mem), "free registered memory")
 
-		g.ok(g.MemcpyAsync(g.c, p, need(g.MemHostGetDevicePointer(g.c, mem))(g.t), len(mem), g.s))
+		g.ok(g.MemcpyAsync(g.c, p, testutil.Must(g.MemHostGetDevicePointer(g.c, mem))(g.t), len(mem), g.s))
 		g.same(mem, g.read(p, len(mem)), "copy by device address")
 		g.ok(g.MemHostUnregister(g.c, mem))
-		assert.True(g.t, need(g.Pageable(g.c, mem))(g.t))
+		assert.True(g.t, testutil.Must(g.Pageable(g.c, mem))(g.t))
 		runtime.KeepAlive(all)
 	})
 }
@@ -95,8 +96,8 @@ func TestManagedMemory(t *testing.T) {
 		plain, affine := g.zeros(8192), g.kernel("affine")
 		device, host, nowhere := calls.Location{}, calls.Location{Host: true}, calls.Location{ID: 99}
 		assert.EqualValues(g.t, addr(mem), p)
-		assert.False(g.t, need(g.Pageable(g.c, mem))(g.t))
-		g.is(cu.ErrorInvalidValue, errOf2(g.MemAllocManaged(g.c, 0)), "allocate nothing")
+		assert.False(g.t, testutil.Must(g.Pageable(g.c, mem))(g.t))
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf2(g.MemAllocManaged(g.c, 0)), "allocate nothing")
 
 		copy(mem, []byte{3, 0, 0, 0})
 		for advice := calls.SetReadMostly; advice <= calls.UnsetAccessedBy; advice++ {
@@ -124,7 +125,7 @@ func (g *gpu) describes(at uintptr, want calls.PointerInfo, what string) {
 	if math.MaxInt == math.MaxInt32 {
 		return // a device address does not fit the table's uintptr
 	}
-	if got := need(g.PointerGetAttributes(g.c, at))(g.t); got != want {
+	if got := testutil.Must(g.PointerGetAttributes(g.c, at))(g.t); got != want {
 		g.t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
 }
@@ -163,14 +164,14 @@ func TestPools(t *testing.T) {
 			g.ok(err)
 			return reserved, used
 		}
-		g.is(cu.ErrorInvalidValue, errOf(g.MemPoolCreate(g.c, 99, 0)), "pool of no device")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.MemPoolCreate(g.c, 99, 0)), "pool of no device")
 		for _, threshold := range []uint64{0, math.MaxUint64} {
-			pool := need(g.MemPoolCreate(g.c, g.dev, threshold))(g.t)
-			assert.Zero(g.t, need(g.MemAllocFromPoolAsync(g.c, 0, pool, g.s))(g.t))
+			pool := testutil.Must(g.MemPoolCreate(g.c, g.dev, threshold))(g.t)
+			assert.Zero(g.t, testutil.Must(g.MemAllocFromPoolAsync(g.c, 0, pool, g.s))(g.t))
 			g.is(cu.Success, g.MemFreeAsync(g.c, 0, g.s), "free null")
-			g.is(cu.ErrorOutOfMemory, errOf(g.MemAllocFromPoolAsync(g.c, tooMuch, pool, g.s)), "allocate too much")
+			g.is(cu.ErrorOutOfMemory, testutil.ErrOf(g.MemAllocFromPoolAsync(g.c, tooMuch, pool, g.s)), "allocate too much")
 
-			p := need(g.MemAllocFromPoolAsync(g.c, mib, pool, g.s))(g.t)
+			p := testutil.Must(g.MemAllocFromPoolAsync(g.c, mib, pool, g.s))(g.t)
 			assert.Zero(g.t, p%512)
 			g.ok(g.MemsetAsync(g.c, p, 6, 4, mib/4, g.s))
 			assert.Equal(g.t, []uint32{6}, g.words(p+mib-4, 1))
@@ -190,7 +191,7 @@ func TestPools(t *testing.T) {
 			assert.Zero(g.t, reserved)
 
 			// Memory outlives its pool, and the plain free takes it too.
-			p = need(g.MemAllocFromPoolAsync(g.c, 4, pool, g.s))(g.t)
+			p = testutil.Must(g.MemAllocFromPoolAsync(g.c, 4, pool, g.s))(g.t)
 			g.ok(g.MemPoolDestroy(g.c, pool))
 			g.ok(g.MemsetAsync(g.c, p, 7, 4, 1, g.s))
 			assert.Equal(g.t, []uint32{7}, g.words(p, 1))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // These run alone, because the driver trusts the sizes in an image.
@@ -46,11 +47,11 @@ func TestBadImages(t *testing.T) {
 func TestNamesAndVariables(t *testing.T) {
 	both(t, func(g *gpu) {
 		m := g.module(kernelsPTX)
-		count := need(g.ModuleGetFunction(g.c, m, "count"))(g.t)
-		assert.Equal(g.t, count, need(g.ModuleGetFunction(g.c, m, "count"))(g.t))
-		g.is(cu.ErrorNotFound, errOf(g.ModuleGetFunction(g.c, m, "missing")), "missing kernel")
-		g.is(cu.ErrorNotFound, errOf(g.ModuleGetFunction(g.c, m, "counter")), "variable as kernel")
-		g.is(cu.ErrorNotFound, errOf2(g.ModuleGetGlobal(g.c, m, "missing")), "missing variable")
+		count := testutil.Must(g.ModuleGetFunction(g.c, m, "count"))(g.t)
+		assert.Equal(g.t, count, testutil.Must(g.ModuleGetFunction(g.c, m, "count"))(g.t))
+		g.is(cu.ErrorNotFound, testutil.ErrOf(g.ModuleGetFunction(g.c, m, "missing")), "missing kernel")
+		g.is(cu.ErrorNotFound, testutil.ErrOf(g.ModuleGetFunction(g.c, m, "counter")), "variable as kernel")
+		g.is(cu.ErrorNotFound, testutil.ErrOf2(g.ModuleGetGlobal(g.c, m, "missing")), "missing variable")
 
 		g.ok(g.LaunchKernel(g.c, launch(count, 1), g.s))
 		variable := func(m cu.Module, name string) []byte {
@@ -77,7 +78,7 @@ func TestParameters(t *testing.T) {
 		assert.Equal(g.t, []uint32{4321, 0}, g.words(out, 2))
 
 		if g.DriverVersion() < 12040 {
-			g.is(cu.ErrorNotSupported, errOf2(g.FuncGetParamInfo(g.c, mixed, 0)), "old driver")
+			g.is(cu.ErrorNotSupported, testutil.ErrOf2(g.FuncGetParamInfo(g.c, mixed, 0)), "old driver")
 			return
 		}
 		for i, want := range [][2]int{{0, 1}, {8, 16}, {24, 2}, {32, 8}} {
@@ -85,15 +86,17 @@ func TestParameters(t *testing.T) {
 			g.ok(err)
 			assert.Equal(g.t, want, [2]int{offset, size})
 		}
-		g.is(cu.ErrorInvalidValue, errOf2(g.FuncGetParamInfo(g.c, mixed, 4)), "past the last")
-		g.is(cu.ErrorInvalidValue, errOf2(g.FuncGetParamInfo(g.c, g.kernel("empty"), 0)), "no parameters")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf2(g.FuncGetParamInfo(g.c, mixed, 4)), "past the last")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf2(g.FuncGetParamInfo(g.c, g.kernel("empty"), 0)), "no parameters")
 	})
 }
 
 func TestKernelAttributes(t *testing.T) {
 	both(t, func(g *gpu) {
 		narrow := g.kernel("narrow")
-		get := func(f cu.Function, attr cu.FunctionAttribute) int { return need(g.FuncGetAttribute(g.c, f, attr))(g.t) }
+		get := func(f cu.Function, attr cu.FunctionAttribute) int {
+			return testutil.Must(g.FuncGetAttribute(g.c, f, attr))(g.t)
+		}
 		const dynamic = cu.FuncAttributeMaxDynamicSharedSizeBytes
 		assert.Equal(g.t, 1024, get(g.kernel("empty"), cu.FuncAttributeMaxThreadsPerBlock))
 		assert.Equal(g.t, 1024, get(g.kernel("exact"), cu.FuncAttributeMaxThreadsPerBlock))
@@ -102,7 +105,7 @@ func TestKernelAttributes(t *testing.T) {
 		assert.Equal(g.t, 47<<10, get(narrow, dynamic))
 		assert.Equal(g.t, -1, get(narrow, cu.FuncAttributePreferredSharedMemoryCarveout))
 		assert.Positive(g.t, get(narrow, cu.FuncAttributeNumRegs))
-		g.is(cu.ErrorInvalidValue, errOf(g.FuncGetAttribute(g.c, narrow, 999)), "unknown attribute")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.FuncGetAttribute(g.c, narrow, 999)), "unknown attribute")
 
 		most := g.attribute(cu.DeviceAttributeMaxSharedMemoryPerBlockOptin) - 1024
 		g.is(cu.ErrorInvalidValue, g.FuncSetAttribute(g.c, narrow, dynamic, most+1), "too much shared memory")
@@ -126,7 +129,7 @@ func TestOccupancy(t *testing.T) {
 			g.is(cu.Success, err, c)
 			assert.Equal(g.t, c.want, blocks, "%+v", c)
 		}
-		g.is(cu.ErrorInvalidValue, errOf(g.OccupancyMaxActiveBlocksPerMultiprocessor(g.c, empty, 0, 0)), "no threads")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.OccupancyMaxActiveBlocksPerMultiprocessor(g.c, empty, 0, 0)), "no threads")
 
 		for _, c := range []struct {
 			kernel                  string
@@ -170,7 +173,7 @@ func TestLaunchShapes(t *testing.T) {
 
 		g.needs(cu.DeviceAttributeCooperativeLaunch)
 		fit := uint32(g.attribute(cu.DeviceAttributeMultiprocessorCount) *
-			need(g.OccupancyMaxActiveBlocksPerMultiprocessor(g.c, shape, 256, 0))(g.t))
+			testutil.Must(g.OccupancyMaxActiveBlocksPerMultiprocessor(g.c, shape, 256, 0))(g.t))
 		g.is(cu.Success, try(shape, calls.Launch{Grid: dim{fit, 1, 1}, Block: dim{256, 1, 1}, Cooperative: true}), "cooperative")
 		g.is(cu.ErrorCooperativeLaunchTooLarge,
 			try(shape, calls.Launch{Grid: dim{fit + 1, 1, 1}, Block: dim{256, 1, 1}, Cooperative: true}), "cooperative, too large")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 const (
@@ -26,28 +27,28 @@ var (
 func TestWhatHasALegacyHandle(t *testing.T) {
 	both(t, func(g *gpu) {
 		p := g.zeros(granule)
-		h := need(g.IpcGetMemHandle(g.c, p))(g.t)
-		assert.Equal(g.t, h, need(g.IpcGetMemHandle(g.c, p+4096))(g.t), "an interior pointer")
-		g.is(cu.ErrorInvalidContext, errOf(g.IpcOpenMemHandle(g.c, h)), "open one's own memory")
-		g.is(cu.ErrorInvalidValue, errOf(g.IpcOpenMemHandle(g.c, calls.IPCHandle{})), "open zeros as memory")
+		h := testutil.Must(g.IpcGetMemHandle(g.c, p))(g.t)
+		assert.Equal(g.t, h, testutil.Must(g.IpcGetMemHandle(g.c, p+4096))(g.t), "an interior pointer")
+		g.is(cu.ErrorInvalidContext, testutil.ErrOf(g.IpcOpenMemHandle(g.c, h)), "open one's own memory")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.IpcOpenMemHandle(g.c, calls.IPCHandle{})), "open zeros as memory")
 		g.misuse(cu.ErrorInvalidValue, g.IpcCloseMemHandle(g.c, p), "close what was not opened")
 
 		managed, _ := g.managed(4096)
-		pool := need(g.MemPoolCreate(g.c, g.dev, 0))(g.t)
-		pooled := need(g.MemAllocFromPoolAsync(g.c, 4096, pool, g.s))(g.t)
+		pool := testutil.Must(g.MemPoolCreate(g.c, g.dev, 0))(g.t)
+		pooled := testutil.Must(g.MemAllocFromPoolAsync(g.c, 4096, pool, g.s))(g.t)
 		for what, p := range map[string]cu.DevicePtr{
 			"null": 0, "managed": managed, "pinned": cu.DevicePtr(addr(g.pinned(4096))), "pool": pooled,
 			"mapped": g.mapped(g.physical(calls.PhysicalProps{}), onDevice),
 		} {
-			g.is(cu.ErrorInvalidValue, errOf(g.IpcGetMemHandle(g.c, p)), what)
+			g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.IpcGetMemHandle(g.c, p)), what)
 		}
 		g.ok(g.MemFreeAsync(g.c, pooled, g.s))
 		g.ok(g.MemPoolDestroy(g.c, pool))
 
-		g.is(cu.ErrorInvalidHandle, errOf(g.IpcGetEventHandle(g.c, g.event(calls.EventDisableTiming))), "ordinary event")
-		h = need(g.IpcGetEventHandle(g.c, g.event(interprocess)))(g.t)
-		g.is(cu.ErrorInvalidContext, errOf(g.IpcOpenEventHandle(g.c, h)), "open one's own event")
-		g.is(cu.ErrorMapFailed, errOf(g.IpcOpenEventHandle(g.c, calls.IPCHandle{})), "open zeros as an event")
+		g.is(cu.ErrorInvalidHandle, testutil.ErrOf(g.IpcGetEventHandle(g.c, g.event(calls.EventDisableTiming))), "ordinary event")
+		h = testutil.Must(g.IpcGetEventHandle(g.c, g.event(interprocess)))(g.t)
+		g.is(cu.ErrorInvalidContext, testutil.ErrOf(g.IpcOpenEventHandle(g.c, h)), "open one's own event")
+		g.is(cu.ErrorMapFailed, testutil.ErrOf(g.IpcOpenEventHandle(g.c, calls.IPCHandle{})), "open zeros as an event")
 	})
 }
 
@@ -55,34 +56,34 @@ func TestLegacyHandlesBetweenProcesses(t *testing.T) {
 	type handles struct{ Memory, Freed, Event calls.IPCHandle }
 	child := func(g *gpu) {
 		var h handles
-		require.NoError(g.t, json.Unmarshal([]byte(os.Getenv(childEnv)), &h))
-		p := need(g.IpcOpenMemHandle(g.c, h.Memory))(g.t)
-		assert.Equal(g.t, p, need(g.IpcOpenMemHandle(g.c, h.Memory))(g.t), "opened twice")
+		require.NoError(g.t, json.Unmarshal([]byte(os.Getenv(messageVariable)), &h))
+		p := testutil.Must(g.IpcOpenMemHandle(g.c, h.Memory))(g.t)
+		assert.Equal(g.t, p, testutil.Must(g.IpcOpenMemHandle(g.c, h.Memory))(g.t), "opened twice")
 		g.ok(g.IpcCloseMemHandle(g.c, p))
 		g.describes(uintptr(p), calls.PointerInfo{Known: true, Device: p, Start: uintptr(p), Size: granule}, "imported memory")
-		g.is(cu.ErrorInvalidValue, errOf(g.IpcGetMemHandle(g.c, p)), "export imported memory")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.IpcGetMemHandle(g.c, p)), "export imported memory")
 
-		e := need(g.IpcOpenEventHandle(g.c, h.Event))(g.t)
-		assert.False(g.t, need(g.EventQuery(g.c, e))(g.t))
+		e := testutil.Must(g.IpcOpenEventHandle(g.c, h.Event))(g.t)
+		assert.False(g.t, testutil.Must(g.EventQuery(g.c, e))(g.t))
 		g.ok(g.StreamWaitEvent(g.c, g.s, e))
 		g.ok(g.MemcpyAsync(g.c, p+8, p+4, 4, g.s))
 		g.ok(os.NewFile(3, "ready").Close())
 		assert.Equal(g.t, []uint32{1, 2, 2}, g.words(p, 3))
-		assert.True(g.t, need(g.EventQuery(g.c, e))(g.t))
+		assert.True(g.t, testutil.Must(g.EventQuery(g.c, e))(g.t))
 		g.ok(g.EventDestroy(g.c, e))
 		g.ok(g.IpcCloseMemHandle(g.c, p))
 		g.misuse(cu.ErrorInvalidValue, g.IpcCloseMemHandle(g.c, p), "close too often")
-		g.is(cu.ErrorInvalidValue, errOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
+		g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.IpcOpenMemHandle(g.c, h.Freed)), "open freed memory")
 	}
 	both(t, func(g *gpu) {
 		g.needs(cu.DeviceAttributeIpcEventSupported)
-		if isChild() {
+		if testutil.IsChild(g.t) {
 			child(g)
 			return
 		}
-		p, freed, e := g.zeros(granule), need(g.MemAlloc(g.c, granule))(g.t), g.event(interprocess)
+		p, freed, e := g.zeros(granule), testutil.Must(g.MemAlloc(g.c, granule))(g.t), g.event(interprocess)
 		g.ok(g.MemsetAsync(g.c, p, 1, 4, 1, g.s))
-		h := handles{need(g.IpcGetMemHandle(g.c, p))(g.t), need(g.IpcGetMemHandle(g.c, freed))(g.t), need(g.IpcGetEventHandle(g.c, e))(g.t)}
+		h := handles{testutil.Must(g.IpcGetMemHandle(g.c, p))(g.t), testutil.Must(g.IpcGetMemHandle(g.c, freed))(g.t), testutil.Must(g.IpcGetEventHandle(g.c, e))(g.t)}
 		g.ok(g.MemFree(g.c, freed))
 		resume := g.stall(g.s)
 		g.ok(g.MemsetAsync(g.c, p+4, 2, 4, 1, g.s))
@@ -91,7 +92,7 @@ func TestLegacyHandlesBetweenProcesses(t *testing.T) {
 		ready, childEnd, err := os.Pipe()
 		require.NoError(g.t, err)
 		defer ready.Close()
-		wait := startChild(g.t, string(need(json.Marshal(h))(g.t)), childEnd)
+		wait := startChild(g.t, string(testutil.Must(json.Marshal(h))(g.t)), childEnd)
 		g.ok(childEnd.Close())
 		_, _ = ready.Read(make([]byte, 1)) // ends when the child closes its end
 		resume()
@@ -102,13 +103,13 @@ func TestLegacyHandlesBetweenProcesses(t *testing.T) {
 
 func (g *gpu) physical(props calls.PhysicalProps) calls.Physical {
 	g.needs(cu.DeviceAttributeVirtualMemoryManagementSupported)
-	h := need(g.MemCreate(g.c, granule, props))(g.t)
+	h := testutil.Must(g.MemCreate(g.c, granule, props))(g.t)
 	g.atEnd(func() error { return g.MemRelease(g.c, h) })
 	return h
 }
 
 func (g *gpu) mapped(h calls.Physical, from ...calls.Location) cu.DevicePtr {
-	p := need(g.MemAddressReserve(g.c, granule, 0))(g.t)
+	p := testutil.Must(g.MemAddressReserve(g.c, granule, 0))(g.t)
 	g.atEnd(func() error { return g.MemAddressFree(g.c, p, granule) })
 	require.NoError(g.t, g.MemMap(g.c, p, granule, h))
 	g.atEnd(func() error { g.sync(); return g.MemUnmap(g.c, p, granule) })
@@ -126,19 +127,19 @@ func TestVirtualMemory(t *testing.T) {
 		g.needs(cu.DeviceAttributeVirtualMemoryManagementSupported)
 		const bad = cu.ErrorInvalidValue
 		var props calls.PhysicalProps
-		assert.Equal(g.t, granule, need(g.MemGetAllocationGranularity(g.c, props))(g.t))
-		g.is(bad, errOf(g.MemCreate(g.c, 0, props)), "create nothing")
-		g.is(bad, errOf(g.MemCreate(g.c, 4096, props)), "create part of a granule")
-		g.is(cu.ErrorOutOfMemory, errOf(g.MemCreate(g.c, min(tooMuch, 1<<40), props)), "create too much")
-		g.is(cu.ErrorInvalidDevice, errOf(g.MemCreate(g.c, granule, calls.PhysicalProps{Location: calls.Location{ID: 99}})), "create on no device")
-		g.is(bad, errOf(g.MemAddressReserve(g.c, 0, 0)), "reserve nothing")
-		g.is(bad, errOf(g.MemAddressReserve(g.c, 4096, 0)), "reserve part of a granule")
-		g.is(bad, errOf(g.MemAddressReserve(g.c, granule, 3)), "odd alignment")
+		assert.Equal(g.t, granule, testutil.Must(g.MemGetAllocationGranularity(g.c, props))(g.t))
+		g.is(bad, testutil.ErrOf(g.MemCreate(g.c, 0, props)), "create nothing")
+		g.is(bad, testutil.ErrOf(g.MemCreate(g.c, 4096, props)), "create part of a granule")
+		g.is(cu.ErrorOutOfMemory, testutil.ErrOf(g.MemCreate(g.c, min(tooMuch, 1<<40), props)), "create too much")
+		g.is(cu.ErrorInvalidDevice, testutil.ErrOf(g.MemCreate(g.c, granule, calls.PhysicalProps{Location: calls.Location{ID: 99}})), "create on no device")
+		g.is(bad, testutil.ErrOf(g.MemAddressReserve(g.c, 0, 0)), "reserve nothing")
+		g.is(bad, testutil.ErrOf(g.MemAddressReserve(g.c, 4096, 0)), "reserve part of a granule")
+		g.is(bad, testutil.ErrOf(g.MemAddressReserve(g.c, granule, 3)), "odd alignment")
 
-		h := need(g.MemCreate(g.c, 2*granule, props))(g.t)
-		assert.Equal(g.t, props, need(g.MemGetAllocationPropertiesFromHandle(g.c, h))(g.t))
-		g.is(bad, errOf(g.MemExportToShareableHandle(g.c, h)), "export what is not shareable")
-		p := need(g.MemAddressReserve(g.c, 3*granule, 4*granule))(g.t)
+		h := testutil.Must(g.MemCreate(g.c, 2*granule, props))(g.t)
+		assert.Equal(g.t, props, testutil.Must(g.MemGetAllocationPropertiesFromHandle(g.c, h))(g.t))
+		g.is(bad, testutil.ErrOf(g.MemExportToShareableHandle(g.c, h)), "export what is not shareable")
+		p := testutil.Must(g.MemAddressReserve(g.c, 3*granule, 4*granule))(g.t)
 		assert.Zero(g.t, p%(4*granule))
 		g.describes(uintptr(p), calls.PointerInfo{}, "a bare reservation")
 		g.is(bad, g.MemSetAccess(g.c, p, granule, []calls.Location{onDevice}), "access to no mapping")
@@ -171,7 +172,7 @@ func TestVirtualMemory(t *testing.T) {
 func TestWorkRunsAcrossAdjoiningMappings(t *testing.T) {
 	both(t, func(g *gpu) {
 		first, second, affine := g.physical(calls.PhysicalProps{}), g.physical(calls.PhysicalProps{}), g.kernel("affine")
-		p := need(g.MemAddressReserve(g.c, 2*granule, 0))(g.t)
+		p := testutil.Must(g.MemAddressReserve(g.c, 2*granule, 0))(g.t)
 		g.ok(g.MemMap(g.c, p, granule, first))
 		g.ok(g.MemMap(g.c, p+granule, granule, second))
 		g.ok(g.MemSetAccess(g.c, p, 2*granule, []calls.Location{onDevice}))
@@ -187,14 +188,14 @@ func TestWorkRunsAcrossAdjoiningMappings(t *testing.T) {
 func TestOnlyExportedDescriptorsImport(t *testing.T) {
 	both(t, func(g *gpu) {
 		g.needs(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported)
-		null := need(os.Open(os.DevNull))(g.t)
+		null := testutil.Must(os.Open(os.DevNull))(g.t)
 		defer null.Close()
-		g.is(cu.ErrorUnknown, errOf(g.MemImportFromShareableHandle(g.c, null.Fd())), "another kind of file")
-		g.is(cu.ErrorUnknown, errOf(g.MemImportFromShareableHandle(g.c, 1<<20)), "no file")
+		g.is(cu.ErrorUnknown, testutil.ErrOf(g.MemImportFromShareableHandle(g.c, null.Fd())), "another kind of file")
+		g.is(cu.ErrorUnknown, testutil.ErrOf(g.MemImportFromShareableHandle(g.c, 1<<20)), "no file")
 
 		h := g.physical(calls.PhysicalProps{Shareable: true})
-		file := os.NewFile(need(g.MemExportToShareableHandle(g.c, h))(g.t), "memory")
-		again := need(g.MemImportFromShareableHandle(g.c, file.Fd()))(g.t)
+		file := os.NewFile(testutil.Must(g.MemExportToShareableHandle(g.c, h))(g.t), "memory")
+		again := testutil.Must(g.MemImportFromShareableHandle(g.c, file.Fd()))(g.t)
 		g.ok(file.Close())
 		g.ok(g.MemsetAsync(g.c, g.mapped(h, onDevice), 3, 4, 1, g.s))
 		assert.Equal(g.t, []uint32{3}, g.words(g.mapped(again, onDevice), 1), "imported by its own process")
@@ -212,24 +213,24 @@ func TestDescriptorsBetweenProcesses(t *testing.T) {
 		var handles [2]calls.Physical
 		var files []*os.File
 		for i, props := range kinds {
-			if isChild() {
-				handles[i] = need(g.MemImportFromShareableHandle(g.c, uintptr(3+i)))(g.t)
+			if testutil.IsChild(g.t) {
+				handles[i] = testutil.Must(g.MemImportFromShareableHandle(g.c, uintptr(3+i)))(g.t)
 				g.atEnd(func() error { return g.MemRelease(g.c, handles[i]) })
-				g.is(cu.ErrorInvalidValue, errOf(g.MemExportToShareableHandle(g.c, handles[i])), "export imported memory")
+				g.is(cu.ErrorInvalidValue, testutil.ErrOf(g.MemExportToShareableHandle(g.c, handles[i])), "export imported memory")
 				props.Shareable = false
 			} else {
 				handles[i] = g.physical(props)
-				files = append(files, os.NewFile(need(g.MemExportToShareableHandle(g.c, handles[i]))(g.t), "memory"))
+				files = append(files, os.NewFile(testutil.Must(g.MemExportToShareableHandle(g.c, handles[i]))(g.t), "memory"))
 				g.atEnd(files[i].Close)
 			}
-			assert.Equal(g.t, props, need(g.MemGetAllocationPropertiesFromHandle(g.c, handles[i]))(g.t))
+			assert.Equal(g.t, props, testutil.Must(g.MemGetAllocationPropertiesFromHandle(g.c, handles[i]))(g.t))
 		}
 		device, host := g.mapped(handles[0], onDevice), g.mapped(handles[1], onDevice, onHost)
 		g.describes(uintptr(host), calls.PointerInfo{
 			Known: true, OnHost: true, Device: host, Host: uintptr(host), Start: uintptr(host), Size: granule,
 		}, "mapped host memory")
 
-		if isChild() {
+		if testutil.IsChild(g.t) {
 			assert.Equal(g.t, []uint32{1}, g.words(device, 1))
 			assert.EqualValues(g.t, 2, hostWords(host)[0])
 			hostWords(host)[1] = 3

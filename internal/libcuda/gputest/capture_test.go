@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/libcuda"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 const emptyPTX = ".version 7.0\n.target sm_50\n.address_size 64\n.visible .entry empty() { ret; }\n\x00"
@@ -33,10 +34,10 @@ func open(t testing.TB) *gpu {
 		t.Skip(err)
 	}
 	g := &gpu{Table: table}
-	g.dev = get(g.DeviceGet(0))(t)
-	g.ctx = get(g.DevicePrimaryCtxRetain(g.dev))(t)
-	g.stream = get(g.StreamCreate(g.ctx, 0))(t)
-	g.mem = get(g.MemAlloc(g.ctx, memSize))(t)
+	g.dev = testutil.Must(g.DeviceGet(0))(t)
+	g.ctx = testutil.Must(g.DevicePrimaryCtxRetain(g.dev))(t)
+	g.stream = testutil.Must(g.StreamCreate(g.ctx, 0))(t)
+	g.mem = testutil.Must(g.MemAlloc(g.ctx, memSize))(t)
 	t.Cleanup(func() {
 		assert.NoError(t, g.MemFree(g.ctx, g.mem))
 		assert.NoError(t, g.StreamDestroy(g.ctx, g.stream))
@@ -45,19 +46,10 @@ func open(t testing.TB) *gpu {
 	return g
 }
 
-// get returns a call's value, once given the test to fail if there is none.
-func get[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
-}
-
 // duringCapture runs work while another thread captures a stream in global mode,
 // and returns the status with which that capture ends.
 func (g *gpu) duringCapture(t *testing.T, work func()) (ended cu.Result) {
-	captured := get(g.StreamCreate(g.ctx, 0))(t)
+	captured := testutil.Must(g.StreamCreate(g.ctx, 0))(t)
 	status, end := make(chan cu.Result), make(chan struct{})
 	go func() {
 		runtime.LockOSThread() // and never unlock, so that the thread ends too
@@ -89,7 +81,7 @@ func TestARawAllocationSpoilsAGlobalCapture(t *testing.T) {
 		defer runtime.UnlockOSThread()
 		require.NoError(t, g.CtxPushCurrent(g.ctx))
 		assert.Equal(t, cu.ErrorStreamCaptureUnsupported, cu.MemAllocV2(new(cu.DevicePtr), 1))
-		get(g.CtxPopCurrent())(t)
+		testutil.Must(g.CtxPopCurrent())(t)
 	})
 	assert.Equal(t, cu.ErrorStreamCaptureInvalidated, ended)
 }
@@ -99,27 +91,27 @@ func TestTheTableLeavesAGlobalCaptureAlone(t *testing.T) {
 	c, s := g.ctx, g.stream
 	for name, work := range map[string]func(*testing.T){
 		"device memory": func(t *testing.T) {
-			p := get(g.MemAlloc(c, 1<<20))(t)
-			get(g.PointerGetAttributes(c, uintptr(p)))(t)
+			p := testutil.Must(g.MemAlloc(c, 1<<20))(t)
+			testutil.Must(g.PointerGetAttributes(c, uintptr(p)))(t)
 			_, _, err := g.MemGetAddressRange(c, p)
 			require.NoError(t, err)
 			require.NoError(t, g.MemFree(c, p))
 		},
 		"pinned memory": func(t *testing.T) {
-			mem := get(g.MemHostAlloc(c, 1<<20, calls.HostDeviceMap))(t)
-			get(g.MemHostGetDevicePointer(c, mem))(t)
-			assert.False(t, get(g.Pageable(c, mem))(t))
+			mem := testutil.Must(g.MemHostAlloc(c, 1<<20, calls.HostDeviceMap))(t)
+			testutil.Must(g.MemHostGetDevicePointer(c, mem))(t)
+			assert.False(t, testutil.Must(g.Pageable(c, mem))(t))
 			require.NoError(t, g.MemFreeHost(c, mem))
 		},
 		"registered memory": func(t *testing.T) {
 			mem := make([]byte, 1<<20)
-			assert.True(t, get(g.Pageable(c, mem))(t))
+			assert.True(t, testutil.Must(g.Pageable(c, mem))(t))
 			require.NoError(t, g.MemHostRegister(c, mem, 0))
 			require.NoError(t, g.MemHostUnregister(c, mem))
 		},
 		"pool": func(t *testing.T) {
-			pool := get(g.MemPoolCreate(c, g.dev, 0))(t)
-			require.NoError(t, g.MemFreeAsync(c, get(g.MemAllocFromPoolAsync(c, 1<<20, pool, s))(t), s))
+			pool := testutil.Must(g.MemPoolCreate(c, g.dev, 0))(t)
+			require.NoError(t, g.MemFreeAsync(c, testutil.Must(g.MemAllocFromPoolAsync(c, 1<<20, pool, s))(t), s))
 			require.NoError(t, g.StreamSynchronize(c, s))
 			require.NoError(t, g.MemPoolTrimTo(c, pool, 0))
 			require.NoError(t, g.MemPoolDestroy(c, pool))
@@ -134,13 +126,13 @@ func TestTheTableLeavesAGlobalCaptureAlone(t *testing.T) {
 			require.NoError(t, g.Memcpy2DAsync(c, g.mem+4096, 64, g.mem, 64, 16, 4, s))
 		},
 		"events and queries": func(t *testing.T) {
-			e := get(g.EventCreate(c, 0))(t)
+			e := testutil.Must(g.EventCreate(c, 0))(t)
 			require.NoError(t, g.EventRecord(c, e, s))
 			require.NoError(t, g.StreamWaitEvent(c, s, e))
 			require.NoError(t, g.StreamSynchronize(c, s))
-			assert.True(t, get(g.EventQuery(c, e))(t))
-			assert.True(t, get(g.StreamQuery(c, s))(t))
-			get(g.EventElapsedTime(c, e, e))(t)
+			assert.True(t, testutil.Must(g.EventQuery(c, e))(t))
+			assert.True(t, testutil.Must(g.StreamQuery(c, s))(t))
+			testutil.Must(g.EventElapsedTime(c, e, e))(t)
 			require.NoError(t, g.EventDestroy(c, e))
 		},
 		"host function": func(t *testing.T) {
@@ -152,8 +144,8 @@ func TestTheTableLeavesAGlobalCaptureAlone(t *testing.T) {
 		"module and launch": func(t *testing.T) {
 			m, _, err := g.ModuleLoadData(c, []byte(emptyPTX))
 			require.NoError(t, err)
-			f := get(g.ModuleGetFunction(c, m, "empty"))(t)
-			get(g.OccupancyMaxActiveBlocksPerMultiprocessor(c, f, 32, 0))(t)
+			f := testutil.Must(g.ModuleGetFunction(c, m, "empty"))(t)
+			testutil.Must(g.OccupancyMaxActiveBlocksPerMultiprocessor(c, f, 32, 0))(t)
 			require.NoError(t, g.LaunchKernel(c, &calls.Launch{Function: f, Grid: [3]uint32{1, 1, 1}, Block: [3]uint32{1, 1, 1}}, s))
 			require.NoError(t, g.StreamSynchronize(c, s))
 			require.NoError(t, g.ModuleUnload(c, m))
@@ -161,8 +153,8 @@ func TestTheTableLeavesAGlobalCaptureAlone(t *testing.T) {
 		"graph": func(t *testing.T) {
 			require.NoError(t, g.StreamBeginCapture(c, s))
 			require.NoError(t, g.MemsetAsync(c, g.mem, 1, 1, 1, s))
-			graph := get(g.StreamEndCapture(c, s))(t)
-			exec := get(g.GraphInstantiate(c, graph))(t)
+			graph := testutil.Must(g.StreamEndCapture(c, s))(t)
+			exec := testutil.Must(g.GraphInstantiate(c, graph))(t)
 			require.NoError(t, g.GraphLaunch(c, exec, s))
 			require.NoError(t, g.StreamSynchronize(c, s))
 			require.NoError(t, g.GraphExecDestroy(c, exec))
@@ -178,7 +170,7 @@ func TestTheTableLeavesAGlobalCaptureAlone(t *testing.T) {
 // BenchmarkEventQuery shows what the context and relaxed mode add to a call.
 func BenchmarkEventQuery(b *testing.B) {
 	g := open(b)
-	e := get(g.EventCreate(g.ctx, calls.EventDisableTiming))(b)
+	e := testutil.Must(g.EventCreate(g.ctx, calls.EventDisableTiming))(b)
 	require.NoError(b, g.EventRecord(g.ctx, e, g.stream))
 	require.NoError(b, g.StreamSynchronize(g.ctx, g.stream))
 
@@ -198,7 +190,7 @@ func BenchmarkEventQuery(b *testing.B) {
 				b.Fatal(r)
 			}
 		}
-		get(g.CtxPopCurrent())(b)
+		testutil.Must(g.CtxPopCurrent())(b)
 	})
 	require.NoError(b, g.EventDestroy(g.ctx, e))
 }
