@@ -109,10 +109,22 @@ func (s *HTTPServer) Regions(ctx context.Context) ([]Status, error) {
 	return list, nil
 }
 
-// regionPath escapes all but the unreserved characters, as NVIDIA's client does.
 func regionPath(name, action string) (string, error) {
-	escaped := strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
-	return regionsPath + "/region/" + escaped + "/" + action, checkName(name)
+	return regionsPath + "/region/" + name + "/" + action, checkHTTPName(name)
+}
+
+// checkHTTPName returns an error unless name can be sent in a URL unchanged.
+// Triton does not percent-decode the path, so an escaped name would be registered
+// in that form, and inference requests would not find it.
+func checkHTTPName(name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if u, err := url.Parse("/" + name); err != nil || u.EscapedPath() != "/"+name {
+		return core.Invalid("the region name %q needs escaping in a URL, which Triton does not decode; "+
+			"use ASCII letters, digits and -._~!$&'()*+,;=:@[]", name)
+	}
+	return nil
 }
 
 func (s *HTTPServer) get(ctx context.Context, path string, result any) error {

@@ -29,7 +29,7 @@ func TestInferenceInACuPyProcess(t *testing.T) {
 
 func TestRequestsMatchTritonclient(t *testing.T) {
 	dev, server := setUp(t)
-	ctx, r := t.Context(), newRegion(t, dev, server, "a b+c:d@e&f=g?h#i%j~k_l.m-é", 1000, triton.DeviceID(2))
+	ctx, r := t.Context(), newRegion(t, dev, server, "aB9~k_l.m-n", 1000, triton.DeviceID(2))
 	cmd := gputest.Python(t, "tritonclient", "../../scripts/peers/triton_client.py",
 		strings.TrimPrefix(server.url, "http://"), r.Name(), hex.EncodeToString(r.Registration().RawHandle), "2", "1000")
 	require.NoError(t, cmd.Run())

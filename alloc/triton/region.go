@@ -45,7 +45,9 @@ func DeviceID(ordinal int) Option { return func(o *options) { o.deviceID = &ordi
 // yet. The caller closes the region, before closing dev.
 //
 // All of a server's clients share one set of names. A * at the end of name is
-// replaced by random letters, which makes it unique.
+// replaced by random letters, which makes it unique. Over HTTP, a name may have
+// only characters that need no escaping in a URL's path: ASCII letters, digits
+// and -._~!$&'()*+,;=:@[].
 //
 // A program that will send [Region.Registration] by itself may pass a nil
 // server. Unregistering before Close is then up to that program.
@@ -58,7 +60,11 @@ func newRegion(dev *driver.Device, server Server, name string, size int, o optio
 	if prefix, ok := strings.CutSuffix(name, "*"); ok {
 		name = prefix + rand.Text()
 	}
-	switch err := checkName(name); {
+	check := checkName
+	if _, overHTTP := server.(*HTTPServer); overHTTP {
+		check = checkHTTPName
+	}
+	switch err := check(name); {
 	case err != nil:
 		return nil, err
 	case size <= 0:

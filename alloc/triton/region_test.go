@@ -29,11 +29,11 @@ func newRegion(t *testing.T, dev *driver.Device, server triton.Server, name stri
 
 func TestRegisteredRegionIsNotFreed(t *testing.T) {
 	dev, server := setUp(t)
-	r := newRegion(t, dev, server, "a b?%2F#é", 1000, triton.DeviceID(3))
+	r := newRegion(t, dev, server, "r", 1000, triton.DeviceID(3))
 	tensor := sure(triton.NewTensor[byte](r, "x", 10))(t)
 	require.NoError(t, tensor.Buffer().Close()) // which must not take the memory with it
 	require.NoError(t, r.Register(t.Context()))
-	assert.Equal(t, []triton.Status{{Name: "a b?%2F#é", DeviceID: 3, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
+	assert.Equal(t, []triton.Status{{Name: "r", DeviceID: 3, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
 
 	assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
 	tensor = sure(triton.NewTensor[byte](r, "y", 10))(t)
@@ -46,6 +46,67 @@ func TestRegisteredRegionIsNotFreed(t *testing.T) {
 	assert.ErrorIs(t, errorOf(tensor.Input(t.Context())), driver.ErrClosed)
 	assert.ErrorIs(t, errorOf(triton.NewTensor[byte](r, "z")), driver.ErrClosed)
 	assert.ErrorIs(t, r.Register(t.Context()), driver.ErrClosed)
+}
+
+func TestServerKnowsARegionByItsOwnName(t *testing.T) {
+	dev, server := setUp(t)
+	for _, name := range []string{"myapp:in", "a+b@c&d=e,f;g$h!i'(j)*k[0]", "a%3Ab", "A-z_0.~"} {
+		r := newRegion(t, dev, server, name, 1000)
+		x := sure(triton.NewTensor[float32](r, "x", 4))(t)
+		for range 2 {
+			require.NoError(t, r.Register(t.Context()), name)
+		}
+		assert.Equal(t, []triton.Status{{Name: name, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
+		post(t, server.url, inference{[]triton.Input{sure(x.Input(t.Context()))(t)}, []triton.Output{sure(x.Output(t.Context()))(t)}})
+		require.NoError(t, r.Unregister(t.Context()))
+		assert.Empty(t, sure(server.Regions(t.Context()))(t))
+	}
+}
+
+func TestNamesThatHTTPCannotCarryAreRefused(t *testing.T) {
+	dev, server := setUp(t)
+	type otherServer struct{ triton.Server } // such as gRPC, which takes any name
+	for _, name := range []string{"a b", "a?b", "a#b", "é", "50%", "a%zz", `a"b`, "a|b", "{a}"} {
+		err := errorOf(triton.NewRegion(dev, server.HTTPServer, name, 1))
+		assert.ErrorIs(t, err, driver.ErrInvalid, name)
+		assert.ErrorContains(t, err, "does not decode", name)
+		assert.ErrorIs(t, newRegion(t, dev, server, name, 1).Register(t.Context()), driver.ErrInvalid, name)
+		assert.Equal(t, name, newRegion(t, dev, otherServer{}, name, 1).Name())
+	}
+	assert.Empty(t, server.takeRequests())
+}
+
+func TestUnregisterIsRepeatedUntilTheRegionIsGone(t *testing.T) {
+	for _, busy := range []busyBehaviour{deferUnregister, loseUnregister, refuseUnregister} {
+		dev, server := setUp(t)
+		server.busy = busy
+		r := newRegion(t, dev, server, "r", 1000)
+		require.NoError(t, r.Register(t.Context()))
+		done := sync.OnceFunc(server.use("r"))
+		server.onPost(func(w http.ResponseWriter, serve func(http.ResponseWriter)) {
+			serve(w)
+			done() // the inference ends just after the first request to unregister
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		assert.NoError(t, r.Unregister(ctx), busy)
+		cancel()
+		assert.Empty(t, sure(server.Regions(t.Context()))(t), busy)
+	}
+}
+
+func TestRepeatedUnregisterSparesASuccessor(t *testing.T) {
+	dev, server := setUp(t)
+	ours, theirs := newRegion(t, dev, server, "r", 1000), newRegion(t, dev, server, "r", 2000)
+	require.NoError(t, ours.Register(t.Context()))
+	server.onPost(func(w http.ResponseWriter, serve func(http.ResponseWriter)) {
+		serve(w)
+		server.onPost(nil)
+		assert.NoError(t, theirs.Register(t.Context()))
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	require.NoError(t, ours.Unregister(ctx))
+	assert.EqualValues(t, 2000, sure(server.Status(t.Context(), "r"))(t).ByteSize)
 }
 
 func TestRegisterCanBeRepeated(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/purecuda/purecuda/internal/core"
@@ -74,20 +75,32 @@ func (r *Region) register(ctx context.Context, was state) error {
 	return err
 }
 
-// checkSameRegion returns an error if the server's region of that name differs
-// from r in size or device.
+// checkSameRegion returns an error unless the server's region of that name is r.
 func (r *Region) checkSameRegion(ctx context.Context) error {
-	status, err := r.server.Status(ctx, r.name)
-	if errors.Is(err, ErrNotFound) || err == nil && status != (Status{r.name, uint64(r.deviceID), uint64(r.Size())}) {
+	listed, err := r.isListed(ctx)
+	if err == nil && !listed {
 		r.setState(unregistered)
 		return r.nameTaken()
 	}
 	return err
 }
 
+// isListed reports whether the server has a region of r's name, size and device.
+func (r *Region) isListed(ctx context.Context) (bool, error) {
+	status, err := r.server.Status(ctx, r.name)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return status == Status{r.name, uint64(r.deviceID), uint64(r.Size())}, err
+}
+
 // Unregister has the server close the region, and waits until it has: until the
 // requests that use the region have ended, abandoned ones too. Then the memory
 // is safe to reuse, register again or close.
+//
+// That holds for Triton 24.12 and later. Before 24.09 the server does not know
+// which requests use a region, and may crash if one does. 24.09 to 24.11 refuse
+// while it is in use, so the request is repeated, but they can refuse for ever.
 //
 // After an error, the region still counts as registered, and Unregister can be repeated.
 func (r *Region) Unregister(ctx context.Context) error {
@@ -101,26 +114,34 @@ func (r *Region) Unregister(ctx context.Context) error {
 
 const longestPause = 100 * time.Millisecond
 
+// unregister repeats its request until the region is gone. A server may refuse
+// while the region is in use, and one that defers the request can lose it.
 func (r *Region) unregister(ctx context.Context) error {
 	r.setState(unregistering)
-	if err := r.server.Unregister(ctx, r.name); err != nil {
-		return err
-	}
-	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
-		switch _, err := r.server.Status(ctx, r.name); {
-		case errors.Is(err, ErrNotFound):
-			r.setState(unregistered)
-			return nil
-		case err != nil:
+	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, longestPause) {
+		if err := r.server.Unregister(ctx, r.name); err != nil && !inUse(err) {
 			return err
 		}
+		// Pausing before the check, not after it, leaves the least time for another
+		// client to take the name before the next request.
 		select {
 		case <-ctx.Done():
 			return core.Explain(ctx.Err(), "the server is still using the region")
 		case <-time.After(pause):
 		}
+		switch listed, err := r.isListed(ctx); {
+		case err != nil:
+			return err
+		case !listed:
+			r.setState(unregistered)
+			return nil
+		}
 	}
 }
+
+// inUse reports whether err is the refusal of Triton 24.09 to 24.11 to unregister
+// a region that a request is using. Only its text tells, over gRPC too.
+func inUse(err error) bool { return strings.Contains(err.Error(), "currently in use") }
 
 // Forget counts the region as unregistered without asking the server, so that it
 // can be closed. It is for when the server is known to have exited. It waits for

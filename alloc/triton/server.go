@@ -19,7 +19,8 @@ type Server interface {
 	Register(ctx context.Context, r Registration) error
 
 	// Unregister has the server close a region once the requests that use it have
-	// ended, and does not wait for that. An unknown name is no error.
+	// ended, and does not wait for that. An unknown name is no error. Keep the
+	// server's message in the error, so that "currently in use" is recognised.
 	Unregister(ctx context.Context, name string) error
 
 	// Status describes a region. If there is none, the error matches [ErrNotFound].

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -34,14 +35,24 @@ type standIn struct {
 	mu        sync.Mutex
 	regions   map[string]*openRegion
 	requests  []request
+	busy      busyBehaviour
 	intercept func(w http.ResponseWriter, serve func(http.ResponseWriter)) // in place of serve
 }
 
+// busyBehaviour is what a server does when asked to unregister a region in use.
+type busyBehaviour int
+
+const (
+	deferUnregister  busyBehaviour = iota // since 24.12
+	loseUnregister                        // the same, if the last request ends at the wrong moment
+	refuseUnregister                      // 24.09 to 24.11
+)
+
 type openRegion struct {
 	triton.Status
-	memory  alloc.Buffer[byte]
-	users   int
-	leaving bool
+	memory        alloc.Buffer[byte]
+	users         int
+	unregistering bool
 }
 
 type request struct {
@@ -104,7 +115,7 @@ func (s *standIn) handler(handle func(name string, body []byte) (int, any)) http
 		serve := func(w http.ResponseWriter) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			code, reply := handle(r.PathValue("name"), body)
+			code, reply := handle(rawName(r), body)
 			if message, ok := reply.(string); ok {
 				reply = map[string]string{"error": message}
 			}
@@ -123,6 +134,13 @@ func (s *standIn) handler(handle func(name string, body []byte) (int, any)) http
 			serve(w)
 		}
 	}
+}
+
+// rawName returns a request's region name as Triton takes it: not percent-decoded.
+func rawName(r *http.Request) string {
+	_, rest, _ := strings.Cut(r.RequestURI, "/region/")
+	name, _, _ := strings.Cut(rest, "/")
+	return name
 }
 
 // onPost has fn answer each POST. Nil restores the usual answers.
@@ -181,15 +199,19 @@ func (s *standIn) register(name string, body []byte) (int, any) {
 }
 
 func (s *standIn) unregister(name string, _ []byte) (int, any) {
-	if r := s.regions[name]; r != nil {
-		r.leaving = true
+	switch r := s.regions[name]; {
+	case r == nil, r.users > 0 && s.busy == loseUnregister:
+	case r.users > 0 && s.busy == refuseUnregister:
+		return http.StatusInternalServerError, fmt.Sprintf("Cannot unregister shared memory region '%s', it is currently in use", name)
+	default:
+		r.unregistering = true
 		s.sweep(r)
 	}
 	return http.StatusOK, nil
 }
 
 func (s *standIn) sweep(r *openRegion) {
-	if r.leaving && r.users == 0 {
+	if r.unregistering && r.users == 0 {
 		assert.NoError(s.t, r.memory.Close())
 		delete(s.regions, r.Name)
 	}

@@ -20,7 +20,7 @@ import (
 // batch and a smaller one. Only Input waits for the kernel.
 func checkInference(t *testing.T, dev *driver.Device, server triton.Server, url string) {
 	ctx, s, kernels := t.Context(), gputest.Stream(t, dev), gputest.Load(t, dev)
-	r := newRegion(t, dev, server, "test region-*", 1<<20)
+	r := newRegion(t, dev, server, "test:region-*", 1<<20)
 	sure(triton.NewTensor[byte](r, "unused", 3))(t)
 	x, y := sure(triton.NewTensor[float32](r, "x", 8, 1001))(t), sure(triton.NewTensor[float32](r, "y", 8, 1001))(t)
 	require.NoError(t, r.Register(ctx))

@@ -8,7 +8,6 @@ import base64
 import json
 import re
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import unquote
 
 import cupy
 
@@ -65,7 +64,8 @@ class Handler(BaseHTTPRequestHandler):
             return infer(request)
         match = re.fullmatch(r"/v2/cudasharedmemory/region/([^/]+)/(\w+)", self.path)
         route = match and self.routes.get((self.command, match[2]))
-        return route(unquote(match[1]), request) if route else (404, {"error": "Not Found"})
+        # Like Triton, this does not percent-decode the name.
+        return route(match[1], request) if route else (404, {"error": "Not Found"})
 
     def do_POST(self):
         code, reply = self.answer()
