@@ -15,31 +15,32 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestLimitCountsLiveBytes(t *testing.T) {
 	dev := gputest.Device(t)
-	s, limit := gputest.Stream(t, dev), sure(alloc.NewLimit(stacked(byDefault)(t, dev), 1000))(t)
-	first := sure(alloc.Make[byte](s, 600, alloc.From(limit)))(t)
+	s, limit := gputest.Stream(t, dev), testutil.Must(alloc.NewLimit(stacked(byDefault)(t, dev), 1000))(t)
+	first := testutil.Must(alloc.Make[byte](s, 600, alloc.From(limit)))(t)
 
 	var shortage *alloc.OutOfMemoryError
-	require.ErrorAs(t, errorOf(alloc.Make[byte](s, 401, alloc.From(limit))), &shortage)
+	require.ErrorAs(t, testutil.ErrOf(alloc.Make[byte](s, 401, alloc.From(limit))), &shortage)
 	assert.Equal(t, alloc.OutOfMemoryError{Requested: 401, Live: 600, Cached: 2*mib - 768, Free: 400, Limited: true}, *shortage)
 	assert.ErrorIs(t, shortage, driver.ErrOutOfMemory)
 
-	defer sure(alloc.Make[byte](s, 400, alloc.From(limit)))(t).Close()
+	defer testutil.Must(alloc.Make[byte](s, 400, alloc.From(limit)))(t).Close()
 	require.NoError(t, first.Close())
 	assert.Equal(t, alloc.Stats{Live: 400, Cached: 2*mib - 512, Peak: 1000, Allocations: 2, Frees: 1, Failures: 1}, limit.Stats())
 }
 
 func TestLimitHoldsAcrossGoroutines(t *testing.T) {
 	dev := gputest.Device(t)
-	s, limit := gputest.Stream(t, dev), sure(alloc.NewLimit(stacked(byDefault)(t, dev), 10))(t)
+	s, limit := gputest.Stream(t, dev), testutil.Must(alloc.NewLimit(stacked(byDefault)(t, dev), 10))(t)
 	var granted atomic.Int32
 	var wg sync.WaitGroup
 	for range 32 {
 		wg.Go(func() {
-			if errorOf(limit.Allocate(s, 1)) == nil {
+			if testutil.ErrOf(limit.Allocate(s, 1)) == nil {
 				granted.Add(1)
 			}
 		})
@@ -78,8 +79,8 @@ func TestBadBlocksAreCaught(t *testing.T) {
 		"Kind(7)":                   func(b *alloc.Block) { b.Kind = 7 },
 	} {
 		r := &faultyResource{Resource: stacked(byDefault)(t, dev), change: change}
-		for _, from := range []alloc.Resource{r, sure(alloc.NewCache(dev, r))(t), sure(alloc.NewDebug(r))(t)} {
-			err := errorOf(alloc.Make[byte](s, 1000, alloc.From(from)))
+		for _, from := range []alloc.Resource{r, testutil.Must(alloc.NewCache(dev, r))(t), testutil.Must(alloc.NewDebug(r))(t)} {
+			err := testutil.ErrOf(alloc.Make[byte](s, 1000, alloc.From(from)))
 			assert.ErrorIs(t, err, driver.ErrInvalid)
 			assert.ErrorContains(t, err, want)
 		}
@@ -91,19 +92,19 @@ func TestNilAndZeroResources(t *testing.T) {
 	dev := gputest.Device(t)
 	s, supplier := gputest.Stream(t, dev), stacked(supplied(alloc.DeviceMemory))(t, dev)
 	errs := []error{
-		errorOf(alloc.Make[byte](s, 1, alloc.From(nil))),
-		errorOf(alloc.NewSupplier(nil, alloc.DeviceMemory)), errorOf(alloc.NewSupplier(dev, 7)),
-		errorOf(alloc.NewPool(nil, 0)), errorOf(alloc.NewPool(dev, -1)),
-		errorOf(alloc.NewCache(nil, supplier)), errorOf(alloc.NewCache(dev, nil)), errorOf(alloc.DefaultCache(nil)),
-		errorOf(alloc.NewLimit(nil, 1)), errorOf(alloc.NewLimit(supplier, -1)),
-		errorOf(alloc.NewMeter(nil)), errorOf(alloc.NewDebug(nil)), errorOf(alloc.NewStack(nil, alloc.StackConfig{})),
+		testutil.ErrOf(alloc.Make[byte](s, 1, alloc.From(nil))),
+		testutil.ErrOf(alloc.NewSupplier(nil, alloc.DeviceMemory)), testutil.ErrOf(alloc.NewSupplier(dev, 7)),
+		testutil.ErrOf(alloc.NewPool(nil, 0)), testutil.ErrOf(alloc.NewPool(dev, -1)),
+		testutil.ErrOf(alloc.NewCache(nil, supplier)), testutil.ErrOf(alloc.NewCache(dev, nil)), testutil.ErrOf(alloc.DefaultCache(nil)),
+		testutil.ErrOf(alloc.NewLimit(nil, 1)), testutil.ErrOf(alloc.NewLimit(supplier, -1)),
+		testutil.ErrOf(alloc.NewMeter(nil)), testutil.ErrOf(alloc.NewDebug(nil)), testutil.ErrOf(alloc.NewStack(nil, alloc.StackConfig{})),
 		(*alloc.Stack)(nil).Trim(), (*alloc.Stack)(nil).Close(), (*alloc.Debug)(nil).Err(), new(alloc.Debug).Leaks(),
 	}
 	for _, r := range []alloc.Resource{
 		(*alloc.Supplier)(nil), (*alloc.Pool)(nil), (*alloc.Cache)(nil), (*alloc.Limit)(nil), (*alloc.Meter)(nil), (*alloc.Debug)(nil),
 		new(alloc.Supplier), new(alloc.Pool), new(alloc.Cache), new(alloc.Limit), new(alloc.Meter), new(alloc.Debug),
 	} {
-		errs = append(errs, errorOf(alloc.Make[byte](s, 1, alloc.From(r))), r.Free(alloc.Block{}, alloc.FenceOn(nil)))
+		errs = append(errs, testutil.ErrOf(alloc.Make[byte](s, 1, alloc.From(r))), r.Free(alloc.Block{}, alloc.FenceOn(nil)))
 		if r, ok := r.(interface{ Stats() alloc.Stats }); ok {
 			assert.Zero(t, r.Stats())
 		}
@@ -121,17 +122,17 @@ func TestNilAndZeroResources(t *testing.T) {
 
 func TestDebugReportsBadFrees(t *testing.T) {
 	dev := gputest.Device(t)
-	below := sure(alloc.NewMeter(stacked(byDefault)(t, dev)))(t)
-	s, debug := gputest.Stream(t, dev), sure(alloc.NewDebug(below))(t)
-	stale := sure(debug.Allocate(s, 100))(t)
+	below := testutil.Must(alloc.NewMeter(stacked(byDefault)(t, dev)))(t)
+	s, debug := gputest.Stream(t, dev), testutil.Must(alloc.NewDebug(below))(t)
+	stale := testutil.Must(debug.Allocate(s, 100))(t)
 	require.NoError(t, debug.Free(stale, alloc.Fence{}))
-	live := sure(debug.Allocate(s, 100))(t)
+	live := testutil.Must(debug.Allocate(s, 100))(t)
 	require.Equal(t, stale.Addr, live.Addr)
 	require.NoError(t, debug.Err())
 
 	short := live
 	short.Size--
-	for want, b := range map[string]alloc.Block{"double free": stale, "foreign free": sure(below.Allocate(s, 100))(t), "wrong size": short} {
+	for want, b := range map[string]alloc.Block{"double free": stale, "foreign free": testutil.Must(below.Allocate(s, 100))(t), "wrong size": short} {
 		err := debug.Free(b, alloc.Fence{})
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, t.Name())
@@ -144,11 +145,11 @@ func TestDebugReportsBadFrees(t *testing.T) {
 func TestDebugReportsOverlaps(t *testing.T) {
 	dev := gputest.Device(t)
 	s, cache := gputest.Stream(t, dev), stacked(byDefault)(t, dev)
-	base, offset := sure(cache.Allocate(s, 8192))(t).Addr, 0
-	debug := sure(alloc.NewDebug(&faultyResource{Resource: cache, change: func(b *alloc.Block) { b.Addr = base + cu.DevicePtr(offset) }}))(t)
+	base, offset := testutil.Must(cache.Allocate(s, 8192))(t).Addr, 0
+	debug := testutil.Must(alloc.NewDebug(&faultyResource{Resource: cache, change: func(b *alloc.Block) { b.Addr = base + cu.DevicePtr(offset) }}))(t)
 	at := func(o int) error {
 		offset = o
-		return errorOf(debug.Allocate(s, 768)) // 1024 with its guard
+		return testutil.ErrOf(debug.Allocate(s, 768)) // 1024 with its guard
 	}
 	require.NoError(t, at(2048))
 	for _, o := range []int{2048, 1280, 2816} {
@@ -160,9 +161,9 @@ func TestDebugReportsOverlaps(t *testing.T) {
 func TestDebugReportsWritesPastTheEnd(t *testing.T) {
 	for _, config := range []alloc.StackConfig{{Debug: true}, {Debug: true, Managed: true}, {Debug: true, NoCache: true}} {
 		dev := cudatest.Device(t, withPaint()...)
-		p, stack := newPainters(t, dev, 1)[0], sure(alloc.NewStack(dev, config))(t)
+		p, stack := newPainters(t, dev, 1)[0], testutil.Must(alloc.NewStack(dev, config))(t)
 		for _, r := range []alloc.Resource{stack.Main, stack.Host} {
-			buf := sure(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
+			buf := testutil.Must(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
 			require.NoError(t, p.s.Launch(p.painting, driver.Cover(101, 256), buf, uint32(0), uint32(101)))
 			err := buf.Close()
 			assert.ErrorContains(t, err, "write past the end, at offset 400, of the block of 400 bytes")
@@ -176,18 +177,18 @@ func TestDebugReportsWritesPastTheEnd(t *testing.T) {
 
 func TestDebugWaitsForTheGuardItReads(t *testing.T) {
 	dev := cudatest.Simulated(t, cudatest.Attribute(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables, 1))
-	stack := sure(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
-	assert.NoError(t, sure(alloc.Make[byte](gputest.Stream(t, dev), 100, alloc.From(stack.Main)))(t).Close())
+	stack := testutil.Must(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
+	assert.NoError(t, testutil.Must(alloc.Make[byte](gputest.Stream(t, dev), 100, alloc.From(stack.Main)))(t).Close())
 	assert.NoError(t, stack.Close())
 }
 
 func forgetBuffer(t *testing.T, s *driver.Stream, r alloc.Resource) alloc.Buffer[byte] {
-	return sure(alloc.Make[byte](s, 100, alloc.From(r)))(t)
+	return testutil.Must(alloc.Make[byte](s, 100, alloc.From(r)))(t)
 }
 
 func TestDebugReportsLeaksWithTheirStack(t *testing.T) {
 	dev := gputest.Device(t)
-	s, stack := gputest.Stream(t, dev), sure(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
+	s, stack := gputest.Stream(t, dev), testutil.Must(alloc.NewStack(dev, alloc.StackConfig{Debug: true}))(t)
 	var buffers []alloc.Buffer[byte]
 	for range 3 {
 		buffers = append(buffers, forgetBuffer(t, s, stack.Main))

@@ -5,6 +5,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Borrow wraps n elements that another library allocated, of any kind, and
@@ -16,27 +18,27 @@ import (
 func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], error) {
 	return buildBuffer[T]("borrow memory", dev, nil, func(b *builder) (err error) {
 		b.foreign = true
-		if b.size, err = core.ByteCount[T](n); err != nil || b.size == 0 {
+		if b.size, err = plain.ByteCount[T](n); err != nil || b.size == 0 {
 			return err
 		}
 		if addr == 0 {
-			return core.Invalid("the address is 0")
+			return cudaerr.Invalid("the address is 0")
 		}
 		info, err := b.table.PointerGetAttributes(b.ctx, uintptr(addr))
 		switch {
 		case err != nil:
 			return err
 		case !info.Known:
-			return core.Invalid("the driver knows no memory at %#x; for ordinary host memory, use Register", addr)
+			return cudaerr.Invalid("the driver knows no memory at %#x; for ordinary host memory, use Register", addr)
 		case !info.OnHost && !info.Managed && info.Ordinal != b.dev.Ordinal():
-			return core.Invalid("the memory is on GPU %d, not %d", info.Ordinal, b.dev.Ordinal())
+			return cudaerr.Invalid("the memory is on GPU %d, not %d", info.Ordinal, b.dev.Ordinal())
 		case info.Device == 0:
-			return core.Invalid("the memory at %#x is not mapped for GPU %d", addr, b.dev.Ordinal())
+			return cudaerr.Invalid("the memory at %#x is not mapped for GPU %d", addr, b.dev.Ordinal())
 		}
 		if err := b.checkWithin(info, uintptr(addr)); err != nil {
 			return err
 		}
-		b.kind, b.region = kindAt(info), core.Region{Addr: info.Device, Size: b.size, Everywhere: info.Managed}
+		b.kind, b.region = kindAt(info), core.Region{Addr: info.Device, Size: b.size, AllGPUs: info.Managed}
 		if b.kind != DeviceMemory && info.Host != 0 {
 			b.region.Host = hostBytes(info.Host, b.size)
 		}
@@ -66,13 +68,13 @@ func (b *builder) checkWithin(info calls.PointerInfo, addr uintptr) error {
 		}
 	}
 	if b.size > room {
-		return core.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", b.size, addr, b.size-room)
+		return cudaerr.Invalid("%d bytes at %#x overrun the driver's allocation there by %d", b.size, addr, b.size-room)
 	}
 	// With virtual memory management, the allocation is a range of addresses that
 	// need not all have memory behind them.
 	last, err := b.table.PointerGetAttributes(b.ctx, addr+uintptr(b.size-1))
 	if err == nil && !last.Known {
-		return core.Invalid("%d bytes at %#x overrun the memory that is mapped there", b.size, addr)
+		return cudaerr.Invalid("%d bytes at %#x overrun the memory that is mapped there", b.size, addr)
 	}
 	return err
 }

@@ -3,7 +3,10 @@ package alloc
 import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Buffer is an array of T that a GPU can reach. T holds no Go pointers.
@@ -27,7 +30,7 @@ func (b Buffer[T]) Len() int {
 	if b.Size() == 0 {
 		return 0
 	}
-	return b.Size() / core.Width[T]()
+	return b.Size() / plain.Width[T]()
 }
 
 // Size returns the length in bytes.
@@ -42,7 +45,7 @@ func (b Buffer[T]) Device() *driver.Device {
 	if b.bytes().Err() != nil {
 		return nil
 	}
-	return (*driver.Device)(b.bytes().Object().Device())
+	return bridge.PublicDevice(b.bytes().Object().Device())
 }
 
 // Slice returns the elements from low up to high, like b[low:high], but never
@@ -53,15 +56,15 @@ func (b Buffer[T]) Slice(low, high int) Buffer[T] {
 	case b.bytes().Err() != nil:
 		return b
 	case low < 0 || high < low || high > n:
-		return bufferOf[T](core.BadSpan(core.Invalid("the slice [%d:%d] is out of range for a buffer of length %d", low, high, n)))
+		return bufferOf[T](core.BadSpan(cudaerr.Invalid("the slice [%d:%d] is out of range for a buffer of length %d", low, high, n)))
 	}
-	width := core.Width[T]()
+	width := plain.Width[T]()
 	return bufferOf[T](b.bytes().Sub(low*width, (high-low)*width))
 }
 
 // Err returns why the buffer cannot be used, or nil: it is the zero value, a
 // slice out of range, or closed.
-func (b Buffer[T]) Err() error { return core.Wrap("use buffer", b.bytes().Check()) }
+func (b Buffer[T]) Err() error { return cudaerr.Wrap("use buffer", b.bytes().Check()) }
 
 // Close releases the whole allocation once the work queued so far no longer
 // needs it. For memory from a cache it returns at once; otherwise it waits for
@@ -73,7 +76,7 @@ func (b Buffer[T]) Close() error { return b.bytes().Close() }
 func View[U any, M driver.Memory](memory M) (Buffer[U], error) {
 	s := core.SpanOf(memory)
 	if err := checkView[U](s); err != nil {
-		return Buffer[U]{}, core.Wrap("view buffer", err)
+		return Buffer[U]{}, cudaerr.Wrap("view buffer", err)
 	}
 	return bufferOf[U](s), nil
 }

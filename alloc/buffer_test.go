@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestMakeZeroesUsedMemory(t *testing.T) {
@@ -26,14 +27,13 @@ func TestMakeZeroesUsedMemory(t *testing.T) {
 
 func TestMakeRefusesBadTypesAndLengths(t *testing.T) {
 	s := gputest.Stream(t, gputest.Device(t))
-	second := func(_ any, err error) error { return err }
 	for want, err := range map[string]error{
-		"negative":       second(alloc.Make[byte](s, -1)),
-		"overflow":       second(alloc.Make[[16]byte](s, math.MaxInt/8)),
-		"*int refers":    second(alloc.Make[*int](s, 1)),
-		"holds a string": second(alloc.Make[[2]struct{ S string }](s, 1)),
-		"has no size":    second(alloc.Make[struct{}](s, 1)),
-		"stream is nil":  second(alloc.Make[byte](nil, 1)),
+		"negative":       testutil.ErrOf(alloc.Make[byte](s, -1)),
+		"overflow":       testutil.ErrOf(alloc.Make[[16]byte](s, math.MaxInt/8)),
+		"*int refers":    testutil.ErrOf(alloc.Make[*int](s, 1)),
+		"holds a string": testutil.ErrOf(alloc.Make[[2]struct{ S string }](s, 1)),
+		"has no size":    testutil.ErrOf(alloc.Make[struct{}](s, 1)),
+		"stream is nil":  testutil.ErrOf(alloc.Make[byte](nil, 1)),
 	} {
 		assert.ErrorIs(t, err, driver.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)

@@ -4,7 +4,9 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
@@ -29,7 +31,7 @@ type Cache struct {
 	hook      *core.Hook
 	isDefault bool // it is the device's default
 
-	shards [core.Shards]cacheShard
+	shards [shardCount]cacheShard
 
 	growMu sync.Mutex // held while growing, so that concurrent misses do not each add a segment
 
@@ -52,45 +54,50 @@ type Cache struct {
 // closes it, or leaves that to the device.
 func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
 	const op = "create cache"
-	d := (*core.Device)(dev)
+	d := bridge.CoreDevice(dev)
 	if err := d.Enter(op); err != nil {
 		return nil, err
 	}
 	defer d.Leave()
 	if upstream == nil {
-		return nil, core.Wrap(op, errNoResource)
+		return nil, cudaerr.Wrap(op, errNoResource)
 	}
 	c := &Cache{dev: d, upstream: upstream, segments: map[*segment]struct{}{}}
 	c.heap.perStream = map[*core.Stream]*freeList{}
-	for i := range c.shards {
-		c.shards[i].mu = d.ShardLock(uint8(i))
-	}
 	c.hook = d.OnClose(core.Caches, c.abandon)
 	return c, nil
 }
 
-var defaultCache = core.NewSlot(func(d *core.Device) (*Cache, error) {
-	supplier, err := NewSupplier((*driver.Device)(d), DeviceMemory)
+var defaultCache = core.NewPerDevice(func(d *core.Device) (*Cache, error) {
+	supplier, err := NewSupplier(bridge.PublicDevice(d), DeviceMemory)
 	if err != nil {
 		return nil, err
 	}
-	c, err := NewCache((*driver.Device)(d), supplier)
-	if err == nil {
-		c.isDefault = true
+	c, err := NewCache(bridge.PublicDevice(d), supplier)
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	c.isDefault = true
+	if err := d.Enter("create cache"); err != nil {
+		return nil, err
+	}
+	defer d.Leave()
+	for i := range c.shards {
+		d.AddList(&c.shards[i].ObjectList)
+	}
+	return c, nil
 })
 
 // DefaultCache returns the cache of device memory that [Make] uses on the
 // streams of dev unless told otherwise. Only the device closes it.
 func DefaultCache(dev *driver.Device) (*Cache, error) {
 	const op = "get default cache"
-	d := (*core.Device)(dev)
+	d := bridge.CoreDevice(dev)
 	if err := d.Check(op); err != nil {
 		return nil, err
 	}
 	c, err := defaultCache.Get(d)
-	return c, core.Wrap(op, err)
+	return c, cudaerr.Wrap(op, err)
 }
 
 func (c *Cache) valid() bool { return c != nil && c.dev != nil }
@@ -98,14 +105,14 @@ func (c *Cache) valid() bool { return c != nil && c.dev != nil }
 // Allocate implements [Resource].
 func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
 	if !c.valid() {
-		return Block{}, core.Wrap(allocateOp, errNoResource)
+		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
 	if err := checkRequestOn(c.dev, s, size); err != nil {
 		return Block{}, err
 	}
-	p, err := c.allocate((*core.Stream)(s), size)
+	p, err := c.allocate(bridge.CoreStream(s), size)
 	if err != nil {
-		return Block{}, core.Wrap(allocateOp, err)
+		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}
 	b := p.Tag.segment.part(p.Offset, size)
 	b.cached, b.serial = p, p.Tag.serial
@@ -114,41 +121,41 @@ func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
 
 // allocate is Allocate without the checks of its arguments.
 func (c *Cache) allocate(s *core.Stream, size int) (p *cacheBlock, err error) {
-	cs := &c.shards[s.Shard()]
-	cs.mu.Lock()
+	cs := &c.shards[shardOf(s)]
+	cs.Lock()
 	p = cs.take(s, fit.Round(size))
-	cs.mu.Unlock()
+	cs.Unlock()
 	if p == nil {
 		if p, err = c.allocateSlow(s, size); err != nil {
 			return nil, err
 		}
 	}
-	p.Tag.shard = s.Shard()
+	p.Tag.shard = shardOf(s)
 	return p, nil
 }
 
 // Free implements [Resource].
 func (c *Cache) Free(b Block, after Fence) error {
 	if !c.valid() {
-		return core.Wrap(freeOp, errNoResource)
+		return cudaerr.Wrap(freeOp, errNoResource)
 	}
 	if p := b.cached; p == nil || p.Tag.serial != b.serial || p.Tag.segment.cache != c {
-		return core.Wrap(freeOp, errNotLive(b))
+		return cudaerr.Wrap(freeOp, errNotLive(b))
 	}
-	return core.Wrap(freeOp, c.free(b.cached, after.fence))
+	return cudaerr.Wrap(freeOp, c.free(b.cached, after.fence))
 }
 
 func (c *Cache) free(p *cacheBlock, after core.Fence) error {
 	cs := &c.shards[p.Tag.shardFor(after)]
 	p.Tag.markFreed(after)
-	cs.mu.Lock()
+	cs.Lock()
 	closed, full := cs.closed, cs.count >= shardCapacity
 	if closed {
 		cs.counts.countFree(p)
 	} else {
 		cs.put(p)
 	}
-	cs.mu.Unlock()
+	cs.Unlock()
 	switch {
 	case closed:
 		return c.freeAfterClose(p)
@@ -163,7 +170,7 @@ func (c *Cache) free(p *cacheBlock, after core.Fence) error {
 // freeAfterClose frees a block of a closed cache. It waits for the block's work,
 // and releases the segment if that was its last block.
 func (c *Cache) freeAfterClose(p *cacheBlock) error {
-	if err := p.Tag.fence.Settle(); err != nil {
+	if err := p.Tag.fence.WaitUninterruptibly(); err != nil {
 		return err // the device frees it when it closes
 	}
 	p.Tag.fence = core.Fence{}
@@ -184,8 +191,8 @@ func (c *Cache) Stats() Stats {
 	c.counts.addTo(&s)
 	for i := range c.shards {
 		cs := &c.shards[i]
-		cs.mu.Lock()
-		defer cs.mu.Unlock() // hold them all, or a block that moves between shards could count twice
+		cs.Lock()
+		defer cs.Unlock() // hold them all, or a block that moves between shards could count twice
 		cs.counts.addTo(&s)
 	}
 	if s.Cached = c.reserved - s.Live; c.abandoned {

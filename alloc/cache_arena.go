@@ -51,7 +51,7 @@ func newArena(cache *Cache) (a *arena) {
 			return err
 		}
 		a = &arena{dev: d, base: base, props: props}
-		a.addresses = d.OnClose(core.Supplies, func() error { return t.MemAddressFree(c, base, size) })
+		a.addresses = d.OnClose(core.Suppliers, func() error { return t.MemAddressFree(c, base, size) })
 		a.gaps.Add(fit.NewArena(size, blockTag{segment: &segment{Block{Addr: base, Size: size}, cache, true}}))
 		return nil
 	})
@@ -134,7 +134,7 @@ func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 			addr, size := a.base+cu.DevicePtr(offset), min(fit.Chunk, end-offset)
 			mapped, err := a.mapChunk(t, c, addr, size)
 			if mapped {
-				unmap := a.dev.OnClose(core.Supplies, func() error { return t.MemUnmap(c, addr, size) })
+				unmap := a.dev.OnClose(core.Suppliers, func() error { return t.MemUnmap(c, addr, size) })
 				chunks = append(chunks, chunk{offset, size, unmap})
 			}
 			if err != nil {

@@ -13,13 +13,14 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 const mib = 1 << 20
 
 func uninitialized(t testing.TB, s *driver.Stream, size int, options ...alloc.MakeOption) alloc.Buffer[uint32] {
 	t.Helper()
-	return sure(alloc.Make[uint32](s, size/4, append(options, alloc.Uninitialized())...))(t)
+	return testutil.Must(alloc.Make[uint32](s, size/4, append(options, alloc.Uninitialized())...))(t)
 }
 
 // needArena skips the test unless the caches of dev can have an arena.
@@ -27,7 +28,7 @@ func needArena(t *testing.T, dev *driver.Device) {
 	t.Helper()
 	table, _ := gputest.Calls(dev)
 	supported, _ := table.DeviceGetAttribute(0, cu.DeviceAttributeVirtualMemoryManagementSupported)
-	if supported == 0 || sure(table.DeviceGetCount())(t) > 1 {
+	if supported == 0 || testutil.Must(table.DeviceGetCount())(t) > 1 {
 		t.Skip("an arena needs a lone GPU with virtual memory management")
 	}
 }
@@ -35,7 +36,7 @@ func needArena(t *testing.T, dev *driver.Device) {
 func TestLargeBlockJoinsFreeMemoryToNew(t *testing.T) {
 	dev := cudatest.Device(t, withPaint()...)
 	needArena(t, dev)
-	p, cache := newPainters(t, dev, 1)[0], sure(alloc.DefaultCache(dev))(t)
+	p, cache := newPainters(t, dev, 1)[0], testutil.Must(alloc.DefaultCache(dev))(t)
 	before := cache.Stats().Peak
 
 	first := uninitialized(t, p.s, 34*mib)
@@ -61,7 +62,7 @@ func TestArenaIsTrimmedAroundLiveBlocksAndRefilled(t *testing.T) {
 	dev := cudatest.Device(t, withPaint()...)
 	needArena(t, dev)
 	p := newPainters(t, dev, 1)[0]
-	cache := sure(alloc.NewCache(dev, sure(alloc.NewSupplier(dev, alloc.DeviceMemory))(t)))(t)
+	cache := testutil.Must(alloc.NewCache(dev, testutil.Must(alloc.NewSupplier(dev, alloc.DeviceMemory))(t)))(t)
 	from := alloc.From(cache)
 
 	low, high := uninitialized(t, p.s, 384*mib, from), uninitialized(t, p.s, 40*mib, from)
@@ -102,7 +103,7 @@ func TestGrowingDoesNotWaitForRunningWork(t *testing.T) {
 
 func TestPeersReachLargeBlocks(t *testing.T) {
 	dev := cudatest.Simulated(t, withPaint(cudatest.Devices(2))...)
-	peer := sure(cudatest.SimulatorOf(dev).Open(1))(t)
+	peer := testutil.Must(cudatest.SimulatorOf(dev).Open(1))(t)
 	t.Cleanup(func() { assert.NoError(t, peer.Close()) })
 	buf := uninitialized(t, gputest.Stream(t, dev), 40*mib)
 	defer buf.Close()
@@ -131,7 +132,7 @@ func TestArenaKeepsNothingOfAFailedRequest(t *testing.T) {
 	s := gputest.Stream(t, dev)
 	require.NoError(t, uninitialized(t, s, 40*mib).Close())
 	var shortage *alloc.OutOfMemoryError
-	require.ErrorAs(t, errorOf(alloc.Make[byte](s, 210*mib)), &shortage)
+	require.ErrorAs(t, testutil.ErrOf(alloc.Make[byte](s, 210*mib)), &shortage)
 	assert.Equal(t, alloc.OutOfMemoryError{Requested: 210 * mib, Free: 200 * mib}, *shortage)
 	assert.NoError(t, uninitialized(t, s, 200*mib).Close())
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // cycle makes and closes n buffers, one at a time, going round a power of two of sizes.
@@ -52,7 +53,7 @@ func BenchmarkCacheAgainstDriver(b *testing.B) {
 	const size, driverCycles = 1 << 20, 5000
 	dev := cudatest.GPU(b)
 	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Raw()
-	pool, addr := alloc.From(sure(alloc.NewPool(dev, math.MaxInt64))(b)), new(cu.DevicePtr)
+	pool, addr := alloc.From(testutil.Must(alloc.NewPool(dev, math.MaxInt64))(b)), new(cu.DevicePtr)
 	bare := func() error {
 		for range driverCycles {
 			if r := cu.MemAllocAsync(addr, size, raw); r != cu.Success {
@@ -107,7 +108,7 @@ func BenchmarkCacheCrowded(b *testing.B) {
 			beside := func(live int) float64 {
 				buffers := make([]alloc.Buffer[byte], 2*live)
 				for i := range buffers {
-					buffers[i] = sure(alloc.Make[byte](s, 256*(1+i%7), alloc.Uninitialized()))(b)
+					buffers[i] = testutil.Must(alloc.Make[byte](s, 256*(1+i%7), alloc.Uninitialized()))(b)
 				}
 				closeEveryOther := func(first int) {
 					for i := first; i < len(buffers); i += 2 {

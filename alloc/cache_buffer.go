@@ -26,12 +26,12 @@ func (b *cachedBuffer) Release(after core.Fence) error {
 	return b.block.Tag.segment.cache.free(b.block, after)
 }
 
-// Shelve is the fast path of Release. It puts the block in the given cache shard,
-// if the block belongs there and there is room.
-func (b *cachedBuffer) Shelve(shard uint8, after core.Fence) bool {
+// TryRelease is the fast path of Release. It puts the block back in the shard that
+// lists the buffer, whose lock is held, if the block belongs there and there is room.
+func (b *cachedBuffer) TryRelease(after core.Fence) bool {
 	p := b.block
-	cs := &p.Tag.segment.cache.shards[shard]
-	if p.Tag.shardFor(after) != shard || cs.closed || cs.count >= shardCapacity {
+	cs := &p.Tag.segment.cache.shards[p.Tag.shard]
+	if p.Tag.shardFor(after) != p.Tag.shard || cs.closed || cs.count >= shardCapacity {
 		return false
 	}
 	p.Tag.markFreed(after)
@@ -39,24 +39,33 @@ func (b *cachedBuffer) Shelve(shard uint8, after core.Fence) bool {
 	return true
 }
 
+// track registers the buffer in the shard that its block came from.
+func (b *cachedBuffer) track(allocated core.Mark) error {
+	c := b.block.Tag.segment.cache
+	cs := &c.shards[b.block.Tag.shard]
+	cs.Lock()
+	defer cs.Unlock()
+	return b.object.TrackIn(&cs.ObjectList, c.dev, core.Buffer, b, allocated)
+}
+
 // makeFromShard is the fast path of Make. It makes a buffer from a free block in
 // s's shard, taking one lock, and reports whether there was such a block.
 func (c *Cache) makeFromShard(s *core.Stream, size int) (span core.Span, ok bool) {
-	cs := &c.shards[s.Shard()]
-	cs.mu.Lock()
+	cs := &c.shards[shardOf(s)]
+	cs.Lock()
 	if p := cs.take(s, fit.Round(size)); p != nil {
 		if len(cs.spareBuffers) == 0 {
 			cs.spareBuffers = make([]cachedBuffer, bufferBatch)
 		}
 		b := &cs.spareBuffers[0]
 		cs.spareBuffers = cs.spareBuffers[1:]
-		b.block, p.Tag.shard = p, s.Shard()
+		b.block, p.Tag.shard = p, shardOf(s)
 		span = b.span(size)
-		if ok = b.object.TrackLocked(c.dev, core.Buffer, b, s.Tail()) == nil; !ok {
+		if ok = b.object.TrackIn(&cs.ObjectList, c.dev, core.Buffer, b, s.Tail()) == nil; !ok {
 			cs.put(p)
 		}
 	}
-	cs.mu.Unlock()
+	cs.Unlock()
 	return span, ok
 }
 

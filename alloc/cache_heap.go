@@ -34,7 +34,7 @@ type blockTag struct {
 // of the stream that can reuse it first.
 func (t *blockTag) shardFor(f core.Fence) uint8 {
 	if m, _ := f.Single(); m.Stream() != nil {
-		return m.Stream().Shard()
+		return shardOf(m.Stream())
 	}
 	return t.shard
 }

@@ -5,11 +5,13 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
-var errCacheClosed = fmt.Errorf("the cache is %w", core.ErrClosed)
+var errCacheClosed = fmt.Errorf("the cache is %w", cudaerr.ErrClosed)
 
 // allocateSlow serves a request that the stream's shard could not. It tries the
 // heap, then new memory, then reclaiming memory.
@@ -42,7 +44,7 @@ func (c *Cache) takeFromHeap(s *core.Stream, q fit.Request) *cacheBlock {
 	if c.closed {
 		return nil
 	}
-	cs := &c.shards[s.Shard()]
+	cs := &c.shards[shardOf(s)]
 	if q.Size > fit.Small {
 		cs.drain(largeBin, &c.heap) // consider every large block, since a poor fit wastes much memory
 	}
@@ -145,7 +147,7 @@ func (c *Cache) countReserved(size int) {
 
 // addSegment takes a segment from upstream, and a block from its start.
 func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*cacheBlock, error) {
-	b, err := allocateFrom(c.upstream, (*driver.Stream)(s), segmentSize)
+	b, err := allocateFrom(c.upstream, bridge.PublicStream(s), segmentSize)
 	if err != nil {
 		return nil, err
 	}

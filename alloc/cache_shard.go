@@ -1,13 +1,12 @@
 package alloc
 
 import (
-	"sync"
-
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
 const (
+	shardCount    = 32
 	binBits       = 6
 	shardCapacity = 512 // the blocks that a shard holds before it is emptied into the heap
 	binDepth      = 8   // how far down a bin is searched
@@ -19,7 +18,10 @@ const (
 // shard: each block's fence says which streams may use it, so a shard needs no
 // clean-up when a stream closes.
 type cacheShard struct {
-	mu           *sync.Mutex // that of the ledger's shard for the same streams
+	// The default cache lists here the buffers that it has made from this shard.
+	// The list's lock guards the whole shard, so Make and Close take only that one.
+	core.ObjectList
+
 	closed       bool
 	count        int
 	counts       blockCounts
@@ -47,6 +49,9 @@ func (t *blockCounts) addTo(s *Stats) {
 	s.Allocations += t.allocations
 	s.Frees += t.frees
 }
+
+// shardOf returns the index of the shard that serves s.
+func shardOf(s *core.Stream) uint8 { return uint8(s.ID() % shardCount) }
 
 func binOf(size int) uint32 {
 	if size > fit.Small {
@@ -85,8 +90,8 @@ func (cs *cacheShard) put(p *cacheBlock) {
 // drain moves the blocks of the bins from first on to a heap. The caller holds the
 // heap's lock.
 func (cs *cacheShard) drain(first int, into *heap) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
+	cs.Lock()
+	defer cs.Unlock()
 	for i := first; i < len(cs.bins) && cs.count > 0; i++ {
 		for p := cs.bins[i]; p != nil; p = cs.bins[i] {
 			cs.bins[i], p.Tag.next = p.Tag.next, nil

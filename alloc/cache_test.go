@@ -14,20 +14,21 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // meteredCache returns a cache, and a meter of what it takes from the driver.
 func meteredCache(t *testing.T, dev *driver.Device, layers ...layer) (*alloc.Cache, *alloc.Meter) {
 	t.Helper()
-	meter := sure(alloc.NewMeter(stacked(layers...)(t, dev)))(t)
-	return sure(alloc.NewCache(dev, meter))(t), meter
+	meter := testutil.Must(alloc.NewMeter(stacked(layers...)(t, dev)))(t)
+	return testutil.Must(alloc.NewCache(dev, meter))(t), meter
 }
 
 func TestHitCallsNoDriverAndAllocatesOnce(t *testing.T) {
 	dev, sim := gputest.Simulated(t)
 	s := gputest.Stream(t, dev)
 	gputest.Stall(t, s)
-	first := sure(alloc.Make[byte](s, 1000))(t)
+	first := testutil.Must(alloc.Make[byte](s, 1000))(t)
 	require.NoError(t, first.Close())
 
 	before, size := sim.Calls(cudatest.AnyCall), 1000
@@ -46,7 +47,7 @@ func TestBusyStreamJoinsAndCutsItsOwnBlocks(t *testing.T) {
 	cache, below := meteredCache(t, dev, supplied(alloc.DeviceMemory))
 	gputest.Stall(t, s)
 	for _, size := range []int{1000, mib / 2, mib, 2 * mib, 256, 2 * mib} {
-		require.NoError(t, sure(alloc.Make[byte](s, size, alloc.From(cache)))(t).Close())
+		require.NoError(t, testutil.Must(alloc.Make[byte](s, size, alloc.From(cache)))(t).Close())
 	}
 	assert.EqualValues(t, 2*mib, below.Stats().Peak)
 }
@@ -55,18 +56,18 @@ func TestStalledStreamKeepsOnlyWhatItUses(t *testing.T) {
 	dev, _ := gputest.Simulated(t)
 	stalled, other := gputest.Stream(t, dev), gputest.Stream(t, dev)
 	gputest.Stall(t, stalled)
-	require.NoError(t, sure(alloc.Make[byte](stalled, 256))(t).Close())
+	require.NoError(t, testutil.Must(alloc.Make[byte](stalled, 256))(t).Close())
 	require.NoError(t, uninitialized(t, stalled, 512).Close())
 	gputest.Make[byte](t, other, mib)
-	assert.EqualValues(t, 2*mib, sure(alloc.DefaultCache(dev))(t).Stats().Peak)
+	assert.EqualValues(t, 2*mib, testutil.Must(alloc.DefaultCache(dev))(t).Stats().Peak)
 }
 
 func TestBlockFreedUnusedStaysBehindEarlierWork(t *testing.T) {
 	dev, _ := gputest.Simulated(t)
-	cache, s := sure(alloc.DefaultCache(dev))(t), gputest.Stream(t, dev)
+	cache, s := testutil.Must(alloc.DefaultCache(dev))(t), gputest.Stream(t, dev)
 	gputest.Stall(t, s)
-	require.NoError(t, sure(alloc.Make[byte](s, 2*mib))(t).Close())
-	b := sure(cache.Allocate(s, 2*mib))(t)
+	require.NoError(t, testutil.Must(alloc.Make[byte](s, 2*mib))(t).Close())
+	b := testutil.Must(cache.Allocate(s, 2*mib))(t)
 	require.NoError(t, cache.Free(b, alloc.Fence{}))
 	assert.NotEqual(t, b.Addr, gputest.Make[byte](t, gputest.Stream(t, dev), 2*mib).Addr())
 }
@@ -81,12 +82,12 @@ func TestMissPollsBeforeItGrows(t *testing.T) {
 			buf := uninitialized(t, s, 2*mib, alloc.From(cache))
 			require.NoError(t, errors.Join(s.Use(buf), buf.Close()))
 			// The stream finishes, and nobody tells the cache.
-			event := sure(table.EventCreate(c, 0))(t)
+			event := testutil.Must(table.EventCreate(c, 0))(t)
 			require.NoError(t, table.EventRecord(c, event, s.Raw()))
 			if request%2 == 0 {
 				require.NoError(t, s.Close())
 			}
-			for !sure(table.EventQuery(c, event))(t) {
+			for !testutil.Must(table.EventQuery(c, event))(t) {
 				runtime.Gosched()
 			}
 			require.NoError(t, table.EventDestroy(c, event))
@@ -127,7 +128,7 @@ func TestExhaustionWaitsForPendingFreesBeforeItTrims(t *testing.T) {
 	busy, s := gputest.Stream(t, dev), gputest.Stream(t, dev)
 	cache, below := meteredCache(t, dev, supplied(alloc.DeviceMemory), limitedTo(4*mib))
 	release := gputest.Stall(t, busy)
-	old := sure(alloc.Make[byte](busy, 4*mib, alloc.From(cache)))(t)
+	old := testutil.Must(alloc.Make[byte](busy, 4*mib, alloc.From(cache)))(t)
 	require.NoError(t, old.Close())
 
 	soon := gputest.Soon(t)
@@ -146,7 +147,7 @@ func TestCacheFitsALimitThatIsNotRound(t *testing.T) {
 	require.NoError(t, uninitialized(t, s, 256, alloc.From(cache)).Close())
 	defer uninitialized(t, s, 3*mib-1024, alloc.From(cache)).Close()
 
-	err := errorOf(alloc.Make[byte](s, 2048, alloc.From(cache)))
+	err := testutil.ErrOf(alloc.Make[byte](s, 2048, alloc.From(cache)))
 	assert.EqualError(t, err, "cuda: make buffer: out of memory: requested 2.0 KiB, with 3.0 MiB live, 0 B cached and 1.0 KiB free under the limit")
 	assert.EqualValues(t, 1, cache.Stats().Failures)
 }
@@ -155,7 +156,7 @@ func TestShortageGivesItsFigures(t *testing.T) {
 	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
 	s := gputest.Stream(t, dev)
 	gputest.Make[byte](t, s, 3*mib)
-	err := errorOf(alloc.Make[byte](s, 5*mib))
+	err := testutil.ErrOf(alloc.Make[byte](s, 5*mib))
 	assert.EqualError(t, err, "cuda: make buffer: out of memory: requested 5.0 MiB, with 3.0 MiB live, 1.0 MiB cached and 4.0 MiB free on the GPU")
 	var e *driver.Error
 	require.ErrorAs(t, err, &e)
@@ -169,17 +170,17 @@ func TestRequestBeyondTheGPUIsRefusedAndHarmless(t *testing.T) {
 	require.NoError(t, err)
 	for r, size := range map[alloc.Resource]int64{stacked(byDefault)(t, dev): total + mib, stacked(pooled)(t, dev): 8 * total} {
 		var shortage *alloc.OutOfMemoryError
-		require.ErrorAs(t, errorOf(alloc.Make[byte](s, int(size), alloc.From(r))), &shortage)
+		require.ErrorAs(t, testutil.ErrOf(alloc.Make[byte](s, int(size), alloc.From(r))), &shortage)
 		assert.Positive(t, shortage.Free)
 		assert.Zero(t, shortage.Cached)
-		assert.NoError(t, sure(alloc.Make[byte](s, 64*mib, alloc.From(r)))(t).Close())
+		assert.NoError(t, testutil.Must(alloc.Make[byte](s, 64*mib, alloc.From(r)))(t).Close())
 	}
 }
 
 func TestOtherResourcesTrimTheDefaultCache(t *testing.T) {
 	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
 	s := gputest.Stream(t, dev)
-	require.NoError(t, sure(alloc.Make[byte](s, 6*mib))(t).Close())
+	require.NoError(t, testutil.Must(alloc.Make[byte](s, 6*mib))(t).Close())
 	assert.NoError(t, uninitialized(t, s, 6*mib, alloc.From(stacked(pooled)(t, dev))).Close())
 }
 
@@ -191,12 +192,12 @@ func TestClosedCacheOutlastsItsBlocks(t *testing.T) {
 	require.NoError(t, uninitialized(t, p.s, 4*mib, alloc.From(cache)).Close())
 	require.NoError(t, errors.Join(cache.Close(), cache.Close()))
 	assert.EqualValues(t, 2*mib, below.Stats().Live)
-	assert.ErrorIs(t, errorOf(cache.Allocate(p.s, 1000)), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(cache.Allocate(p.s, 1000)), driver.ErrClosed)
 
 	require.NoError(t, errors.Join(p.paint(kept, 1), p.verify(kept, 1), kept.Close()))
 	assert.Zero(t, below.Stats().Live)
 	assert.Zero(t, p.mistakes(t))
-	assert.ErrorIs(t, sure(alloc.DefaultCache(dev))(t).Close(), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.Must(alloc.DefaultCache(dev))(t).Close(), driver.ErrInvalid)
 }
 
 func TestManyFreedBlocksJoinUpAgain(t *testing.T) {
@@ -210,7 +211,7 @@ func TestManyFreedBlocksJoinUpAgain(t *testing.T) {
 		require.NoError(t, b.Close())
 	}
 	gputest.Make[byte](t, s, 2*mib)
-	assert.Equal(t, alloc.Stats{Live: 2 * mib, Peak: 2 * mib, Allocations: 2049, Frees: 2048}, sure(alloc.DefaultCache(dev))(t).Stats())
+	assert.Equal(t, alloc.Stats{Live: 2 * mib, Peak: 2 * mib, Allocations: 2049, Frees: 2048}, testutil.Must(alloc.DefaultCache(dev))(t).Stats())
 }
 
 func TestClosingBesideUse(t *testing.T) {
@@ -256,7 +257,7 @@ func TestClosingBesideUse(t *testing.T) {
 
 func TestPoolFreeBesideDeviceClose(t *testing.T) {
 	for range 200 {
-		dev := sure(sure(cudatest.New())(t).Open(0))(t)
+		dev := testutil.Must(testutil.Must(cudatest.New())(t).Open(0))(t)
 		s, from := gputest.Stream(t, dev), alloc.From(stacked(pooled)(t, dev))
 		var wg sync.WaitGroup
 		for range 4 {
@@ -271,18 +272,18 @@ func TestPoolFreeBesideDeviceClose(t *testing.T) {
 
 func TestPoolTrimsAndOutlastsItsBlocks(t *testing.T) {
 	dev := gputest.Device(t)
-	s, pool := gputest.Stream(t, dev), sure(alloc.NewPool(dev, 1<<30))(t)
-	require.NoError(t, errors.Join(sure(alloc.Make[byte](s, 4*mib, alloc.From(pool)))(t).Close(), s.Wait(t.Context())))
+	s, pool := gputest.Stream(t, dev), testutil.Must(alloc.NewPool(dev, 1<<30))(t)
+	require.NoError(t, errors.Join(testutil.Must(alloc.Make[byte](s, 4*mib, alloc.From(pool)))(t).Close(), s.Wait(t.Context())))
 	assert.GreaterOrEqual(t, pool.Stats().Cached, int64(4*mib), "waiting releases nothing below the threshold")
 	require.NoError(t, pool.Trim())
 	assert.Zero(t, pool.Stats().Cached)
 
-	require.NoError(t, errors.Join(sure(alloc.Make[byte](s, 4*mib, alloc.From(pool)))(t).Close(), pool.Trim()))
+	require.NoError(t, errors.Join(testutil.Must(alloc.Make[byte](s, 4*mib, alloc.From(pool)))(t).Close(), pool.Trim()))
 	assert.Zero(t, pool.Stats().Cached, "with the free still queued")
 
-	kept := sure(alloc.Make[byte](s, 10, alloc.From(pool)))(t)
+	kept := testutil.Must(alloc.Make[byte](s, 10, alloc.From(pool)))(t)
 	require.NoError(t, errors.Join(pool.Close(), pool.Close()))
-	assert.ErrorIs(t, errorOf(pool.Allocate(s, 1)), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(pool.Allocate(s, 1)), driver.ErrClosed)
 	assert.Equal(t, make([]byte, 10), gputest.Download(t, s, kept))
 	require.NoError(t, errors.Join(s.Close(), kept.Close()))
 }

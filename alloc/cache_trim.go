@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Trim waits for the work that still uses freed blocks, then releases every
@@ -14,12 +15,12 @@ import (
 func (c *Cache) Trim() error {
 	const op = "trim cache"
 	if !c.valid() {
-		return core.Wrap(op, errNoResource)
+		return cudaerr.Wrap(op, errNoResource)
 	}
 	if err := c.dev.Check(op); err != nil {
 		return err
 	}
-	return core.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
+	return cudaerr.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
 }
 
 // Close trims the cache and refuses further allocation. Blocks that are live
@@ -28,12 +29,12 @@ func (c *Cache) Close() error {
 	const op = "close cache"
 	switch {
 	case !c.valid():
-		return core.Wrap(op, errNoResource)
+		return cudaerr.Wrap(op, errNoResource)
 	case c.isDefault:
-		return core.Wrap(op, core.Invalid("the default cache closes with its device; Trim empties it"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the default cache closes with its device; Trim empties it"))
 	}
 	c.markClosed()
-	return core.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
+	return cudaerr.Wrap(op, errors.Join(c.waitForFreed(), c.releaseIdle()))
 }
 
 // markClosed makes the cache refuse requests, and its shards refuse freed blocks.
@@ -43,9 +44,9 @@ func (c *Cache) markClosed() {
 	c.closed = true
 	for i := range c.shards {
 		cs := &c.shards[i]
-		cs.mu.Lock()
+		cs.Lock()
 		cs.closed = true
-		cs.mu.Unlock()
+		cs.Unlock()
 	}
 }
 
@@ -64,7 +65,7 @@ func (c *Cache) drainShards() []core.Mark {
 func (c *Cache) waitForFreed() error {
 	var errs []error
 	for _, m := range c.drainShards() {
-		errs = append(errs, m.Settle())
+		errs = append(errs, m.WaitUninterruptibly())
 	}
 	return errors.Join(errs...)
 }

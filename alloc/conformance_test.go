@@ -18,6 +18,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	simulator "github.com/purecuda/purecuda/internal/sim"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // subject is a resource, or a stack of them, that must keep the rules of alloc.Resource.
@@ -58,7 +59,7 @@ func byDefault(dev *driver.Device, _ alloc.Resource) (alloc.Resource, error) {
 func stacked(layers ...layer) func(testing.TB, *driver.Device) alloc.Resource {
 	return func(t testing.TB, dev *driver.Device) (r alloc.Resource) {
 		for _, l := range layers {
-			r = sure(l(dev, r))(t)
+			r = testutil.Must(l(dev, r))(t)
 		}
 		return r
 	}
@@ -84,7 +85,7 @@ func subjects() []subject {
 		for _, kind := range kinds {
 			name := fmt.Sprintf("%v cache=%t debug=%t", kind, !config.NoCache, config.Debug)
 			all = append(all, subject{name, kind, config.NoCache || config.Debug, func(t testing.TB, dev *driver.Device) alloc.Resource {
-				stack := sure(alloc.NewStack(dev, config))(t)
+				stack := testutil.Must(alloc.NewStack(dev, config))(t)
 				if kind == alloc.PinnedMemory {
 					return stack.Host
 				}
@@ -127,7 +128,7 @@ func checkBlocks(t *testing.T, sub subject) {
 	r, s := sub.build(t, dev), gputest.Stream(t, dev)
 	var blocks []alloc.Block
 	for _, size := range []int{1, 255, 256, 257, 1, 4097, mib + 1} {
-		b := sure(r.Allocate(s, size))(t)
+		b := testutil.Must(r.Allocate(s, size))(t)
 		assert.Equal(t, size, b.Size)
 		assert.Equal(t, sub.kind, b.Kind)
 		assert.Zero(t, b.Addr%256)
@@ -153,7 +154,7 @@ func checkData(t *testing.T, sub subject) {
 	dev := cudatest.Device(t, withPaint()...)
 	from, p := alloc.From(sub.build(t, dev)), newPainters(t, dev, 1)[0]
 	for value := range uint32(3) {
-		buf := sure(alloc.Make[uint32](p.s, 1001, from))(t)
+		buf := testutil.Must(alloc.Make[uint32](p.s, 1001, from))(t)
 		assert.Equal(t, sub.kind, buf.Kind())
 		if host, err := buf.Host(); err == nil {
 			assert.Equal(t, make([]uint32, 1001), host, "without waiting")
@@ -214,12 +215,12 @@ func checkCapture(t *testing.T, sub subject) {
 	dev := cudatest.Device(t, withPaint()...)
 	r, p := sub.build(t, dev), newPainters(t, dev, 1)[0]
 	var scratch alloc.Buffer[uint32]
-	graph := sure(dev.Capture(func(s *driver.Stream) error {
-		assert.ErrorIs(t, errorOf(r.Allocate(s, 1)), driver.ErrCapturing)
+	graph := testutil.Must(dev.Capture(func(s *driver.Stream) error {
+		assert.ErrorIs(t, testutil.ErrOf(r.Allocate(s, 1)), driver.ErrCapturing)
 		inside := p
 		inside.s = s
-		scratch = sure(alloc.Make[uint32](s, 100, alloc.From(r)))(t)
-		beside := sure(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
+		scratch = testutil.Must(alloc.Make[uint32](s, 100, alloc.From(r)))(t)
+		beside := testutil.Must(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
 		err := errors.Join(inside.verify(scratch, 0), inside.paint(scratch, 9), scratch.Close(), beside.Close())
 		if r, ok := r.(interface{ Trim() error }); ok {
 			return errors.Join(err, r.Trim())
@@ -228,7 +229,7 @@ func checkCapture(t *testing.T, sub subject) {
 	}))(t)
 	defer graph.Close()
 
-	other := sure(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
+	other := testutil.Must(alloc.Make[uint32](p.s, 100, alloc.From(r)))(t)
 	defer other.Close()
 	assert.NotEqual(t, scratch.Addr(), other.Addr(), "the graph keeps its memory")
 	require.NoError(t, errors.Join(p.s.LaunchGraph(graph), p.s.LaunchGraph(graph), p.verify(other, 0)))
@@ -238,10 +239,10 @@ func checkCapture(t *testing.T, sub subject) {
 // checkPeers launches on another GPU, which either works or is refused, and never faults.
 func checkPeers(t *testing.T, sub subject) {
 	dev := cudatest.Simulated(t, withPaint(cudatest.Devices(2))...)
-	peer := sure(cudatest.SimulatorOf(dev).Open(1))(t)
+	peer := testutil.Must(cudatest.SimulatorOf(dev).Open(1))(t)
 	t.Cleanup(func() { assert.NoError(t, peer.Close()) })
 	p := newPainters(t, peer, 1)[0]
-	buf := sure(alloc.Make[uint32](gputest.Stream(t, dev), 100, alloc.From(sub.build(t, dev))))(t)
+	buf := testutil.Must(alloc.Make[uint32](gputest.Stream(t, dev), 100, alloc.From(sub.build(t, dev))))(t)
 	defer buf.Close()
 
 	assert.Equal(t, sub.kind != alloc.DeviceMemory, p.verify(buf, 0) == nil)
@@ -254,22 +255,22 @@ func checkRefusals(t *testing.T, sub subject) {
 	dev := cudatest.Simulated(t, cudatest.Devices(2))
 	r, s, closed := sub.build(t, dev), gputest.Stream(t, dev), gputest.Stream(t, dev)
 	require.NoError(t, closed.Close())
-	assert.ErrorIs(t, errorOf(r.Allocate(closed, 1)), driver.ErrClosed)
-	assert.ErrorIs(t, errorOf(r.Allocate(nil, 1)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(r.Allocate(s, 0)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(r.Allocate(s, -1)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(r.Allocate(s, math.MaxInt)), driver.ErrOutOfMemory)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(closed, 1)), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(nil, 1)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(s, 0)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(s, -1)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(s, math.MaxInt)), driver.ErrOutOfMemory)
 
-	b := sure(r.Allocate(s, 1))(t)
+	b := testutil.Must(r.Allocate(s, 1))(t)
 	require.NoError(t, r.Free(b, alloc.FenceOn(s)))
 	for ordinal := range 2 {
-		other := sure(cudatest.SimulatorOf(dev).Open(ordinal))(t)
-		assert.ErrorContains(t, errorOf(alloc.Make[byte](gputest.Stream(t, other), 1, alloc.From(r))), "belongs to one Device")
+		other := testutil.Must(cudatest.SimulatorOf(dev).Open(ordinal))(t)
+		assert.ErrorContains(t, testutil.ErrOf(alloc.Make[byte](gputest.Stream(t, other), 1, alloc.From(r))), "belongs to one Device")
 		require.NoError(t, other.Close())
 	}
 
-	live := sure(r.Allocate(s, 1))(t)
-	foreign := sure(stacked(supplied(sub.kind), cached)(t, dev).Allocate(s, 1))(t)
+	live := testutil.Must(r.Allocate(s, 1))(t)
+	foreign := testutil.Must(stacked(supplied(sub.kind), cached)(t, dev).Allocate(s, 1))(t)
 	for _, bad := range []alloc.Block{b, foreign, {}} {
 		assert.ErrorIs(t, r.Free(bad, alloc.Fence{}), driver.ErrInvalid)
 	}
@@ -279,12 +280,12 @@ func checkRefusals(t *testing.T, sub subject) {
 func checkDeviceClose(t *testing.T, sub subject) {
 	dev := gputest.Device(t)
 	r, s := sub.build(t, dev), gputest.Stream(t, dev)
-	block, buf := sure(r.Allocate(s, 1000))(t), sure(alloc.Make[byte](s, 1000, alloc.From(r)))(t)
-	require.NoError(t, sure(alloc.Make[byte](s, 1000, alloc.From(r)))(t).Close())
+	block, buf := testutil.Must(r.Allocate(s, 1000))(t), testutil.Must(alloc.Make[byte](s, 1000, alloc.From(r)))(t)
+	require.NoError(t, testutil.Must(alloc.Make[byte](s, 1000, alloc.From(r)))(t).Close())
 	require.NoError(t, dev.Close())
 
 	assert.ErrorIs(t, buf.Err(), driver.ErrClosed)
-	assert.ErrorIs(t, errorOf(r.Allocate(s, 1)), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(r.Allocate(s, 1)), driver.ErrClosed)
 	assert.NoError(t, r.Free(block, alloc.Fence{}))
 	if r, ok := r.(interface{ Stats() alloc.Stats }); ok {
 		assert.Zero(t, r.Stats().Cached)
@@ -305,9 +306,9 @@ func checkExhaustion(t *testing.T, sub subject) {
 	}
 	dev := cudatest.Simulated(t, options...)
 	from, s := alloc.From(sub.build(t, dev)), gputest.Stream(t, dev)
-	first := sure(alloc.Make[byte](gputest.Stream(t, dev), 3*mib, from))(t)
+	first := testutil.Must(alloc.Make[byte](gputest.Stream(t, dev), 3*mib, from))(t)
 
-	err := errorOf(alloc.Make[byte](s, 6*mib, from))
+	err := testutil.ErrOf(alloc.Make[byte](s, 6*mib, from))
 	require.ErrorIs(t, err, driver.ErrOutOfMemory)
 	var shortage *alloc.OutOfMemoryError
 	require.ErrorAs(t, err, &shortage)
@@ -315,7 +316,7 @@ func checkExhaustion(t *testing.T, sub subject) {
 	assert.InDelta(t, 3*mib, shortage.Live, 512)
 
 	require.NoError(t, first.Close())
-	assert.NoError(t, sure(alloc.Make[byte](s, 6*mib, from))(t).Close(), "what was freed on another stream makes room")
+	assert.NoError(t, testutil.Must(alloc.Make[byte](s, 6*mib, from))(t).Close(), "what was freed on another stream makes room")
 }
 
 func checkFailures(t *testing.T, sub subject) { failEachCall(t, sub.build, 100) }
@@ -323,16 +324,16 @@ func checkFailures(t *testing.T, sub subject) { failEachCall(t, sub.build, 100) 
 // failEachCall fails each driver call of making and closing a buffer in turn.
 func failEachCall(t *testing.T, build func(testing.TB, *driver.Device) alloc.Resource, size int, options ...alloc.MakeOption) {
 	for nth, failed := 1, "any"; failed != ""; nth++ {
-		sim := sure(cudatest.New())(t)
-		dev := sure(sim.Open(0))(t)
+		sim := testutil.Must(cudatest.New())(t)
+		dev := testutil.Must(sim.Open(0))(t)
 		options, s := append(options, alloc.From(build(t, dev))), gputest.Stream(t, dev)
-		stop := sure(sim.Fail(cudatest.AnyCall, nth, cu.ErrorUnknown))(t)
+		stop := testutil.Must(sim.Fail(cudatest.AnyCall, nth, cu.ErrorUnknown))(t)
 		buf, err := alloc.Make[byte](s, size, options...)
 		err = errors.Join(err, buf.Close())
 		if failed = stop(); err != nil {
 			assert.ErrorIs(t, err, cu.ErrorUnknown, failed)
 		}
-		assert.NoError(t, sure(alloc.Make[byte](s, size, options...))(t).Close(), failed)
+		assert.NoError(t, testutil.Must(alloc.Make[byte](s, size, options...))(t).Close(), failed)
 		assert.NoError(t, dev.Close(), failed)
 		assert.Empty(t, sim.Violations(), failed)
 		if table, _ := gputest.Calls(dev); !strings.Contains(failed, "Free") && failed != "cuMemRelease" {
@@ -344,9 +345,9 @@ func failEachCall(t *testing.T, build func(testing.TB, *driver.Device) alloc.Res
 func checkFault(t *testing.T, sub subject) {
 	dev := cudatest.Simulated(t)
 	from, s := alloc.From(sub.build(t, dev)), gputest.Stream(t, dev)
-	buf := sure(alloc.Make[byte](s, 1000, from))(t)
+	buf := testutil.Must(alloc.Make[byte](s, 1000, from))(t)
 	require.NoError(t, cudatest.SimulatorOf(dev).Fault(0, cu.ErrorIllegalAddress))
 	require.ErrorIs(t, dev.Health(), cu.ErrorIllegalAddress)
 	assert.NoError(t, buf.Close())
-	assert.ErrorIs(t, errorOf(alloc.Make[byte](s, 1000, from)), cu.ErrorIllegalAddress)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, 1000, from)), cu.ErrorIllegalAddress)
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 const (
@@ -66,7 +68,7 @@ var lastDebugSerial atomic.Uint32
 // NewDebug returns a Debug that checks upstream and its users.
 func NewDebug(upstream Resource) (*Debug, error) {
 	if upstream == nil {
-		return nil, core.Wrap("create debug resource", errNoResource)
+		return nil, cudaerr.Wrap("create debug resource", errNoResource)
 	}
 	return newDebug(upstream), nil
 }
@@ -80,7 +82,7 @@ func (d *Debug) valid() bool { return d != nil && d.counter.upstream != nil }
 // Allocate implements [Resource].
 func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
 	if !d.valid() {
-		return Block{}, core.Wrap(allocateOp, errNoResource)
+		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
 	if err := checkRequest(s, size); err != nil {
 		return Block{}, err
@@ -89,7 +91,7 @@ func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	stream := (*core.Stream)(s)
+	stream := bridge.CoreStream(s)
 	db := &debugBlock{whole: whole, size: size, serial: lastDebugSerial.Add(1), dev: stream.Device(), allocatedAt: captureCallers()}
 	if err := d.addLive(db); err != nil {
 		return Block{}, d.report(allocateOp, err) // freeing it would free the other block too
@@ -100,7 +102,7 @@ func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
 	db.guardFilled = stream.Tail()
 	if err != nil {
 		_, _ = d.removeLive(b) // cannot fail: it was just added
-		return Block{}, core.Wrap(allocateOp, errors.Join(err, d.counter.free(whole, FenceOn(s))))
+		return Block{}, cudaerr.Wrap(allocateOp, errors.Join(err, d.counter.free(whole, FenceOn(s))))
 	}
 	return b, nil
 }
@@ -131,7 +133,7 @@ func (d *Debug) removeLive(b Block) (*debugBlock, error) {
 	if i, ok := d.search(b.Addr); ok && d.live[i].is(b) {
 		db := d.live[i]
 		if b.Size != db.size {
-			return nil, core.Invalid("wrong size: %d bytes freed at\n%v\nfor %v", b.Size, here, db)
+			return nil, cudaerr.Invalid("wrong size: %d bytes freed at\n%v\nfor %v", b.Size, here, db)
 		}
 		db.freedAt = here
 		d.live = slices.Delete(d.live, i, i+1)
@@ -140,16 +142,16 @@ func (d *Debug) removeLive(b Block) (*debugBlock, error) {
 	}
 	for _, db := range d.freed {
 		if db.is(b) {
-			return nil, core.Invalid("double free of %v\nfreed at\n%v\nand again at\n%v", db, db.freedAt, here)
+			return nil, cudaerr.Invalid("double free of %v\nfreed at\n%v\nand again at\n%v", db, db.freedAt, here)
 		}
 	}
-	return nil, core.Invalid("foreign free: the block at %#x is not from this resource, or was freed long ago; freed at\n%v", b.Addr, here)
+	return nil, cudaerr.Invalid("foreign free: the block at %#x is not from this resource, or was freed long ago; freed at\n%v", b.Addr, here)
 }
 
 // Free implements [Resource]. It waits for the fence.
 func (d *Debug) Free(b Block, after Fence) error {
 	if !d.valid() {
-		return core.Wrap(freeOp, errNoResource)
+		return cudaerr.Wrap(freeOp, errNoResource)
 	}
 	db, err := d.removeLive(b)
 	if err != nil {
@@ -161,15 +163,15 @@ func (d *Debug) Free(b Block, after Fence) error {
 		err = d.report(freeOp, fmt.Errorf("write past the end, at offset %d, of %v", db.size+i, db))
 	}
 	if err != nil && freeErr != nil {
-		return core.Wrap(freeOp, errors.Join(err, freeErr))
+		return cudaerr.Wrap(freeOp, errors.Join(err, freeErr))
 	}
-	return core.Wrap(freeOp, cmp.Or(err, freeErr))
+	return cudaerr.Wrap(freeOp, cmp.Or(err, freeErr))
 }
 
 // readGuard waits for a block's work, and returns the guard bytes after the block.
 // It returns nil if the device has closed or faulted.
 func (db *debugBlock) readGuard(after core.Fence) ([]byte, error) {
-	if err := errors.Join(after.Settle(), db.guardFilled.Settle()); err != nil {
+	if err := errors.Join(after.WaitUninterruptibly(), db.guardFilled.WaitUninterruptibly()); err != nil {
 		return nil, err
 	}
 	guard, seen := db.guard(), make([]byte, guardSize)
@@ -178,7 +180,7 @@ func (db *debugBlock) readGuard(after core.Fence) ([]byte, error) {
 			copy(seen, guard.Host)
 			return nil
 		}
-		s, err := db.dev.Utility()
+		s, err := db.dev.UtilityStream()
 		if err != nil {
 			return err
 		}
@@ -189,7 +191,7 @@ func (db *debugBlock) readGuard(after core.Fence) ([]byte, error) {
 			return err
 		}
 		// The driver usually waits for a copy to pageable memory, but need not.
-		return cmp.Or(s.Tail().Settle(), db.dev.Health())
+		return cmp.Or(s.Tail().WaitUninterruptibly(), db.dev.Health())
 	})
 	switch {
 	case err == nil:
@@ -201,7 +203,7 @@ func (db *debugBlock) readGuard(after core.Fence) ([]byte, error) {
 }
 
 func (d *Debug) report(op string, fault error) error {
-	fault = core.Wrap(op, fault)
+	fault = cudaerr.Wrap(op, fault)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(d.faults) < maxFaultsKept {
@@ -213,7 +215,7 @@ func (d *Debug) report(op string, fault error) error {
 // Err returns the mistakes met so far, up to the first hundred, or nil.
 func (d *Debug) Err() error {
 	if !d.valid() {
-		return core.Wrap("check resource", errNoResource)
+		return cudaerr.Wrap("check resource", errNoResource)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -225,7 +227,7 @@ func (d *Debug) Err() error {
 func (d *Debug) Leaks() error {
 	const op = "check for leaks"
 	if !d.valid() {
-		return core.Wrap(op, errNoResource)
+		return cudaerr.Wrap(op, errNoResource)
 	}
 	type leak struct {
 		at     callers
@@ -255,7 +257,7 @@ func (d *Debug) Leaks() error {
 		}
 		errs = append(errs, fmt.Errorf("leak of %d bytes in %d %s, allocated at\n%v", l.bytes, l.blocks, noun, l.at))
 	}
-	return core.Wrap(op, errors.Join(errs...))
+	return cudaerr.Wrap(op, errors.Join(errs...))
 }
 
 // Stats returns the statistics of what the Debug takes from upstream, guards included.

@@ -8,8 +8,12 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/plain"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -28,7 +32,7 @@ type dedicated struct {
 func (m *dedicated) Region() core.Region { return m.region }
 
 func (m *dedicated) Release(after core.Fence) error {
-	if err := after.Settle(); err != nil {
+	if err := after.WaitUninterruptibly(); err != nil {
 		return err // the device frees it when it closes
 	}
 	return m.free.Run()
@@ -63,13 +67,13 @@ type builder struct {
 // buildBuffer returns a buffer of the memory that acquire sets up. If anything
 // fails, it undoes every step taken so far.
 func buildBuffer[T any](op string, dev *driver.Device, options []Option, acquire func(*builder) error) (Buffer[T], error) {
-	b := &builder{dedicated: new(dedicated), options: core.Apply(options), dev: (*core.Device)(dev)}
+	b := &builder{dedicated: new(dedicated), options: funcopt.Apply(options), dev: bridge.CoreDevice(dev)}
 	err := b.dev.Call(op, func(t calls.Table, c cu.Context) error {
 		b.table, b.ctx = t, c
 		if err := b.build(acquire, checkElements[T]); err != nil {
-			return errors.Join(err, b.dev.UnlessLost(b.undo.run()))
+			return errors.Join(err, b.dev.IgnoreIfFaulted(b.undo.run()))
 		}
-		b.free = b.dev.OnClose(core.Supplies, b.undo.run)
+		b.free = b.dev.OnClose(core.Suppliers, b.undo.run)
 		return b.object.Track(b.dev, core.Buffer, b.dedicated, core.Mark{})
 	})
 	if err != nil {
@@ -96,14 +100,14 @@ func (b *builder) build(acquire func(*builder) error, fits func(cu.DevicePtr, in
 
 // checkElements returns an error unless size bytes at addr are an array of T.
 func checkElements[T any](addr cu.DevicePtr, size int) error {
-	width, err := core.SizeOf[T]()
+	width, err := plain.SizeOf[T]()
 	switch t := reflect.TypeFor[T](); {
 	case err != nil:
 		return err
 	case size%width != 0:
-		return core.Invalid("%d bytes are not a whole number of %v, which has %d", size, t, width)
+		return cudaerr.Invalid("%d bytes are not a whole number of %v, which has %d", size, t, width)
 	case addr%cu.DevicePtr(t.Align()) != 0:
-		return core.Invalid("the address %#x is not aligned to the %d bytes that %v needs", addr, t.Align(), t)
+		return cudaerr.Invalid("the address %#x is not aligned to the %d bytes that %v needs", addr, t.Align(), t)
 	}
 	return nil
 }
@@ -112,9 +116,9 @@ func (b *builder) checkSameAddress() error {
 	switch r := b.region; {
 	case !b.sameAddress:
 	case b.kind == DeviceMemory:
-		return core.Invalid("SameAddress needs memory that the CPU can reach, and this is device memory")
+		return cudaerr.Invalid("SameAddress needs memory that the CPU can reach, and this is device memory")
 	case r.Addr != cu.DevicePtr(addressOf(r.Host)):
-		return core.Unsupported("GPU %d sees this memory at %#x and the CPU at %#x", b.dev.Ordinal(), r.Addr, addressOf(r.Host))
+		return cudaerr.Unsupported("GPU %d sees this memory at %#x and the CPU at %#x", b.dev.Ordinal(), r.Addr, addressOf(r.Host))
 	}
 	return nil
 }
@@ -126,7 +130,7 @@ func (b *builder) explainUnsupported(err error, attr cu.DeviceAttribute, what st
 	if err == nil || outOfMemory(err) {
 		return err
 	}
-	if lack := b.dev.Need(attr, what); errors.Is(lack, errors.ErrUnsupported) {
+	if lack := b.dev.Require(attr, what); errors.Is(lack, errors.ErrUnsupported) {
 		return fmt.Errorf("%w: %w", lack, err)
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -35,7 +36,7 @@ func (b Buffer[T]) ExportFile() (Handle, *os.File, error) { return export(b.byte
 // the memory must have been made for that type of sharing.
 func export(s core.Span, want share.Type) (h Handle, file *os.File, err error) {
 	if err := s.Err(); err != nil {
-		return Handle{}, nil, core.Wrap(exportOp, err)
+		return Handle{}, nil, cudaerr.Wrap(exportOp, err)
 	}
 	err = s.Object().With(exportOp, core.Buffer, func(d *core.Device) error {
 		m, _ := s.Object().Owner().(*dedicated)
@@ -68,11 +69,11 @@ func checkExport(m *dedicated, kind Kind, want share.Type) error {
 	case have != 0 && (want == have || want == 0):
 		return nil
 	case have == share.File:
-		return core.Invalid("memory made with ShareByFile has no IPC handle; use ExportFile, or allocate with ShareByHandle")
+		return cudaerr.Invalid("memory made with ShareByFile has no IPC handle; use ExportFile, or allocate with ShareByHandle")
 	case have == share.Memory:
-		return core.Invalid("memory made with ShareByHandle has no file; use Export, or allocate with ShareByFile")
+		return cudaerr.Invalid("memory made with ShareByHandle has no file; use Export, or allocate with ShareByFile")
 	case m != nil && m.foreign:
-		return core.Invalid("opened, registered and borrowed memory cannot be exported; pass on its first handle, or copy it to a buffer from New with ShareByHandle or ShareByFile")
+		return cudaerr.Invalid("opened, registered and borrowed memory cannot be exported; pass on its first handle, or copy it to a buffer from New with ShareByHandle or ShareByFile")
 	case kind != DeviceMemory:
 		remedy += ", or with PinnedMemory and ShareByFile"
 	case want == share.File:
@@ -80,5 +81,5 @@ func checkExport(m *dedicated, kind Kind, want share.Type) error {
 	case want == 0:
 		remedy = "ShareByHandle or ShareByFile"
 	}
-	return core.Invalid("this %v memory was not allocated for sharing; use New with %s", kind, remedy)
+	return cudaerr.Invalid("this %v memory was not allocated for sharing; use New with %s", kind, remedy)
 }

@@ -6,7 +6,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // newPrivateFile wraps the HANDLE that create returns. Its attributes did not
@@ -20,7 +20,7 @@ func newPrivateFile(create func() (uintptr, error)) (*os.File, error) {
 }
 
 func writeWithFile(*net.UnixConn, []byte, *os.File) error {
-	return core.Unsupported("this system's sockets cannot carry a file; use ExportFile and DuplicateHandle")
+	return cudaerr.Unsupported("this system's sockets cannot carry a file; use ExportFile and DuplicateHandle")
 }
 
 func readWithFiles(conn *net.UnixConn, p []byte) (int, []*os.File, error) {

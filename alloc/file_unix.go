@@ -9,7 +9,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // newPrivateFile wraps the descriptor that create returns, and keeps it from
@@ -53,7 +53,7 @@ func readWithFiles(conn *net.UnixConn, p []byte) (n int, files []*os.File, err e
 	}
 	switch {
 	case flags&syscall.MSG_TRUNC != 0:
-		err = errors.Join(err, core.Invalid("the packet is longer than a handle"))
+		err = errors.Join(err, cudaerr.Invalid("the packet is longer than a handle"))
 	case n == 0:
 		err = io.EOF
 	}

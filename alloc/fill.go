@@ -24,7 +24,7 @@ func fillNew(op string, s *core.Stream, b Block, value byte) error {
 				if err := queueFill(op, s, b.Addr, b.Size, value); err != nil {
 					return err
 				}
-				return s.Tail().Settle()
+				return s.Tail().WaitUninterruptibly()
 			}
 		}
 		if value == 0 {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -60,13 +60,13 @@ func (h Handle) String() string {
 // MarshalBinary returns the handle as 116 bytes.
 func (h Handle) MarshalBinary() ([]byte, error) {
 	data, err := h.record.Encode()
-	return data, core.Wrap("marshal handle", err)
+	return data, cudaerr.Wrap("marshal handle", err)
 }
 
 // MarshalText returns the handle as one word that needs no quoting.
 func (h Handle) MarshalText() ([]byte, error) {
 	text, err := h.record.EncodeText()
-	return text, core.Wrap("marshal handle", err)
+	return text, cudaerr.Wrap("marshal handle", err)
 }
 
 // UnmarshalBinary reads what MarshalBinary wrote. An error leaves h as it was.
@@ -79,11 +79,11 @@ func (h *Handle) set(r share.Record, err error) error {
 	switch {
 	case err != nil:
 	case h == nil:
-		err = core.Invalid("the handle is nil")
+		err = cudaerr.Invalid("the handle is nil")
 	case r.Type == share.Event:
-		err = core.Invalid("the handle is of an event, not of memory")
+		err = cudaerr.Invalid("the handle is of an event, not of memory")
 	default:
 		h.record = r
 	}
-	return core.Wrap("unmarshal handle", err)
+	return cudaerr.Wrap("unmarshal handle", err)
 }

@@ -4,7 +4,9 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Kind returns where the buffer's memory lives. Registered memory is pinned.
@@ -33,12 +35,12 @@ func (b Buffer[T]) Host() ([]T, error) {
 	s := b.bytes()
 	err := s.Check()
 	if err == nil && s.Size() > 0 && s.Host() == nil {
-		err = core.Invalid("the CPU cannot reach device memory; download it, or allocate PinnedMemory or ManagedMemory")
+		err = cudaerr.Invalid("the CPU cannot reach device memory; download it, or allocate PinnedMemory or ManagedMemory")
 	}
 	if err != nil {
-		return nil, core.Wrap("view buffer on host", err)
+		return nil, cudaerr.Wrap("view buffer on host", err)
 	}
-	return core.Elements[T](s.Host()), nil
+	return plain.Elements[T](s.Host()), nil
 }
 
 // addressOf returns where mem begins, to compare or to ask the driver about.

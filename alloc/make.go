@@ -4,7 +4,10 @@ import (
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // MakeOption is an option of [Make]: [From] or [Uninitialized].
@@ -28,13 +31,13 @@ func Uninitialized() MakeOption { return MakeOption{uninitialized: true} }
 // other stream: its first use waits for that point. While s is being captured,
 // the buffer is allocated once and each replay zeroes it.
 func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], error) {
-	size, err := core.ByteCount[T](n)
+	size, err := plain.ByteCount[T](n)
 	if err != nil {
-		return Buffer[T]{}, core.Wrap(makeOp, err)
+		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
 	}
-	span, err := makeBytes((*core.Stream)(s), size, options)
+	span, err := makeBytes(bridge.CoreStream(s), size, options)
 	if err != nil {
-		return Buffer[T]{}, core.Wrap(makeOp, err)
+		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
 	}
 	return bufferOf[T](span), nil
 }
@@ -49,9 +52,9 @@ type resourceBuffer struct {
 }
 
 func (b *resourceBuffer) Region() core.Region {
-	r := core.Region{Addr: b.block.Addr, Size: b.block.Size, Host: b.block.Host, Everywhere: b.block.Kind != DeviceMemory}
+	r := core.Region{Addr: b.block.Addr, Size: b.block.Size, Host: b.block.Host, AllGPUs: b.block.Kind != DeviceMemory}
 	if b.block.noPeerAccess {
-		r.Only = []int{}
+		r.MappedGPUs = []int{}
 	}
 	return r
 }
@@ -102,7 +105,11 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	if zero {
 		err = queueFill(makeOp, s, span.Addr(), size, 0)
 	}
-	return span, track(&b.object, b, s, err)
+	allocated := s.Tail()
+	if err == nil {
+		err = b.track(allocated)
+	}
+	return span, releaseOnError(b, allocated, err)
 }
 
 // makeFrom is the general case of makeBytes: any resource, and a stream that may
@@ -110,14 +117,14 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, err error) {
 	home := s
 	if s.Capturing() {
-		if home, err = s.Device().Utility(); err != nil {
+		if home, err = s.Device().UtilityStream(); err != nil {
 			return core.Span{}, err
 		}
 	}
 	b := &resourceBuffer{from: from}
 	if size > 0 {
 		err = retryAfterTrim(s.Device(), size, func() (err error) {
-			b.block, err = allocateFrom(from, (*driver.Stream)(home), size)
+			b.block, err = allocateFrom(from, bridge.PublicStream(home), size)
 			return err
 		})
 		if err != nil {
@@ -127,7 +134,11 @@ func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, 
 	if zero && (home == s || b.block.Kind != DeviceMemory) {
 		err = fillNew(makeOp, home, b.block.part(0, size), 0)
 	}
-	if err := track(&b.object, b, home, err); err != nil {
+	allocated := home.Tail()
+	if err == nil {
+		err = b.object.Track(home.Device(), core.Buffer, b, allocated)
+	}
+	if err := releaseOnError(b, allocated, err); err != nil {
 		return core.Span{}, err
 	}
 	if zero && home != s {
@@ -138,15 +149,11 @@ func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, 
 	return core.NewSpan(&b.object, b.block.Addr, size), nil
 }
 
-// track registers a new buffer with its device. Other streams will wait for all
-// that home has queued so far before they first use it. If that fails, or err says
-// that zeroing failed, it frees the memory.
-func track(o *core.Object, owner core.Owner, home *core.Stream, err error) error {
-	allocated := home.Tail()
+// releaseOnError frees the memory of a new buffer if zeroing or registering it
+// failed with err. allocated marks the end of the work that may be touching it.
+func releaseOnError(owner core.Owner, allocated core.Mark, err error) error {
 	if err == nil {
-		if err = o.Track(home.Device(), core.Buffer, owner, allocated); err == nil {
-			return nil
-		}
+		return nil
 	}
 	return errors.Join(err, owner.Release(core.FenceAt(allocated)))
 }

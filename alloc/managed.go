@@ -3,8 +3,10 @@ package alloc
 import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Place is somewhere that managed memory can be: [OnHost] or [OnGPU].
@@ -17,7 +19,7 @@ type Place struct {
 func OnHost() Place { return Place{host: true} }
 
 // OnGPU is the memory of a device's GPU.
-func OnGPU(dev *driver.Device) Place { return Place{dev: (*core.Device)(dev)} }
+func OnGPU(dev *driver.Device) Place { return Place{dev: bridge.CoreDevice(dev)} }
 
 // locate returns the driver's description of p, for use on d.
 func (p Place) locate(d *core.Device) (calls.Location, error) {
@@ -34,7 +36,7 @@ func (p Place) locate(d *core.Device) (calls.Location, error) {
 }
 
 func needDemandPaging(d *core.Device) error {
-	return d.Need(cu.DeviceAttributeConcurrentManagedAccess, "moving managed memory on demand")
+	return d.Require(cu.DeviceAttributeConcurrentManagedAccess, "moving managed memory on demand")
 }
 
 func checkManaged(s core.Span) error {
@@ -42,7 +44,7 @@ func checkManaged(s core.Span) error {
 		return err
 	}
 	if kind := kindOf(s); kind != ManagedMemory && s.Size() > 0 {
-		return core.Invalid("the buffer is %v memory, and only managed memory moves", kind)
+		return cudaerr.Invalid("the buffer is %v memory, and only managed memory moves", kind)
 	}
 	return nil
 }
@@ -51,11 +53,11 @@ func checkManaged(s core.Span) error {
 // that would otherwise move it. Whole pages move.
 func (b Buffer[T]) Prefetch(s *driver.Stream, to Place) error {
 	const op = "prefetch"
-	return core.Wrap(op, prefetch(op, (*core.Stream)(s), b.bytes(), to))
+	return cudaerr.Wrap(op, prefetch(op, bridge.CoreStream(s), b.bytes(), to))
 }
 
 func prefetch(op string, s *core.Stream, span core.Span, to Place) error {
-	if err := s.CheckLive(op); err != nil {
+	if err := s.CheckNotCapturing(op); err != nil {
 		return err
 	}
 	if err := checkManaged(span); err != nil {
@@ -104,10 +106,10 @@ func (b Buffer[T]) Unadvise(a Advice) error {
 
 func advise(op string, span core.Span, advice calls.Advice, p Place) error {
 	if err := checkManaged(span); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	if advice == 0 {
-		return core.Wrap(op, core.Invalid("the advice is the zero value"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the advice is the zero value"))
 	}
 	return span.Object().With(op, core.Buffer, func(d *core.Device) error {
 		at, err := p.locate(d)

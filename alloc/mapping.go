@@ -3,8 +3,9 @@ package alloc
 import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/share"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // sharedHostVersion is the first driver that can share host memory reliably.
@@ -55,11 +56,11 @@ func (b *builder) newPhysical(props calls.PhysicalProps) error {
 
 func (b *builder) checkFilesSupported() error {
 	for _, d := range b.devices() {
-		if err := d.Need(cu.DeviceAttributeVirtualMemoryManagementSupported, "virtual memory management"); err != nil {
+		if err := d.Require(cu.DeviceAttributeVirtualMemoryManagementSupported, "virtual memory management"); err != nil {
 			return err
 		}
 	}
-	return b.dev.Need(filesAttribute, "sharing memory by file")
+	return b.dev.Require(filesAttribute, "sharing memory by file")
 }
 
 func (b *builder) physicalProps() (calls.PhysicalProps, error) {
@@ -74,7 +75,7 @@ func (b *builder) physicalProps() (calls.PhysicalProps, error) {
 		return props, err
 	}
 	if v := b.table.DriverVersion(); v < sharedHostVersion {
-		return props, core.Unsupported("sharing pinned memory needs a driver for CUDA 12.5, and this one is for %d.%d", v/1000, v%1000/10)
+		return props, cudaerr.Unsupported("sharing pinned memory needs a driver for CUDA 12.5, and this one is for %s", version.String(v))
 	}
 	node, err := b.table.DeviceGetAttribute(b.dev.GPU(), cu.DeviceAttributeHostNumaId)
 	props.Location = calls.Location{Host: true, ID: max(node, 0)} // -1 on a system with no nodes to choose from
@@ -92,16 +93,16 @@ func (b *builder) mapPhysical(at calls.Location, size int) error {
 	}
 	for _, d := range b.devices() {
 		access = append(access, calls.Location{ID: d.Ordinal()})
-		b.region.Only = append(b.region.Only, d.Ordinal())
+		b.region.MappedGPUs = append(b.region.MappedGPUs, d.Ordinal())
 	}
 
 	addr, err := b.table.MemAddressReserve(b.ctx, size, 0)
 	if err != nil {
-		return core.Explain(err, "reserving %d bytes of addresses", size)
+		return cudaerr.Explain(err, "reserving %d bytes of addresses", size)
 	}
 	b.undo.add(func() error { return b.table.MemAddressFree(b.ctx, addr, size) })
 	if err := b.table.MemMap(b.ctx, addr, size, b.physical); err != nil {
-		return core.Explain(err, "mapping %d bytes, which must be the allocation's whole size", size)
+		return cudaerr.Explain(err, "mapping %d bytes, which must be the allocation's whole size", size)
 	}
 	b.undo.add(func() error { return b.table.MemUnmap(b.ctx, addr, size) })
 	if err := b.table.MemSetAccess(b.ctx, addr, size, access); err != nil {

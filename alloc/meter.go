@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Meter is a [Resource] that counts what passes through it to another. It needs
@@ -16,7 +16,7 @@ type Meter struct{ counter counter }
 // NewMeter returns a meter on upstream.
 func NewMeter(upstream Resource) (*Meter, error) {
 	if upstream == nil {
-		return nil, core.Wrap("create meter", errNoResource)
+		return nil, cudaerr.Wrap("create meter", errNoResource)
 	}
 	return &Meter{counter{upstream: upstream, limit: unlimited}}, nil
 }
@@ -52,9 +52,9 @@ func NewLimit(upstream Resource, bytes int64) (*Limit, error) {
 	const op = "create limit"
 	switch {
 	case upstream == nil:
-		return nil, core.Wrap(op, errNoResource)
+		return nil, cudaerr.Wrap(op, errNoResource)
 	case bytes < 0:
-		return nil, core.Wrap(op, core.Invalid("the limit of %d bytes is negative", bytes))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("the limit of %d bytes is negative", bytes))
 	}
 	return &Limit{counter{upstream: upstream, limit: bytes}}, nil
 }
@@ -87,14 +87,14 @@ type counter struct {
 
 func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
 	if c.upstream == nil {
-		return Block{}, core.Wrap(allocateOp, errNoResource)
+		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
 	if err := checkRequest(s, size); err != nil {
 		return Block{}, err
 	}
 	if refusal := c.reserve(int64(size)); refusal != nil {
 		refusal.Cached = cachedBytes(c.upstream)
-		return Block{}, core.Wrap(allocateOp, refusal)
+		return Block{}, cudaerr.Wrap(allocateOp, refusal)
 	}
 	b, err := allocateFrom(c.upstream, s, size)
 
@@ -105,7 +105,7 @@ func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
 	}
 	if err != nil {
 		c.stats.Failures++
-		return Block{}, core.Wrap(allocateOp, err)
+		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}
 	c.stats.Allocations++
 	c.stats.Live += int64(b.Size)
@@ -130,7 +130,7 @@ func (c *counter) reserve(size int64) *OutOfMemoryError {
 
 func (c *counter) free(b Block, after Fence) error {
 	if c.upstream == nil {
-		return core.Wrap(freeOp, errNoResource)
+		return cudaerr.Wrap(freeOp, errNoResource)
 	}
 	err := c.upstream.Free(b, after)
 	if !errors.Is(err, driver.ErrInvalid) {
@@ -139,7 +139,7 @@ func (c *counter) free(b Block, after Fence) error {
 		c.stats.Live -= int64(b.Size)
 		c.mu.Unlock()
 	}
-	return core.Wrap(freeOp, err)
+	return cudaerr.Wrap(freeOp, err)
 }
 
 func (c *counter) read() Stats {

@@ -7,6 +7,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -22,7 +24,7 @@ func New[T any](dev *driver.Device, kind Kind, n int, options ...Option) (Buffer
 		if err := b.checkForNew(kind); err != nil {
 			return err
 		}
-		if b.size, err = core.ByteCount[T](n); err != nil {
+		if b.size, err = plain.ByteCount[T](n); err != nil {
 			return err
 		}
 		b.kind = kind
@@ -32,7 +34,7 @@ func New[T any](dev *driver.Device, kind Kind, n int, options ...Option) (Buffer
 		case b.byFile:
 			return b.newForFile()
 		case b.size == 0:
-			b.region.Everywhere = true
+			b.region.AllGPUs = true
 			return nil
 		case kind == PinnedMemory:
 			return b.newPinned()
@@ -50,7 +52,7 @@ func (b *builder) allocate(size int, allocate func() error) error {
 		return retryAfterTrim(b.dev, size, allocate)
 	}
 	if err := allocate(); err != nil {
-		return core.Explain(err, "requested %s", formatBytes(int64(size)))
+		return cudaerr.Explain(err, "requested %s", formatBytes(int64(size)))
 	}
 	return nil
 }
@@ -82,17 +84,17 @@ func (b *builder) newPinned() error {
 	if err := b.mapHost(mem); err != nil {
 		return err
 	}
-	b.region.Everywhere = true // unified addressing maps it for every GPU
+	b.region.AllGPUs = true // unified addressing maps it for every GPU
 	return b.zero()
 }
 
 func (b *builder) newManaged() error {
 	for _, d := range b.devices() {
-		if err := d.Need(cu.DeviceAttributeManagedMemory, "managed memory"); err != nil {
+		if err := d.Require(cu.DeviceAttributeManagedMemory, "managed memory"); err != nil {
 			return err
 		}
 	}
-	b.region = core.Region{Size: b.size, Everywhere: true}
+	b.region = core.Region{Size: b.size, AllGPUs: true}
 	err := b.allocate(b.size, func() (err error) {
 		b.region.Addr, b.region.Host, err = b.table.MemAllocManaged(b.ctx, b.size)
 		return err
@@ -138,7 +140,7 @@ func (b *builder) newForHandle() error {
 // roundUpSize rounds size up to a multiple of unit, and to at least one unit.
 func roundUpSize(size, unit int) (int, error) {
 	if size > math.MaxInt-unit {
-		return 0, core.Invalid("%d bytes overflow an int when rounded up to a multiple of %d", size, unit)
+		return 0, cudaerr.Invalid("%d bytes overflow an int when rounded up to a multiple of %d", size, unit)
 	}
 	return max(1, (size+unit-1)/unit) * unit, nil
 }
@@ -150,7 +152,7 @@ func (b *builder) zero() error {
 		clear(b.region.Host)
 		return nil
 	}
-	s, err := b.dev.Utility()
+	s, err := b.dev.UtilityStream()
 	if err != nil {
 		return err
 	}
@@ -160,7 +162,7 @@ func (b *builder) zero() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Tail().Settle(); err != nil {
+	if err := s.Tail().WaitUninterruptibly(); err != nil {
 		return err
 	}
 	return b.dev.Health()

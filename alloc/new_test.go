@@ -17,6 +17,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 type floatBuffer = alloc.Buffer[float32]
@@ -91,7 +92,7 @@ func checkUsable(t *testing.T, s *driver.Stream, write, read floatBuffer) {
 	require.Equal(t, timesTwo(x), gputest.Download(t, s, read))
 	if read.Kind() != alloc.DeviceMemory {
 		require.NoError(t, s.Wait(t.Context()))
-		require.Equal(t, timesTwo(x), sure(read.Host())(t))
+		require.Equal(t, timesTwo(x), testutil.Must(read.Host())(t))
 	}
 }
 
@@ -108,11 +109,11 @@ func TestNewMakesEveryKindZeroedAndUsable(t *testing.T) {
 			checkUsable(t, s, buf.Slice(3, 500), buf.Slice(3, 500))
 
 			require.NoError(t, buf.Close())
-			assert.ErrorIs(t, errorOf(buf.Host()), driver.ErrClosed)
+			assert.ErrorIs(t, testutil.ErrOf(buf.Host()), driver.ErrClosed)
 		}
 		empty := keep(r.new(dev, 0))(t)
 		assert.Empty(t, gputest.Download(t, s, empty))
-		assert.Empty(t, sure(empty.Host())(t))
+		assert.Empty(t, testutil.Must(empty.Host())(t))
 	})
 }
 
@@ -120,12 +121,12 @@ func TestHostIsTheMemoryItself(t *testing.T) {
 	forRecipes(t, recipes, func(t *testing.T, r recipe) {
 		dev := gputest.Device(t)
 		if r.kind == alloc.DeviceMemory {
-			assert.ErrorContains(t, errorOf(keep(r.new(dev, 8))(t).Host()), "cannot reach device memory")
-			assert.ErrorIs(t, errorOf(r.new(dev, 8, alloc.SameAddress())), driver.ErrInvalid)
+			assert.ErrorContains(t, testutil.ErrOf(keep(r.new(dev, 8))(t).Host()), "cannot reach device memory")
+			assert.ErrorIs(t, testutil.ErrOf(r.new(dev, 8, alloc.SameAddress())), driver.ErrInvalid)
 			return
 		}
 		buf := keep(r.new(dev, 8, alloc.SameAddress()))(t)
-		part := sure(buf.Slice(2, 4).Host())(t)
+		part := testutil.Must(buf.Slice(2, 4).Host())(t)
 		assert.Equal(t, 2, cap(part))
 		assert.EqualValues(t, buf.Addr()+8, uintptr(unsafe.Pointer(&part[0])))
 		part[1] = 7
@@ -137,19 +138,19 @@ func TestNewRefusesWhatMakesNoSense(t *testing.T) {
 	dev := gputest.Device(t)
 	handle, file := alloc.ShareByHandle(), alloc.ShareByFile()
 	for want, err := range map[string]error{
-		"device is nil":         errorOf(alloc.New[byte](nil, alloc.DeviceMemory, 1)),
-		"Kind(9) is not a kind": errorOf(alloc.New[byte](dev, 9, 1)),
-		"negative":              errorOf(alloc.New[byte](dev, alloc.PinnedMemory, -1)),
-		"8 bytes overflow":      errorOf(alloc.New[int64](dev, alloc.DeviceMemory, math.MaxInt)),
-		"rounded up":            errorOf(alloc.New[byte](dev, alloc.DeviceMemory, math.MaxInt, handle)),
-		"refers to Go memory":   errorOf(alloc.New[string](dev, alloc.ManagedMemory, 1)),
-		"not both":              errorOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, handle, file)),
-		"use ShareByFile":       errorOf(alloc.New[byte](dev, alloc.PinnedMemory, 1, handle)),
-		"cannot be shared":      errorOf(alloc.New[byte](dev, alloc.ManagedMemory, 1, file)),
-		"needs ShareByFile":     errorOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.AccessList("D:"))),
-		"use peer":              errorOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.Peers(nil))),
-		"cannot be mixed":       errorOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.Peers(cudatest.Simulated(t)))),
-		"options of New alone":  errorOf(alloc.Register(dev, make([]byte, 1), file)),
+		"device is nil":         testutil.ErrOf(alloc.New[byte](nil, alloc.DeviceMemory, 1)),
+		"Kind(9) is not a kind": testutil.ErrOf(alloc.New[byte](dev, 9, 1)),
+		"negative":              testutil.ErrOf(alloc.New[byte](dev, alloc.PinnedMemory, -1)),
+		"8 bytes overflow":      testutil.ErrOf(alloc.New[int64](dev, alloc.DeviceMemory, math.MaxInt)),
+		"rounded up":            testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, math.MaxInt, handle)),
+		"refers to Go memory":   testutil.ErrOf(alloc.New[string](dev, alloc.ManagedMemory, 1)),
+		"not both":              testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, handle, file)),
+		"use ShareByFile":       testutil.ErrOf(alloc.New[byte](dev, alloc.PinnedMemory, 1, handle)),
+		"cannot be shared":      testutil.ErrOf(alloc.New[byte](dev, alloc.ManagedMemory, 1, file)),
+		"needs ShareByFile":     testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.AccessList("D:"))),
+		"use peer":              testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.Peers(nil))),
+		"cannot be mixed":       testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, 1, alloc.Peers(cudatest.Simulated(t)))),
+		"options of New alone":  testutil.ErrOf(alloc.Register(dev, make([]byte, 1), file)),
 	} {
 		assert.ErrorIs(t, err, driver.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
@@ -162,15 +163,15 @@ func TestWhatCannotBeHonouredIsAnError(t *testing.T) {
 		return cudatest.Simulated(t, cudatest.Attribute(attr, 0))
 	}
 	for want, err := range map[string]error{
-		"virtual memory management": errorOf(byFile.new(without(cu.DeviceAttributeVirtualMemoryManagementSupported), 1)),
-		"sharing memory by file":    errorOf(pinnedByFile.new(without(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported), 1)),
-		"this one is for 12.4":      errorOf(pinnedByFile.new(cudatest.Simulated(t, cudatest.DriverVersion(12, 4)), 1)),
-		"sharing pinned memory on":  errorOf(pinnedByFile.new(without(cu.DeviceAttributeHostNumaVirtualMemoryManagementSupported), 1)),
-		"sharing memory by handle":  errorOf(byHandle.new(without(cu.DeviceAttributeIpcEventSupported), 1)),
-		"by handle on this system":  errorOf(alloc.Open[byte](without(cu.DeviceAttributeIpcEventSupported), alloc.RawHandle([64]byte{1}))),
-		"is for Windows":            errorOf(byFile.new(cudatest.Simulated(t), 1, alloc.AccessList("D:"))),
-		"support managed memory":    errorOf(alloc.New[byte](without(cu.DeviceAttributeManagedMemory), alloc.ManagedMemory, 1)),
-		"registering host memory":   errorOf(alloc.Register(without(cu.DeviceAttributeHostRegisterSupported), make([]byte, 1))),
+		"virtual memory management": testutil.ErrOf(byFile.new(without(cu.DeviceAttributeVirtualMemoryManagementSupported), 1)),
+		"sharing memory by file":    testutil.ErrOf(pinnedByFile.new(without(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported), 1)),
+		"this one is for 12.4":      testutil.ErrOf(pinnedByFile.new(cudatest.Simulated(t, cudatest.DriverVersion(12, 4)), 1)),
+		"sharing pinned memory on":  testutil.ErrOf(pinnedByFile.new(without(cu.DeviceAttributeHostNumaVirtualMemoryManagementSupported), 1)),
+		"sharing memory by handle":  testutil.ErrOf(byHandle.new(without(cu.DeviceAttributeIpcEventSupported), 1)),
+		"by handle on this system":  testutil.ErrOf(alloc.Open[byte](without(cu.DeviceAttributeIpcEventSupported), alloc.RawHandle([64]byte{1}))),
+		"is for Windows":            testutil.ErrOf(byFile.new(cudatest.Simulated(t), 1, alloc.AccessList("D:"))),
+		"support managed memory":    testutil.ErrOf(alloc.New[byte](without(cu.DeviceAttributeManagedMemory), alloc.ManagedMemory, 1)),
+		"registering host memory":   testutil.ErrOf(alloc.Register(without(cu.DeviceAttributeHostRegisterSupported), make([]byte, 1))),
 	} {
 		assert.ErrorIs(t, err, errors.ErrUnsupported, want)
 		assert.ErrorContains(t, err, want)
@@ -185,7 +186,7 @@ func TestNewEmptiesTheCacheForRoom(t *testing.T) {
 		keep(r.new(dev, 6*mebi))(t)
 
 		var shortage *alloc.OutOfMemoryError
-		require.ErrorAs(t, errorOf(r.new(dev, 4*mebi)), &shortage)
+		require.ErrorAs(t, testutil.ErrOf(r.new(dev, 4*mebi)), &shortage)
 		assert.EqualValues(t, 4<<20, shortage.Requested)
 	})
 }
@@ -223,12 +224,12 @@ func TestDedicatedMemoryEndsWithItsDevice(t *testing.T) {
 			buf, registered := keep(r.new(dev, 100))(t), keep(alloc.Register(dev, make([]byte, 100)))(t)
 			if fault {
 				require.NoError(t, sim.Fault(0, cu.ErrorIllegalAddress))
-				assert.ErrorIs(t, errorOf(r.new(dev, 100)), cu.ErrorIllegalAddress)
+				assert.ErrorIs(t, testutil.ErrOf(r.new(dev, 100)), cu.ErrorIllegalAddress)
 			}
 			require.NoError(t, dev.Close())
 			assert.ErrorIs(t, buf.Err(), driver.ErrClosed)
 			assert.ErrorIs(t, registered.Err(), driver.ErrClosed)
-			assert.ErrorIs(t, errorOf(r.new(dev, 100)), driver.ErrClosed)
+			assert.ErrorIs(t, testutil.ErrOf(r.new(dev, 100)), driver.ErrClosed)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 )
 
@@ -64,7 +65,7 @@ func explainOutOfMemory(d *core.Device, err error, size int, stats Stats) error 
 		e.Free, e.Limited = refusal.Free, true
 		return e
 	}
-	e.Free, _, _ = (*driver.Device)(d).MemoryInfo() // if this fails too, the first error matters more
+	e.Free, _, _ = bridge.PublicDevice(d).MemoryInfo() // if this fails too, the first error matters more
 	return e
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -30,7 +31,7 @@ func Open[T any](dev *driver.Device, h Handle, options ...Option) (Buffer[T], er
 		case total == 0:
 			b.size = b.region.Size
 		case total > b.region.Size:
-			return core.Invalid("the handle claims an allocation of %d bytes, but opens one of %d", total, b.region.Size)
+			return cudaerr.Invalid("the handle claims an allocation of %d bytes, but opens one of %d", total, b.region.Size)
 		}
 		return nil
 	})
@@ -63,9 +64,9 @@ func (b *builder) checkHandle(r share.Record, want share.Type) error {
 	switch r.Type {
 	case want:
 	case share.File:
-		return core.Invalid("the memory is shared by file; use OpenFile")
+		return cudaerr.Invalid("the memory is shared by file; use OpenFile")
 	default:
-		return core.Invalid("the memory is shared by handle; use Open")
+		return cudaerr.Invalid("the memory is shared by handle; use Open")
 	}
 	b.foreign, b.offset, b.size = true, r.Offset, r.Size
 	return r.CheckGPU(b.dev)
@@ -80,7 +81,7 @@ func (b *builder) openHandle(r share.Record) error {
 	// The driver counts how often a context has opened a handle.
 	addr, err := b.table.IpcOpenMemHandle(b.ctx, r.Raw)
 	if err != nil {
-		return b.explainNoIPC(core.Explain(err, "the exporter must be another process on this machine that still has the memory"))
+		return b.explainNoIPC(cudaerr.Explain(err, "the exporter must be another process on this machine that still has the memory"))
 	}
 	b.undo.add(func() error { return b.table.IpcCloseMemHandle(b.ctx, addr) })
 	base, size, err := b.table.MemGetAddressRange(b.ctx, addr)
@@ -96,9 +97,9 @@ func (b *builder) importFile(file *os.File) error {
 		const rule = "the file must be exported CUDA memory, of a GPU that this process sees"
 		switch b.physical, err = b.table.MemImportFromShareableHandle(b.ctx, fd); {
 		case errors.Is(err, cu.ErrorUnknown): // the answer to any other file, whose usual advice would mislead
-			return core.Invalid(rule)
+			return cudaerr.Invalid(rule)
 		case err != nil:
-			return core.Explain(err, rule)
+			return cudaerr.Explain(err, rule)
 		}
 		return nil
 	})
@@ -112,7 +113,7 @@ func (b *builder) importFile(file *os.File) error {
 func withDescriptor(file *os.File, fn func(fd uintptr) error) (err error) {
 	raw, rawErr := file.SyscallConn()
 	if rawErr != nil || raw.Control(func(fd uintptr) { err = fn(fd) }) != nil {
-		return core.Invalid("the file is nil or closed")
+		return cudaerr.Invalid("the file is nil or closed")
 	}
 	return err
 }

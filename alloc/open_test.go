@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/share"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // The tests with other processes are in internal/share. Here a second simulator
@@ -40,7 +41,7 @@ func reopen(t *testing.T, dev *driver.Device) *driver.Device {
 	if dev.Simulated() {
 		open = cudatest.SimulatorOf(dev).Open
 	}
-	other := sure(open(0))(t)
+	other := testutil.Must(open(0))(t)
 	t.Cleanup(func() { assert.NoError(t, other.Close()) })
 	return other
 }
@@ -81,9 +82,9 @@ func TestHandleFindsItsGPUByUUID(t *testing.T) {
 		for _, dev := range []*driver.Device{wrong, neighbour} {
 			opened, err := open(dev)
 			if r.kind == alloc.PinnedMemory {
-				assert.Equal(t, sure(buf.Host())(t), sure(keep(opened, err)(t).Host())(t))
+				assert.Equal(t, testutil.Must(buf.Host())(t), testutil.Must(keep(opened, err)(t).Host())(t))
 			} else {
-				assert.ErrorContains(t, err, sure(exporter.Info())(t).UUID.String())
+				assert.ErrorContains(t, err, testutil.Must(exporter.Info())(t).UUID.String())
 			}
 		}
 	})
@@ -93,29 +94,29 @@ func TestHandleDescribesItself(t *testing.T) {
 	needSharing(t)
 	dev := gputest.Device(t)
 	buf := keep(byHandle.new(dev, 1000))(t)
-	h, whole := sure(buf.Slice(10, 30).Export())(t), sure(buf.Export())(t)
-	uuid := sure(dev.Info())(t).UUID
+	h, whole := testutil.Must(buf.Slice(10, 30).Export())(t), testutil.Must(buf.Export())(t)
+	uuid := testutil.Must(dev.Info())(t).UUID
 	assert.Equal(t, []any{40, 80, 2 << 20, uuid, whole.Raw()}, []any{h.Offset(), h.Size(), h.AllocationSize(), h.GPU(), h.Raw()})
 	assert.Equal(t, fmt.Sprint("handle to 80 bytes at offset 40 on ", uuid), h.String())
 
 	for _, want := range []alloc.Handle{h, alloc.RawHandle(h.Raw()), alloc.FileHandle(4096)} {
 		var fromJSON, fromBinary alloc.Handle
-		require.NoError(t, json.Unmarshal(sure(json.Marshal(want))(t), &fromJSON))
-		require.NoError(t, fromBinary.UnmarshalBinary(sure(want.MarshalBinary())(t)))
+		require.NoError(t, json.Unmarshal(testutil.Must(json.Marshal(want))(t), &fromJSON))
+		require.NoError(t, fromBinary.UnmarshalBinary(testutil.Must(want.MarshalBinary())(t)))
 		assert.Equal(t, want, fromJSON)
 		assert.Equal(t, want, fromBinary)
 
-		event := sure(driver.RawEventHandle(h.Raw()).MarshalText())(t)
+		event := testutil.Must(driver.RawEventHandle(h.Raw()).MarshalText())(t)
 		assert.ErrorContains(t, fromJSON.UnmarshalText(event), "of an event")
 		assert.Equal(t, want, fromJSON)
 	}
-	assert.ErrorIs(t, errorOf(alloc.Handle{}.MarshalText()), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Handle{}.MarshalText()), driver.ErrInvalid)
 }
 
 func TestExportSaysWhichOptionToUse(t *testing.T) {
 	needSharing(t)
 	dev := gputest.Device(t)
-	handle := func(buf floatBuffer, err error) error { return errorOf(keep(buf, err)(t).Export()) }
+	handle := func(buf floatBuffer, err error) error { return testutil.ErrOf(keep(buf, err)(t).Export()) }
 	file := func(buf floatBuffer, err error) error {
 		_, _, err = keep(buf, err)(t).ExportFile()
 		return err
@@ -140,20 +141,20 @@ func TestExportSaysWhichOptionToUse(t *testing.T) {
 		assert.ErrorContains(t, c.err, c.want)
 	}
 	require.NoError(t, shared.Close())
-	assert.ErrorIs(t, errorOf(shared.Export()), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(shared.Export()), driver.ErrClosed)
 }
 
 func TestOpenRefusesBadHandles(t *testing.T) {
 	needSharing(t)
 	dev := gputest.Device(t)
 	bytes := keep(alloc.New[byte](dev, alloc.DeviceMemory, 100, alloc.ShareByHandle()))(t)
-	h := sure(bytes.Export())(t)
+	h := testutil.Must(bytes.Export())(t)
 	var lying alloc.Handle
-	require.NoError(t, lying.UnmarshalBinary(sure(share.Record{Type: share.Memory, Raw: h.Raw(), Size: 4 << 20, Total: 4 << 20}.Encode())(t)))
+	require.NoError(t, lying.UnmarshalBinary(testutil.Must(share.Record{Type: share.Memory, Raw: h.Raw(), Size: 4 << 20, Total: 4 << 20}.Encode())(t)))
 	fileHandle, file, err := keep(byFile.new(dev, 8))(t).ExportFile()
 	require.NoError(t, err)
 	defer file.Close()
-	plain, closed := sure(os.CreateTemp(t.TempDir(), ""))(t), sure(os.CreateTemp(t.TempDir(), ""))(t)
+	plain, closed := testutil.Must(os.CreateTemp(t.TempDir(), ""))(t), testutil.Must(os.CreateTemp(t.TempDir(), ""))(t)
 	defer plain.Close()
 	require.NoError(t, closed.Close())
 
@@ -161,19 +162,19 @@ func TestOpenRefusesBadHandles(t *testing.T) {
 		err  error
 		want string
 	}{
-		{errorOf(alloc.Open[byte](dev, alloc.Handle{})), "zero value"},
-		{errorOf(alloc.Open[byte](dev, alloc.RawHandle([64]byte{}))), "all zero"},
-		{errorOf(alloc.Open[byte](dev, lying)), "claims an allocation of 4194304"},
-		{errorOf(alloc.Open[int64](dev, h)), "not a whole number of int64"},
-		{errorOf(alloc.Open[int32](dev, sure(bytes.Slice(1, 9).Export())(t))), "not aligned"},
-		{errorOf(alloc.Open[byte](dev, h, alloc.SameAddress())), "this is device memory"},
-		{errorOf(alloc.Open[byte](dev, fileHandle)), "use OpenFile"},
-		{errorOf(alloc.OpenFile[byte](dev, h, file)), "use Open"},
-		{errorOf(alloc.OpenFile[byte](dev, fileHandle, nil)), "nil or closed"},
-		{errorOf(alloc.OpenFile[byte](dev, fileHandle, closed)), "nil or closed"},
-		{errorOf(alloc.OpenFile[byte](dev, fileHandle, plain)), "must be exported CUDA memory"},
-		{errorOf(alloc.OpenFile[byte](dev, alloc.FileHandle(-1), file)), "do not fit"},
-		{errorOf(alloc.OpenFile[byte](dev, alloc.FileHandle(4<<20), file)), "whole size"},
+		{testutil.ErrOf(alloc.Open[byte](dev, alloc.Handle{})), "zero value"},
+		{testutil.ErrOf(alloc.Open[byte](dev, alloc.RawHandle([64]byte{}))), "all zero"},
+		{testutil.ErrOf(alloc.Open[byte](dev, lying)), "claims an allocation of 4194304"},
+		{testutil.ErrOf(alloc.Open[int64](dev, h)), "not a whole number of int64"},
+		{testutil.ErrOf(alloc.Open[int32](dev, testutil.Must(bytes.Slice(1, 9).Export())(t))), "not aligned"},
+		{testutil.ErrOf(alloc.Open[byte](dev, h, alloc.SameAddress())), "this is device memory"},
+		{testutil.ErrOf(alloc.Open[byte](dev, fileHandle)), "use OpenFile"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, h, file)), "use Open"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, fileHandle, nil)), "nil or closed"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, fileHandle, closed)), "nil or closed"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, fileHandle, plain)), "must be exported CUDA memory"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, alloc.FileHandle(-1), file)), "do not fit"},
+		{testutil.ErrOf(alloc.OpenFile[byte](dev, alloc.FileHandle(4<<20), file)), "whole size"},
 	} {
 		assert.ErrorContains(t, c.err, c.want)
 	}

@@ -2,7 +2,9 @@ package alloc
 
 import (
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Option is an option of [New], [Register], [Open], [OpenFile] or [Receive]:
@@ -27,7 +29,7 @@ type options struct {
 func Peers(devices ...*driver.Device) Option {
 	return func(o *options) {
 		for _, d := range devices {
-			o.peers = append(o.peers, (*core.Device)(d))
+			o.peers = append(o.peers, bridge.CoreDevice(d))
 		}
 	}
 }
@@ -54,15 +56,15 @@ func AccessList(sddl string) Option { return func(o *options) { o.accessList = &
 func (o *options) checkForNew(kind Kind) error {
 	switch {
 	case kind > ManagedMemory:
-		return core.Invalid("%v is not a kind of memory", kind)
+		return cudaerr.Invalid("%v is not a kind of memory", kind)
 	case o.byHandle && o.byFile:
-		return core.Invalid("memory is shared by handle or by file, not both")
+		return cudaerr.Invalid("memory is shared by handle or by file, not both")
 	case kind == ManagedMemory && (o.byHandle || o.byFile):
-		return core.Invalid("managed memory cannot be shared; for memory that the CPU reaches too, use PinnedMemory with ShareByFile")
+		return cudaerr.Invalid("managed memory cannot be shared; for memory that the CPU reaches too, use PinnedMemory with ShareByFile")
 	case kind == PinnedMemory && o.byHandle:
-		return core.Invalid("pinned memory has no IPC handle; use ShareByFile")
+		return cudaerr.Invalid("pinned memory has no IPC handle; use ShareByFile")
 	case o.accessList != nil && !o.byFile:
-		return core.Invalid("AccessList needs ShareByFile")
+		return cudaerr.Invalid("AccessList needs ShareByFile")
 	}
 	return nil
 }
@@ -70,7 +72,7 @@ func (o *options) checkForNew(kind Kind) error {
 // checkForExisting returns an error if an option applies only to new memory.
 func (o *options) checkForExisting() error {
 	if o.byHandle || o.byFile || o.accessList != nil {
-		return core.Invalid("ShareByHandle, ShareByFile and AccessList are options of New alone")
+		return cudaerr.Invalid("ShareByHandle, ShareByFile and AccessList are options of New alone")
 	}
 	return nil
 }

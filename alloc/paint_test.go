@@ -80,14 +80,3 @@ func (p painter) mistakes(t testing.TB) int {
 	require.NoError(t, async.Download(t.Context(), p.s, wrong[:], p.wrong))
 	return int(wrong[0])
 }
-
-// sure returns a function that ends the test if what it is given comes with an error.
-func sure[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // checkPeers checks the devices given to Peers, and keeps one for each other GPU.
@@ -35,7 +36,7 @@ func (b *builder) checkPeerLinks() error {
 			return err
 		}
 		if !linked {
-			return core.Unsupported("GPU %d cannot reach the memory of GPU %d", p.Ordinal(), b.dev.Ordinal())
+			return cudaerr.Unsupported("GPU %d cannot reach the memory of GPU %d", p.Ordinal(), b.dev.Ordinal())
 		}
 	}
 	return nil
@@ -44,7 +45,7 @@ func (b *builder) checkPeerLinks() error {
 // enablePeers enables peer access between contexts, for memory that is not mapped
 // for each GPU separately.
 func (b *builder) enablePeers() error {
-	if b.kind != DeviceMemory || b.region.Only != nil {
+	if b.kind != DeviceMemory || b.region.MappedGPUs != nil {
 		return nil
 	}
 	if err := b.checkPeerLinks(); err != nil {
@@ -69,11 +70,11 @@ func (b *builder) mapHost(mem []byte) error {
 		case err != nil:
 			return err
 		case info.Device == 0:
-			return core.Unsupported("the memory is pinned, but not mapped for GPU %d", d.Ordinal())
+			return cudaerr.Unsupported("the memory is pinned, but not mapped for GPU %d", d.Ordinal())
 		case d != b.dev && info.Device != b.region.Addr:
-			return core.Unsupported("GPUs %d and %d see this memory at different addresses", b.dev.Ordinal(), d.Ordinal())
+			return cudaerr.Unsupported("GPUs %d and %d see this memory at different addresses", b.dev.Ordinal(), d.Ordinal())
 		}
-		b.region.Addr, b.region.Only = info.Device, append(b.region.Only, d.Ordinal())
+		b.region.Addr, b.region.MappedGPUs = info.Device, append(b.region.MappedGPUs, d.Ordinal())
 	}
 	return nil
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/sim"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // twoGPUs returns both devices of a new simulator.
 func twoGPUs(t *testing.T, options ...cudatest.Option) (first, second *driver.Device) {
 	first, simulator := gputest.Simulated(t, append(options, cudatest.Devices(2))...)
-	second = sure(simulator.Open(1))(t)
+	second = testutil.Must(simulator.Open(1))(t)
 	t.Cleanup(func() { assert.NoError(t, second.Close()) })
 	return first, second
 }
@@ -86,7 +87,7 @@ func checkRollback(t *testing.T, create func(dev *driver.Device, peer alloc.Opti
 		}
 		before := live()
 
-		stop := sure(cudatest.SimulatorOf(dev).Fail("", nth, cu.ErrorOperatingSystem))(t)
+		stop := testutil.Must(cudatest.SimulatorOf(dev).Fail("", nth, cu.ErrorOperatingSystem))(t)
 		buf, err := create(dev, alloc.Peers(peer))
 		failed := stop()
 		if err != nil {

@@ -8,8 +8,10 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Pool is a [Resource] of device memory from a private pool of the driver's
@@ -39,11 +41,11 @@ type poolBlock struct {
 // GPU, the driver may shrink the pool to releaseThreshold bytes; math.MaxInt64
 // keeps everything. The caller closes it, or leaves that to the device.
 func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
-	d := (*core.Device)(dev)
+	d := bridge.CoreDevice(dev)
 	p := &Pool{dev: d, live: map[cu.DevicePtr]poolBlock{}}
 	err := d.Call("create pool", func(t calls.Table, c cu.Context) (err error) {
 		if releaseThreshold < 0 {
-			return core.Invalid("the release threshold of %d bytes is negative", releaseThreshold)
+			return cudaerr.Invalid("the release threshold of %d bytes is negative", releaseThreshold)
 		}
 		if p.freeStream, err = d.NewStream(0); err != nil {
 			return err
@@ -51,7 +53,7 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 		if p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold)); err != nil {
 			return errors.Join(err, p.freeStream.Close())
 		}
-		p.hook = d.OnClose(core.Supplies, p.destroy)
+		p.hook = d.OnClose(core.Suppliers, p.destroy)
 		return nil
 	})
 	if err != nil {
@@ -65,13 +67,13 @@ func (p *Pool) valid() bool { return p != nil && p.dev != nil }
 // withHandle runs fn, and keeps the driver's pool from being destroyed meanwhile.
 func (p *Pool) withHandle(op string, fn func(calls.Table, cu.Context) error) error {
 	if !p.valid() {
-		return core.Wrap(op, errNoResource)
+		return cudaerr.Wrap(op, errNoResource)
 	}
 	return p.dev.Call(op, func(t calls.Table, c cu.Context) error {
 		p.mu.Lock()
 		if p.closed {
 			p.mu.Unlock()
-			return fmt.Errorf("the pool is %w", core.ErrClosed)
+			return fmt.Errorf("the pool is %w", cudaerr.ErrClosed)
 		}
 		p.refs++
 		p.mu.Unlock()
@@ -102,8 +104,8 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 		if err := checkRequestOn(p.dev, s, size); err != nil {
 			return err
 		}
-		home := (*core.Stream)(s)
-		if err := home.CheckLive(allocateOp); err != nil {
+		home := bridge.CoreStream(s)
+		if err := home.CheckNotCapturing(allocateOp); err != nil {
 			return err
 		}
 		allocate := func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
@@ -138,7 +140,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 // Free implements [Resource].
 func (p *Pool) Free(b Block, after Fence) error {
 	if !p.valid() {
-		return core.Wrap(freeOp, errNoResource)
+		return cudaerr.Wrap(freeOp, errNoResource)
 	}
 	open := p.dev.Enter(freeOp) == nil
 	if open {
@@ -152,10 +154,10 @@ func (p *Pool) Free(b Block, after Fence) error {
 	p.mu.Unlock()
 	switch {
 	case !ok:
-		return core.Wrap(freeOp, errNotLive(b))
+		return cudaerr.Wrap(freeOp, errNotLive(b))
 	case !open:
 		// The device frees it as it closes, but waits only for its own streams.
-		return core.Wrap(freeOp, after.fence.Settle())
+		return cudaerr.Wrap(freeOp, after.fence.WaitUninterruptibly())
 	}
 
 	on, err := p.queueFree(b.Addr, block.home, after.fence)
@@ -163,10 +165,10 @@ func (p *Pool) Free(b Block, after Fence) error {
 	if err != nil {
 		p.live[b.Addr] = block // for the device to free
 		p.mu.Unlock()
-		if errors.Is(err, core.ErrClosed) {
+		if errors.Is(err, cudaerr.ErrClosed) {
 			err = nil // it has begun to close since Enter
 		}
-		return core.Wrap(freeOp, errors.Join(p.dev.UnlessLost(err), after.fence.Settle()))
+		return cudaerr.Wrap(freeOp, errors.Join(p.dev.IgnoreIfFaulted(err), after.fence.WaitUninterruptibly()))
 	}
 	if !slices.Contains(p.freeing, on) {
 		p.freeing = append(slices.DeleteFunc(p.freeing, func(s *core.Stream) bool { return s.Closed() && s.Tail().Reached() }), on)
@@ -174,7 +176,7 @@ func (p *Pool) Free(b Block, after Fence) error {
 	p.stats.Frees++
 	p.stats.Live -= int64(block.size)
 	p.mu.Unlock()
-	return core.Wrap(freeOp, p.unref())
+	return cudaerr.Wrap(freeOp, p.unref())
 }
 
 // queueFree queues the free of a block, and returns the stream that it used. If
@@ -187,7 +189,7 @@ func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence)
 		m = home.Tail() // the allocation itself may not have run yet
 		after = core.FenceAt(m)
 	}
-	if s := m.Stream(); single && s.Device() == p.dev && s.CheckLive(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
+	if s := m.Stream(); single && s.Device() == p.dev && s.CheckNotCapturing(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
 		return s, nil
 	}
 	for m := range after.Marks() {
@@ -231,14 +233,14 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	p.mu.Unlock()
 	for _, s := range streams {
 		tail := s.Tail()
-		if err := errors.Join(p.freeStream.After(freeOp, tail), tail.Settle()); err != nil {
+		if err := errors.Join(p.freeStream.After(freeOp, tail), tail.WaitUninterruptibly()); err != nil {
 			return err
 		}
-		if s.Tail().Reached() && s.CheckLive(freeOp) == nil {
+		if s.Tail().Reached() && s.CheckNotCapturing(freeOp) == nil {
 			_ = s.Enqueue(freeOp, calls.Table.StreamSynchronize) // it may have closed just now
 		}
 	}
-	if err := p.freeStream.Tail().Settle(); err != nil { // so that the queue is not held meanwhile
+	if err := p.freeStream.Tail().WaitUninterruptibly(); err != nil { // so that the queue is not held meanwhile
 		return err
 	}
 	if err := p.freeStream.Enqueue(freeOp, calls.Table.StreamSynchronize); err != nil {
@@ -252,13 +254,13 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 func (p *Pool) Close() error {
 	const op = "close pool"
 	if !p.valid() {
-		return core.Wrap(op, errNoResource)
+		return cudaerr.Wrap(op, errNoResource)
 	}
 	p.mu.Lock()
 	p.closed = true
 	p.refs++
 	p.mu.Unlock()
-	return core.Wrap(op, p.unref())
+	return cudaerr.Wrap(op, p.unref())
 }
 
 // destroy runs once, and finds live blocks only if the device is closing. The

@@ -10,6 +10,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Register pins memory that the caller owns, a Go slice or a writable mapping,
@@ -23,7 +25,7 @@ import (
 // borrowed, as by [Borrow]. Memory that is only partly pinned is an error.
 func Register[T any](dev *driver.Device, memory []T, options ...Option) (Buffer[T], error) {
 	return buildBuffer[T]("register memory", dev, options, func(b *builder) error {
-		mem := core.Bytes(memory)
+		mem := plain.Bytes(memory)
 		b.foreign, b.kind, b.size = true, PinnedMemory, len(mem)
 		if err := b.checkForExisting(); err != nil || len(mem) == 0 {
 			return err
@@ -65,7 +67,7 @@ func (b *builder) pin(mem []byte) error {
 		case err != nil:
 			return err
 		case info.Known && !info.OnHost:
-			return core.Invalid("the slice is %v memory, which cannot be registered; use Borrow", kindAt(info))
+			return cudaerr.Invalid("the slice is %v memory, which cannot be registered; use Borrow", kindAt(info))
 		case info.Known:
 			return b.checkWithin(info, addressOf(mem))
 		}
@@ -89,7 +91,7 @@ func findRegistration(t calls.Table, mem []byte) (*registration, error) {
 		case start <= low && high <= end:
 			return r, nil
 		default:
-			return nil, core.Invalid("the %d bytes at %#x overlap %d registered at %#x; register the whole range first, or close the other buffer",
+			return nil, cudaerr.Invalid("the %d bytes at %#x overlap %d registered at %#x; register the whole range first, or close the other buffer",
 				len(mem), low, len(r.mem), start)
 		}
 	}
@@ -97,7 +99,7 @@ func findRegistration(t calls.Table, mem []byte) (*registration, error) {
 }
 
 func newRegistration(d *core.Device, mem []byte) (*registration, error) {
-	if err := d.Need(cu.DeviceAttributeHostRegisterSupported, "registering host memory"); err != nil {
+	if err := d.Require(cu.DeviceAttributeHostRegisterSupported, "registering host memory"); err != nil {
 		return nil, err
 	}
 	// A registration ends with its context, and its last user may be on another GPU.
@@ -109,7 +111,7 @@ func newRegistration(d *core.Device, mem []byte) (*registration, error) {
 	r.pinner.Pin(&mem[0])
 	if err := t.MemHostRegister(c, mem, calls.HostPortable|calls.HostDeviceMap); err != nil {
 		r.pinner.Unpin()
-		err = core.Explain(err, "the memory must be writable, and no part of it pinned already")
+		err = cudaerr.Explain(err, "the memory must be writable, and no part of it pinned already")
 		return nil, errors.Join(err, t.DevicePrimaryCtxRelease(d.GPU()))
 	}
 	registrations.live = append(registrations.live, r)
@@ -123,7 +125,7 @@ func (r *registration) unref() error {
 		return nil
 	}
 	t, c := r.dev.Calls()
-	if err := r.dev.UnlessLost(t.MemHostUnregister(c, r.mem)); err != nil {
+	if err := r.dev.IgnoreIfFaulted(t.MemHostUnregister(c, r.mem)); err != nil {
 		return err // the driver still has the memory, so it stays listed
 	}
 	r.pinner.Unpin()

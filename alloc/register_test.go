@@ -14,13 +14,14 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/plain"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func isPinned(t *testing.T, dev *driver.Device, memory []float32) bool {
 	table, ctx := gputest.Calls(dev)
-	return !sure(table.Pageable(ctx, core.Bytes(memory)))(t)
+	return !testutil.Must(table.Pageable(ctx, plain.Bytes(memory)))(t)
 }
 
 func TestKernelsWorkOnARegisteredSlice(t *testing.T) {
@@ -29,7 +30,7 @@ func TestKernelsWorkOnARegisteredSlice(t *testing.T) {
 	want := timesTwo(x)
 	buf := keep(alloc.Register(dev, x, alloc.SameAddress()))(t)
 	assert.Equal(t, alloc.PinnedMemory, buf.Kind())
-	assert.Same(t, &x[0], &sure(buf.Host())(t)[0])
+	assert.Same(t, &x[0], &testutil.Must(buf.Host())(t)[0])
 	assert.True(t, isPinned(t, dev, x))
 
 	checkCloseWaits(t, buf)
@@ -37,7 +38,7 @@ func TestKernelsWorkOnARegisteredSlice(t *testing.T) {
 	assert.False(t, isPinned(t, dev, x))
 
 	assert.Zero(t, keep(alloc.Register[float32](dev, nil))(t).Len())
-	assert.ErrorContains(t, errorOf(alloc.Register(dev, make([]*int, 1))), "refers to Go memory")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Register(dev, make([]*int, 1))), "refers to Go memory")
 }
 
 func TestRegisteredSliceLivesUntilClose(t *testing.T) {
@@ -46,7 +47,7 @@ func TestRegisteredSliceLivesUntilClose(t *testing.T) {
 	func() {
 		x := make([]float32, 5000)
 		first = weak.Make(&x[0])
-		sure(alloc.Register(dev, x))(t) // and the buffer is dropped
+		testutil.Must(alloc.Register(dev, x))(t) // and the buffer is dropped
 	}()
 	runtime.GC()
 	assert.NotNil(t, first.Value())
@@ -62,7 +63,7 @@ func TestOverlappingRegistrations(t *testing.T) {
 	x := make([]float32, 5000)
 	outer := keep(alloc.Register(dev, x[100:200]))(t)
 	for _, part := range [][]float32{x[99:101], x[199:201], x} {
-		assert.ErrorContains(t, errorOf(alloc.Register(dev, part)), "overlap 400 registered")
+		assert.ErrorContains(t, testutil.ErrOf(alloc.Register(dev, part)), "overlap 400 registered")
 	}
 	before, after := keep(alloc.Register(dev, x[:100]))(t), keep(alloc.Register(dev, x[200:]))(t)
 	inner, same := keep(alloc.Register(dev, x[150:160]))(t), keep(alloc.Register(dev, x[100:200]))(t)
@@ -107,11 +108,11 @@ func TestRegisterBorrowsWhatIsPinnedAlready(t *testing.T) {
 	s := gputest.Stream(t, dev)
 	table, ctx := gputest.Calls(dev)
 	x := make([]float32, 5000)
-	require.NoError(t, table.MemHostRegister(ctx, core.Bytes(x[100:200]), 2))
-	defer func() { assert.NoError(t, table.MemHostUnregister(ctx, core.Bytes(x[100:200]))) }()
+	require.NoError(t, table.MemHostRegister(ctx, plain.Bytes(x[100:200]), 2))
+	defer func() { assert.NoError(t, table.MemHostUnregister(ctx, plain.Bytes(x[100:200]))) }()
 
-	assert.ErrorContains(t, errorOf(alloc.Register(dev, x[150:201])), "overrun the driver's allocation there by 4")
-	assert.ErrorIs(t, errorOf(alloc.Register(dev, x[:150])), cu.ErrorHostMemoryAlreadyRegistered)
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Register(dev, x[150:201])), "overrun the driver's allocation there by 4")
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Register(dev, x[:150])), cu.ErrorHostMemoryAlreadyRegistered)
 	buf := keep(alloc.Register(dev, x[150:200]))(t)
 	checkUsable(t, s, buf, buf)
 	require.NoError(t, buf.Close())
@@ -119,10 +120,10 @@ func TestRegisterBorrowsWhatIsPinnedAlready(t *testing.T) {
 
 	forRecipes(t, []recipe{recipes[1], pinnedByFile}, func(t *testing.T, r recipe) {
 		pinned := keep(r.new(dev, 100))(t)
-		checkUsable(t, s, keep(alloc.Register(dev, sure(pinned.Host())(t)))(t), pinned)
+		checkUsable(t, s, keep(alloc.Register(dev, testutil.Must(pinned.Host())(t)))(t), pinned)
 	})
 	managed := keep(alloc.New[float32](dev, alloc.ManagedMemory, 100))(t)
-	assert.ErrorContains(t, errorOf(alloc.Register(dev, sure(managed.Host())(t))), "use Borrow")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Register(dev, testutil.Must(managed.Host())(t))), "use Borrow")
 }
 
 func TestBorrow(t *testing.T) {
@@ -137,8 +138,8 @@ func TestBorrow(t *testing.T) {
 		checkCloseWaits(t, buf)
 		checkUsable(t, s, tail, tail)
 
-		assert.ErrorContains(t, errorOf(alloc.Borrow[float32](dev, tail.Addr(), 101)), "overrun")
-		assert.ErrorContains(t, errorOf(alloc.Borrow[float32](dev, tail.Addr()+1, 1)), "not aligned")
+		assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[float32](dev, tail.Addr(), 101)), "overrun")
+		assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[float32](dev, tail.Addr()+1, 1)), "not aligned")
 	})
 }
 
@@ -147,22 +148,22 @@ func TestBorrowStopsAtTheEndOfAMapping(t *testing.T) {
 	const unit = 2 << 20
 	dev := gputest.Device(t)
 	table, ctx := gputest.Calls(dev)
-	addr := sure(table.MemAddressReserve(ctx, 2*unit, 0))(t)
-	physical := sure(table.MemCreate(ctx, unit, calls.PhysicalProps{}))(t)
+	addr := testutil.Must(table.MemAddressReserve(ctx, 2*unit, 0))(t)
+	physical := testutil.Must(table.MemCreate(ctx, unit, calls.PhysicalProps{}))(t)
 	require.NoError(t, errors.Join(table.MemMap(ctx, addr, unit, physical), table.MemSetAccess(ctx, addr, unit, []calls.Location{{}})))
 
 	require.NoError(t, keep(alloc.Borrow[byte](dev, addr, unit))(t).Close())
-	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, addr, unit+1)), "overrun")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[byte](dev, addr, unit+1)), "overrun")
 	require.NoError(t, errors.Join(table.MemUnmap(ctx, addr, unit), table.MemRelease(ctx, physical), table.MemAddressFree(ctx, addr, 2*unit)))
 }
 
 func TestBorrowRefusesWhatKernelsWouldFaultOn(t *testing.T) {
 	dev := gputest.Device(t)
-	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, 0, 1)), "address is 0")
-	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](dev, 4096, 1)), "knows no memory")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[byte](dev, 0, 1)), "address is 0")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[byte](dev, 4096, 1)), "knows no memory")
 	assert.Zero(t, keep(alloc.Borrow[byte](dev, 0, 0))(t).Len())
 
 	first, second := twoGPUs(t)
 	elsewhere := keep(alloc.New[byte](second, alloc.DeviceMemory, 1))(t)
-	assert.ErrorContains(t, errorOf(alloc.Borrow[byte](first, elsewhere.Addr(), 1)), "on GPU 1, not 0")
+	assert.ErrorContains(t, testutil.ErrOf(alloc.Borrow[byte](first, elsewhere.Addr(), 1)), "on GPU 1, not 0")
 }

@@ -5,7 +5,9 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/fit"
 )
 
@@ -55,7 +57,7 @@ type Fence struct{ fence core.Fence }
 // FenceOn returns the end of the work queued on s so far, for a block that only
 // s has used. It does not call the driver.
 func FenceOn(s *driver.Stream) Fence {
-	if stream := (*core.Stream)(s); stream.Valid() {
+	if stream := bridge.CoreStream(s); stream.Valid() {
 		return Fence{core.FenceAt(stream.Tail())}
 	}
 	return Fence{}
@@ -65,29 +67,31 @@ func FenceOn(s *driver.Stream) Fence {
 func (f Fence) Poll() bool { return f.fence.Done() }
 
 // Wait waits until the fence is done or ctx ends.
-func (f Fence) Wait(ctx context.Context) error { return core.Wrap("wait for fence", f.fence.Wait(ctx)) }
+func (f Fence) Wait(ctx context.Context) error {
+	return cudaerr.Wrap("wait for fence", f.fence.Wait(ctx))
+}
 
 const (
 	allocateOp = "allocate"
 	freeOp     = "free"
 )
 
-var errNoResource = core.Invalid("the resource is nil or did not come from its constructor")
+var errNoResource = cudaerr.Invalid("the resource is nil or did not come from its constructor")
 
 func errNotLive(b Block) error {
-	return core.Invalid("the block at %#x was freed already, or is not from this resource", b.Addr)
+	return cudaerr.Invalid("the block at %#x was freed already, or is not from this resource", b.Addr)
 }
 
 // checkRequest checks the arguments of Allocate.
 func checkRequest(s *driver.Stream, size int) error {
-	if err := (*core.Stream)(s).Check(allocateOp); err != nil {
+	if err := bridge.CoreStream(s).Check(allocateOp); err != nil {
 		return err
 	}
 	switch {
 	case size <= 0:
-		return core.Wrap(allocateOp, core.Invalid("the size %d is not positive", size))
-	case (*core.Stream)(s).Capturing():
-		return core.Wrap(allocateOp, core.ErrCapturing)
+		return cudaerr.Wrap(allocateOp, cudaerr.Invalid("the size %d is not positive", size))
+	case bridge.CoreStream(s).Capturing():
+		return cudaerr.Wrap(allocateOp, cudaerr.ErrCapturing)
 	}
 	return nil
 }
@@ -99,8 +103,8 @@ func checkRequestOn(d *core.Device, s *driver.Stream, size int) error {
 	if err := checkRequest(s, size); err != nil {
 		return err
 	}
-	if other := (*core.Stream)(s).Device(); other != d {
-		return core.Wrap(allocateOp, core.Invalid(
+	if other := bridge.CoreStream(s).Device(); other != d {
+		return cudaerr.Wrap(allocateOp, cudaerr.Invalid(
 			"the resource belongs to one Device, on GPU %d, and the stream to another, on GPU %d", d.Ordinal(), other.Ordinal()))
 	}
 	return nil
@@ -114,11 +118,11 @@ func allocateFrom(r Resource, s *driver.Stream, size int) (Block, error) {
 	case err != nil:
 		return Block{}, err
 	case b.Size < size:
-		err = core.Invalid("the resource %T returned %d bytes when asked for %d", r, b.Size, size)
+		err = cudaerr.Invalid("the resource %T returned %d bytes when asked for %d", r, b.Size, size)
 	case b.Addr == 0 || b.Addr%fit.Align != 0:
-		err = core.Invalid("the resource %T returned the address %#x, which is null or not aligned to %d", r, b.Addr, fit.Align)
+		err = cudaerr.Invalid("the resource %T returned the address %#x, which is null or not aligned to %d", r, b.Addr, fit.Align)
 	case b.Kind > ManagedMemory || b.Kind == DeviceMemory && b.Host != nil || b.Kind != DeviceMemory && len(b.Host) != b.Size:
-		err = core.Invalid("the resource %T returned %d bytes of %v memory with a host view of %d", r, b.Size, b.Kind, len(b.Host))
+		err = cudaerr.Invalid("the resource %T returned %d bytes of %v memory with a host view of %d", r, b.Size, b.Kind, len(b.Host))
 	default:
 		return b, nil
 	}

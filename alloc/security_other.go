@@ -4,7 +4,7 @@ package alloc
 
 import (
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 const filesAttribute = cu.DeviceAttributeHandleTypePosixFileDescriptorSupported
@@ -12,7 +12,7 @@ const filesAttribute = cu.DeviceAttributeHandleTypePosixFileDescriptorSupported
 // withSecurity calls fn with no attributes: having the descriptor is the permission.
 func withSecurity(sddl *string, fn func(attributes uintptr) error) error {
 	if sddl != nil {
-		return core.Unsupported("AccessList is for Windows")
+		return cudaerr.Unsupported("AccessList is for Windows")
 	}
 	return fn(0)
 }

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 const filesAttribute = cu.DeviceAttributeHandleTypeWin32HandleSupported
@@ -25,10 +25,10 @@ func withSecurity(sddl *string, fn func(attributes uintptr) error) error {
 	}
 	descriptor, err := windows.SecurityDescriptorFromString(*sddl)
 	if err != nil {
-		return core.Invalid("the access list %q is not valid SDDL: %v", *sddl, err)
+		return cudaerr.Invalid("the access list %q is not valid SDDL: %v", *sddl, err)
 	}
 	if list, _, err := descriptor.DACL(); err != nil || list == nil {
-		return core.Invalid("the access list %q has no DACL to say who is admitted", *sddl)
+		return cudaerr.Invalid("the access list %q has no DACL to say who is admitted", *sddl)
 	}
 	attributes := &windows.OBJECT_ATTRIBUTES{SecurityDescriptor: descriptor}
 	attributes.Length = uint32(unsafe.Sizeof(*attributes))

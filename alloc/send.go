@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -21,7 +24,7 @@ import (
 // Send first waits for the work queued so far on the buffer, so the receiver
 // finds its results. If ctx ends during the write, conn's write deadline is cleared.
 func Send[T any](ctx context.Context, conn *net.UnixConn, b Buffer[T]) error {
-	return core.Wrap("send buffer", send(ctx, conn, b.bytes()))
+	return cudaerr.Wrap("send buffer", send(ctx, conn, b.bytes()))
 }
 
 func send(ctx context.Context, conn *net.UnixConn, s core.Span) error {
@@ -60,8 +63,8 @@ func send(ctx context.Context, conn *net.UnixConn, s core.Span) error {
 // read deadline is cleared.
 func Receive[T any](ctx context.Context, conn *net.UnixConn, dev *driver.Device, options ...Option) (Buffer[T], error) {
 	const op = "receive buffer"
-	if err := checkReceive[T](ctx, conn, (*core.Device)(dev), options); err != nil {
-		return Buffer[T]{}, core.Wrap(op, err)
+	if err := checkReceive[T](ctx, conn, bridge.CoreDevice(dev), options); err != nil {
+		return Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
 	var in incoming
 	defer in.closeFiles()
@@ -75,11 +78,11 @@ func Receive[T any](ctx context.Context, conn *net.UnixConn, dev *driver.Device,
 	case in.handle.record.Type == share.File && len(in.files) == 1:
 		b, err = OpenFile[T](dev, in.handle, in.files[0], options...)
 	case len(in.files) == 0:
-		err = core.Invalid("the message lost its descriptor on the way, or this process has no room for another")
+		err = cudaerr.Invalid("the message lost its descriptor on the way, or this process has no room for another")
 	default:
-		err = core.Invalid("the message came with too many descriptors")
+		err = cudaerr.Invalid("the message came with too many descriptors")
 	}
-	return b, core.Wrap(op, err)
+	return b, cudaerr.Wrap(op, err)
 }
 
 // checkReceive validates the arguments first, so that a bad call consumes no message.
@@ -87,7 +90,7 @@ func checkReceive[T any](ctx context.Context, conn *net.UnixConn, dev *core.Devi
 	if err := dev.Check(""); err != nil {
 		return err
 	}
-	b := builder{options: core.Apply(options), dev: dev}
+	b := builder{options: funcopt.Apply(options), dev: dev}
 	return errors.Join(checkElements[T](0, 0), b.checkForExisting(), b.checkPeers(), checkConn(ctx, conn))
 }
 
@@ -127,7 +130,7 @@ func (in *incoming) closeFiles() {
 
 func checkConn(ctx context.Context, conn *net.UnixConn) error {
 	if conn == nil {
-		return core.Invalid("the connection is nil")
+		return cudaerr.Invalid("the connection is nil")
 	}
 	return core.ContextErr(ctx)
 }

@@ -14,23 +14,24 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/plain"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func socketPair(t *testing.T, socketType int) (a, b *net.UnixConn) {
-	fds := sure(unix.Socketpair(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC, 0))(t)
+	fds := testutil.Must(unix.Socketpair(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC, 0))(t)
 	wrap := func(fd int) *net.UnixConn {
 		file := os.NewFile(uintptr(fd), "socket")
 		defer file.Close()
-		conn := sure(net.FileConn(file))(t)
+		conn := testutil.Must(net.FileConn(file))(t)
 		t.Cleanup(func() { _ = conn.Close() })
 		return conn.(*net.UnixConn)
 	}
 	return wrap(fds[0]), wrap(fds[1])
 }
 
-func openDescriptors(t *testing.T) int { return len(sure(os.ReadDir("/proc/self/fd"))(t)) }
+func openDescriptors(t *testing.T) int { return len(testutil.Must(os.ReadDir("/proc/self/fd"))(t)) }
 
 func TestMessagesQueueUpAmongOtherData(t *testing.T) {
 	dev := gputest.Device(t)
@@ -41,16 +42,16 @@ func TestMessagesQueueUpAmongOtherData(t *testing.T) {
 		for i, r := range sharedRecipes {
 			sent = append(sent, keep(r.new(dev, 100))(t).Slice(i, 50))
 			require.NoError(t, alloc.Send(t.Context(), a, sent[i]))
-			sure(a.Write([]byte{byte(i)}))(t)
+			testutil.Must(a.Write([]byte{byte(i)}))(t)
 		}
 		require.NoError(t, a.Close())
 		for i := range sent {
 			checkUsable(t, s, sent[i], keep(alloc.Receive[float32](t.Context(), b, dev))(t))
 			between := make([]byte, 1)
-			sure(b.Read(between))(t)
+			testutil.Must(b.Read(between))(t)
 			assert.EqualValues(t, i, between[0])
 		}
-		assert.ErrorIs(t, errorOf(alloc.Receive[float32](t.Context(), b, dev)), io.EOF)
+		assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](t.Context(), b, dev)), io.EOF)
 	}
 }
 
@@ -58,7 +59,7 @@ func TestSendAndReceiveEndWithTheirContext(t *testing.T) {
 	dev := gputest.Device(t)
 	a, b := socketPair(t, unix.SOCK_STREAM)
 	buf, s := keep(byFile.new(dev, 100))(t), gputest.Stream(t, dev)
-	assert.ErrorIs(t, errorOf(alloc.Receive[float32](gputest.Soon(t), b, dev)), context.DeadlineExceeded)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](gputest.Soon(t), b, dev)), context.DeadlineExceeded)
 
 	release := gputest.Stall(t, s)
 	require.NoError(t, s.Use(buf))
@@ -85,9 +86,9 @@ func TestBadMessagesLeakNoDescriptor(t *testing.T) {
 	require.NoError(t, err)
 	defer file.Close()
 	fd := int(file.Fd())
-	assert.Equal(t, unix.FD_CLOEXEC, sure(unix.FcntlInt(file.Fd(), unix.F_GETFD, 0))(t))
-	good := sure(h.MarshalBinary())(t)
-	legacy := sure(sure(keep(byHandle.new(dev, 4))(t).Export())(t).MarshalBinary())(t)
+	assert.Equal(t, unix.FD_CLOEXEC, testutil.Must(unix.FcntlInt(file.Fd(), unix.F_GETFD, 0))(t))
+	good := testutil.Must(h.MarshalBinary())(t)
+	legacy := testutil.Must(testutil.Must(keep(byHandle.new(dev, 4))(t).Export())(t).MarshalBinary())(t)
 
 	for _, c := range []struct {
 		socketType int
@@ -113,7 +114,7 @@ func TestBadMessagesLeakNoDescriptor(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, a.CloseWrite())
 		before := openDescriptors(t)
-		assert.ErrorContains(t, errorOf(alloc.Receive[int64](t.Context(), b, dev)), c.want)
+		assert.ErrorContains(t, testutil.ErrOf(alloc.Receive[int64](t.Context(), b, dev)), c.want)
 		assert.Equal(t, before, openDescriptors(t), c.want)
 	}
 }
@@ -129,19 +130,19 @@ func TestSendAndReceiveCheckTheirArguments(t *testing.T) {
 
 	// A refused Receive leaves the message for the next.
 	require.NoError(t, alloc.Send(t.Context(), a, buf))
-	assert.ErrorIs(t, errorOf(alloc.Receive[float32](t.Context(), nil, dev)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(alloc.Receive[float32](t.Context(), b, nil)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(alloc.Receive[*int](t.Context(), b, dev)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(alloc.Receive[float32](t.Context(), b, dev, alloc.ShareByFile())), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(alloc.Receive[float32](t.Context(), b, dev, alloc.Peers(nil))), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](t.Context(), nil, dev)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](t.Context(), b, nil)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[*int](t.Context(), b, dev)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](t.Context(), b, dev, alloc.ShareByFile())), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Receive[float32](t.Context(), b, dev, alloc.Peers(nil))), driver.ErrInvalid)
 	require.NoError(t, a.Close())
 	keep(alloc.Receive[float32](t.Context(), b, dev))(t)
 }
 
 func TestRegisterAMapping(t *testing.T) {
 	dev := gputest.Device(t)
-	mapping := sure(unix.Mmap(-1, 0, 1<<16, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS))(t)
+	mapping := testutil.Must(unix.Mmap(-1, 0, 1<<16, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS))(t)
 	t.Cleanup(func() { assert.NoError(t, unix.Munmap(mapping)) })
-	buf := keep(alloc.Register(dev, core.Elements[float32](mapping)))(t)
+	buf := keep(alloc.Register(dev, plain.Elements[float32](mapping)))(t)
 	checkUsable(t, gputest.Stream(t, dev), buf, buf)
 }

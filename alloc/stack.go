@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // StackConfig chooses the resources of a [Stack], and suits flags or a
@@ -41,7 +41,7 @@ func NewStack(dev *driver.Device, config StackConfig) (*Stack, error) {
 	for _, kind := range kinds {
 		l, err := newLayers(dev, kind, config)
 		if err != nil {
-			return nil, core.Wrap("create resource stack", err) // the device is closed, and its caches with it
+			return nil, cudaerr.Wrap("create resource stack", err) // the device is closed, and its caches with it
 		}
 		s.kinds = append(s.kinds, l)
 	}
@@ -76,7 +76,7 @@ func newLayers(dev *driver.Device, kind Kind, config StackConfig) (l *layers, er
 // Trim is [Cache.Trim] for the stack's caches.
 func (s *Stack) Trim() error {
 	if s == nil {
-		return core.Wrap("trim resource stack", errNoResource)
+		return cudaerr.Wrap("trim resource stack", errNoResource)
 	}
 	var errs []error
 	for _, l := range s.kinds {
@@ -91,7 +91,7 @@ func (s *Stack) Trim() error {
 // returns every mistake met, and the blocks that are still live as leaks.
 func (s *Stack) Close() error {
 	if s == nil {
-		return core.Wrap("close resource stack", errNoResource)
+		return cudaerr.Wrap("close resource stack", errNoResource)
 	}
 	var errs []error
 	for _, l := range s.kinds {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // churn has goroutines share the painters' streams to allocate, fill, check and
@@ -73,7 +74,7 @@ func TestManyGoroutinesOnFewStreamsSeeNoWrongByte(t *testing.T) {
 	painters := newPainters(t, dev, 8)
 	churn(t, painters, 64, rounds, maxBits)
 
-	stats := sure(alloc.DefaultCache(dev))(t).Stats()
+	stats := testutil.Must(alloc.DefaultCache(dev))(t).Stats()
 	t.Logf("%+v", stats)
 	assert.EqualValues(t, 64*rounds, stats.Frees)
 	assert.EqualValues(t, 256*len(painters), stats.Live)
@@ -81,7 +82,7 @@ func TestManyGoroutinesOnFewStreamsSeeNoWrongByte(t *testing.T) {
 
 func TestVerifyNoticesWrongWords(t *testing.T) {
 	p := newPainters(t, cudatest.Device(t, withPaint()...), 1)[0]
-	buf := sure(alloc.Make[uint32](p.s, 1000))(t)
+	buf := testutil.Must(alloc.Make[uint32](p.s, 1000))(t)
 	defer buf.Close()
 	require.NoError(t, p.paint(buf.Slice(997, 1000), 7))
 	require.NoError(t, p.verify(buf, 0))

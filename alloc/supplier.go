@@ -6,8 +6,10 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Supplier is a [Resource] that takes each block straight from the driver. That
@@ -25,12 +27,12 @@ type Supplier struct {
 // NewSupplier returns a supplier of one kind of memory for the streams of dev.
 func NewSupplier(dev *driver.Device, kind Kind) (*Supplier, error) {
 	const op = "create supplier"
-	d := (*core.Device)(dev)
+	d := bridge.CoreDevice(dev)
 	if err := d.Check(op); err != nil {
 		return nil, err
 	}
 	if kind > ManagedMemory {
-		return nil, core.Wrap(op, core.Invalid("%v is not a kind of memory", kind))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("%v is not a kind of memory", kind))
 	}
 	return &Supplier{dev: d, kind: kind, live: map[cu.DevicePtr]*core.Hook{}}, nil
 }
@@ -38,7 +40,7 @@ func NewSupplier(dev *driver.Device, kind Kind) (*Supplier, error) {
 // Allocate implements [Resource].
 func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 	if r == nil || r.dev == nil {
-		return Block{}, core.Wrap(allocateOp, errNoResource)
+		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
 	if err := checkRequestOn(r.dev, s, size); err != nil {
 		return Block{}, err
@@ -52,7 +54,7 @@ func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 		}
 		block := b
 		r.bytes += int64(size)
-		r.live[b.Addr] = r.dev.OnClose(core.Supplies, func() error {
+		r.live[b.Addr] = r.dev.OnClose(core.Suppliers, func() error {
 			r.mu.Lock()
 			r.bytes -= int64(size)
 			r.mu.Unlock()
@@ -90,17 +92,17 @@ func allocateFromDriver(t calls.Table, c cu.Context, kind Kind, size int) (b Blo
 // Free implements [Resource]. It waits for the fence.
 func (r *Supplier) Free(b Block, after Fence) error {
 	if r == nil || r.dev == nil {
-		return core.Wrap(freeOp, errNoResource)
+		return cudaerr.Wrap(freeOp, errNoResource)
 	}
-	if err := after.fence.Settle(); err != nil {
-		return core.Wrap(freeOp, err) // the device frees it when it closes
+	if err := after.fence.WaitUninterruptibly(); err != nil {
+		return cudaerr.Wrap(freeOp, err) // the device frees it when it closes
 	}
 	r.mu.Lock()
 	hook := r.live[b.Addr]
 	delete(r.live, b.Addr)
 	r.mu.Unlock()
 	if hook == nil {
-		return core.Wrap(freeOp, errNotLive(b))
+		return cudaerr.Wrap(freeOp, errNotLive(b))
 	}
-	return core.Wrap(freeOp, hook.Run())
+	return cudaerr.Wrap(freeOp, hook.Run())
 }

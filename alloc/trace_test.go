@@ -19,6 +19,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // trace is a seeded history of allocations from 256 B to 256 MiB.
@@ -114,12 +115,12 @@ func newTrace(write func(*trace), seed int) *trace {
 // replay returns the most that a new cache reserves, and the most that is live.
 // If busy, the stream is never known to have finished with a block.
 func (t *trace) replay(tb testing.TB, s *driver.Stream, upstream alloc.Resource, busy bool) (reserved, live int64) {
-	cache := sure(alloc.NewCache(s.Device(), upstream))(tb)
-	meter := sure(alloc.NewMeter(cache))(tb)
+	cache := testutil.Must(alloc.NewCache(s.Device(), upstream))(tb)
+	meter := testutil.Must(alloc.NewMeter(cache))(tb)
 	buffers := make([]alloc.Buffer[byte], t.blocks)
 	for _, step := range t.steps {
 		if step.size > 0 {
-			buffers[step.block] = sure(alloc.Make[byte](s, step.size, alloc.From(meter), alloc.Uninitialized()))(tb)
+			buffers[step.block] = testutil.Must(alloc.Make[byte](s, step.size, alloc.From(meter), alloc.Uninitialized()))(tb)
 			continue
 		}
 		if busy {
@@ -175,22 +176,22 @@ func BenchmarkTracePeak(b *testing.B) {
 	}
 	python := exec.Command("python3", "../scripts/peers/trace.py")
 	python.Stdin = &input
-	peaks := strings.Fields(string(sure(python.Output())(b)))
+	peaks := strings.Fields(string(testutil.Must(python.Output())(b)))
 	require.Len(b, peaks, seeds*len(traceShapes))
 
-	s, supplier := gputest.Stream(b, dev), sure(alloc.NewSupplier(dev, alloc.DeviceMemory))(b)
+	s, supplier := gputest.Stream(b, dev), testutil.Must(alloc.NewSupplier(dev, alloc.DeviceMemory))(b)
 	for i, shape := range traceShapes {
 		for _, mode := range []struct {
 			name     string
 			upstream alloc.Resource
 			busy     bool
-		}{{"idle", supplier, false}, {"busy", supplier, true}, {"noArena", sure(alloc.NewMeter(supplier))(b), false}} {
+		}{{"idle", supplier, false}, {"busy", supplier, true}, {"noArena", testutil.Must(alloc.NewMeter(supplier))(b), false}} {
 			b.Run(shape.name+"/"+mode.name, func(b *testing.B) {
 				var overPyTorch, overLive [seeds]float64
 				for b.Loop() {
 					for seed := range seeds {
 						reserved, live := newTrace(shape.write, seed).replay(b, s, mode.upstream, mode.busy)
-						overPyTorch[seed] = float64(reserved) / sure(strconv.ParseFloat(peaks[i*seeds+seed], 64))(b)
+						overPyTorch[seed] = float64(reserved) / testutil.Must(strconv.ParseFloat(peaks[i*seeds+seed], 64))(b)
 						overLive[seed] = float64(reserved) / float64(live)
 					}
 				}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // UploadBatch copies each src[i] to dst[i], which has the same length, as one
@@ -21,7 +23,7 @@ func UploadBatch[T any](ctx context.Context, c Copier, dst []alloc.Buffer[T], sr
 		err = checkDisjoint(mapSlice(p.spans, func(s packedSpan) interval { return intervalOf(s.span) }))
 	}
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	return submit(ctx, c, p.batchJob(op, toGPU))
 }
@@ -34,7 +36,7 @@ func DownloadBatch[T any](ctx context.Context, c Copier, dst [][]T, src []alloc.
 		err = p.checkSlicesDisjoint()
 	}
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	return submit(ctx, c, p.batchJob(op, toHost))
 }
@@ -63,7 +65,7 @@ func (p *packedTransfer) checkSlicesDisjoint() error {
 func CopyBatch[T any](ctx context.Context, c Copier, dst, src []alloc.Buffer[T]) error {
 	const op = "copy batch"
 	if len(dst) != len(src) {
-		return core.Wrap(op, errBatchLengths(len(dst), len(src)))
+		return cudaerr.Wrap(op, errBatchLengths(len(dst), len(src)))
 	}
 	b := copyBatch{pairs: make([]pair, 0, len(dst))}
 	for i := range dst {
@@ -73,7 +75,7 @@ func CopyBatch[T any](ctx context.Context, c Copier, dst, src []alloc.Buffer[T])
 			err = checkLengths(to, dst[i].Len(), src[i].Len())
 		}
 		if err != nil {
-			return core.Wrap(op, fmt.Errorf("entry %d: %w", i, err))
+			return cudaerr.Wrap(op, fmt.Errorf("entry %d: %w", i, err))
 		}
 		b.add(to, from)
 	}
@@ -85,7 +87,7 @@ func CopyBatch[T any](ctx context.Context, c Copier, dst, src []alloc.Buffer[T])
 }
 
 func errBatchLengths(a, b int) error {
-	return core.Invalid("one side has %d entries and the other %d", a, b)
+	return cudaerr.Invalid("one side has %d entries and the other %d", a, b)
 }
 
 func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packedTransfer, error) {
@@ -99,7 +101,7 @@ func packBatch[T any](buffers []alloc.Buffer[T], rows [][]T) (*packedTransfer, e
 		if err := checkLengths(span, b.Len(), len(rows[i])); err != nil {
 			return nil, fmt.Errorf("entry %d: %w", i, err)
 		}
-		p.add(span, core.Bytes(rows[i]))
+		p.add(span, plain.Bytes(rows[i]))
 	}
 	return p, nil
 }
@@ -127,11 +129,11 @@ func (b *copyBatch) add(dst, src core.Span) {
 func (b *copyBatch) job(op string) (job, error) {
 	written := mapSlice(b.pairs, func(p pair) interval { return intervalOf(p.dst) })
 	if err := checkDisjoint(written); err != nil {
-		return job{}, core.Wrap(op, err)
+		return job{}, cudaerr.Wrap(op, err)
 	}
 	for _, p := range b.pairs {
 		if overlapsAny(written, intervalOf(p.src)) {
-			return job{}, core.Wrap(op, errOverlap)
+			return job{}, cudaerr.Wrap(op, errOverlap)
 		}
 	}
 	j := job{op: op, uses: b.uses}

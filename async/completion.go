@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Completion represents the point at which some queued work is complete. It is safe to
@@ -23,7 +24,7 @@ type Completion struct {
 	done  chan struct{}
 }
 
-var errNilCompletion = core.Invalid("the completion is nil")
+var errNilCompletion = cudaerr.Invalid("the completion is nil")
 
 // Checkpoint returns the completion of all that has been queued on c so far,
 // kernels included. It does not wait.
@@ -50,7 +51,7 @@ func Checkpoint(c Copier) (*Completion, error) {
 func After(ctx context.Context, c Copier, done *Completion) error {
 	const op = "order work"
 	if done == nil {
-		return core.Wrap(op, errNilCompletion)
+		return cudaerr.Wrap(op, errNilCompletion)
 	}
 	j := job{op: op, needsHost: !done.isQueued(), run: func(ctx context.Context, s *core.Stream) error {
 		if err := done.awaitQueued(ctx); err != nil {
@@ -93,14 +94,14 @@ func (c *Completion) Wait(ctx context.Context) error {
 	const op = "wait for completion"
 	switch {
 	case c == nil:
-		return core.Wrap(op, errNilCompletion)
+		return cudaerr.Wrap(op, errNilCompletion)
 	case ctx == nil:
-		return core.Wrap(op, core.ContextErr(ctx))
+		return cudaerr.Wrap(op, core.ContextErr(ctx))
 	}
 	if err := c.awaitQueued(ctx); !c.isQueued() {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
-	return cmp.Or(c.err, core.Wrap(op, c.mark.Wait(ctx)))
+	return cmp.Or(c.err, cudaerr.Wrap(op, c.mark.Wait(ctx)))
 }
 
 // Poll reports whether Wait would return at once, and with which error.
@@ -108,14 +109,14 @@ func (c *Completion) Poll() (done bool, err error) {
 	const op = "poll completion"
 	switch {
 	case c == nil:
-		return true, core.Wrap(op, errNilCompletion)
+		return true, cudaerr.Wrap(op, errNilCompletion)
 	case !c.isQueued():
 		return false, nil
 	}
 	if done, err = c.mark.Poll(); !done && err == nil {
 		return false, nil
 	}
-	return true, cmp.Or(c.err, core.Wrap(op, err))
+	return true, cmp.Or(c.err, cudaerr.Wrap(op, err))
 }
 
 // Done returns a channel that is closed once the work is complete or has failed.
@@ -133,7 +134,7 @@ func (c *Completion) Done() <-chan struct{} {
 		go func() {
 			defer close(c.done)
 			_ = c.awaitQueued(context.Background()) // Poll gives the errors
-			_ = c.mark.Settle()
+			_ = c.mark.WaitUninterruptibly()
 		}()
 	})
 	return c.done

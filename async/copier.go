@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Copier is where a copy is queued. Each runs its copies in order, and they
@@ -15,14 +17,18 @@ import (
 //   - a [*Pipeline], at once. Go slices are in use until the copy is complete.
 //
 // Code that waits for a [Checkpoint] before it touches its slices again is right
-// with all three. Buffers may be closed as soon as the call returns.
-type Copier interface{ core.Queue }
+// with all three. Buffers may be closed as soon as the call returns. No other type
+// can implement Copier.
+type Copier interface{ queue }
 
-type queueTag = core.QueueTag
+type (
+	queue    = core.Queue
+	queueTag = core.QueueTag
+)
 
 // Blocking returns a Copier that queues each copy on s and then waits for s.
 // There is nothing to close.
-func Blocking(s *driver.Stream) Copier { return blocking{stream: (*core.Stream)(s)} }
+func Blocking(s *driver.Stream) Copier { return blocking{stream: bridge.CoreStream(s)} }
 
 type blocking struct {
 	queueTag
@@ -46,7 +52,7 @@ type job struct {
 func streamOf(c Copier) *core.Stream {
 	switch c := c.(type) {
 	case *driver.Stream:
-		return (*core.Stream)(c)
+		return bridge.CoreStream(c)
 	case blocking:
 		return c.stream
 	case *Pipeline:
@@ -64,7 +70,7 @@ func submit(ctx context.Context, c Copier, j job) error {
 	}
 	s := streamOf(c)
 	if err := retainAll(s.Device(), j.uses); err != nil {
-		return core.Wrap(j.op, err)
+		return cudaerr.Wrap(j.op, err)
 	}
 	if p, ok := c.(*Pipeline); ok {
 		return p.add(task{job: j, ctx: ctx})
@@ -74,7 +80,7 @@ func submit(ctx context.Context, c Copier, j job) error {
 		return nil
 	}
 	if err := j.run(ctx, s); err != nil {
-		return core.Wrap(j.op, err)
+		return cudaerr.Wrap(j.op, err)
 	}
 	if _, ok := c.(blocking); ok {
 		return s.Wait(ctx, j.op)
@@ -88,7 +94,7 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 	case ok:
 		err = p.check(j.op)
 	case blocks || j.needsHost:
-		err = streamOf(c).CheckLive(j.op)
+		err = streamOf(c).CheckNotCapturing(j.op)
 	default:
 		err = streamOf(c).Check(j.op)
 	}
@@ -96,9 +102,9 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 		return err
 	}
 	if ctx == nil {
-		return core.Wrap(j.op, core.ContextErr(ctx))
+		return cudaerr.Wrap(j.op, core.ContextErr(ctx))
 	}
-	return core.Wrap(j.op, withCause(ctx, ctx.Err()))
+	return cudaerr.Wrap(j.op, withCause(ctx, ctx.Err()))
 }
 
 // retainAll keeps the objects from being freed while work on d uses them. If it fails,

@@ -6,6 +6,8 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Copy copies src to dst, which has the same length unless it is padded. Each
@@ -16,14 +18,14 @@ func Copy[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], option
 	const op = "copy"
 	to, from := core.SpanOf(dst), core.SpanOf(src)
 	if err := cmp.Or(to.Err(), from.Err()); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	pad, err := planPadding(c, dst, src.Len(), options)
 	if err == nil && to.Overlaps(from) {
 		err = errOverlap
 	}
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	uses := []*core.Object{to.Object(), from.Object()}
 	j := job{op: op, uses: uses}
@@ -40,7 +42,7 @@ func Copy[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], option
 	return submit(ctx, c, j)
 }
 
-var errOverlap = core.Invalid("the source and the target overlap")
+var errOverlap = cudaerr.Invalid("the source and the target overlap")
 
 // pair is a copy between two spans of the same size, which is not zero.
 type pair struct{ dst, src core.Span }
@@ -64,14 +66,14 @@ func copyPairs(op string, s *core.Stream, pairs []pair, uses []*core.Object) err
 func uploadGeneral[T any](ctx context.Context, op string, c Copier, dst alloc.Buffer[T], src []T, options []CopyOption) error {
 	to := core.SpanOf(dst)
 	if err := to.Err(); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	pad, err := planPadding(c, dst, len(src), options)
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	var p packedTransfer
-	bytes := core.Bytes(src)
+	bytes := plain.Bytes(src)
 	p.add(to.Sub(0, len(bytes)), bytes)
 	j := p.job(op, toGPU)
 	if pad.dst.Size() > 0 {
@@ -89,10 +91,10 @@ func uploadGeneral[T any](ctx context.Context, op string, c Copier, dst alloc.Bu
 func downloadGeneral[T any](ctx context.Context, op string, c Copier, dst []T, src alloc.Buffer[T]) error {
 	from := core.SpanOf(src)
 	if err := checkLengths(from, src.Len(), len(dst)); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	var p packedTransfer
-	p.add(from, core.Bytes(dst))
+	p.add(from, plain.Bytes(dst))
 	return submit(ctx, c, p.job(op, toHost))
 }
 
@@ -101,5 +103,5 @@ func checkLengths(buffer core.Span, length, other int) error {
 	if err := buffer.Err(); err != nil || length == other {
 		return err
 	}
-	return core.Invalid("one side has %d elements and the other %d; Slice the buffer to match", length, other)
+	return cudaerr.Invalid("one side has %d elements and the other %d; Slice the buffer to match", length, other)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Counted is a buffer whose length lives beside it, where a kernel can set it.
@@ -26,7 +26,7 @@ type Counted[T any] struct {
 func MakeCounted[T any](s *driver.Stream, capacity int, options ...alloc.MakeOption) (Counted[T], error) {
 	row, err := layOut[T](s, []int{capacity}, options)
 	if err != nil {
-		return Counted[T]{}, core.Wrap("make counted buffer", err)
+		return Counted[T]{}, cudaerr.Wrap("make counted buffer", err)
 	}
 	return Counted[T]{row}, nil
 }
@@ -53,7 +53,7 @@ func (b Counted[T]) Upload(ctx context.Context, c Copier, src []T) error {
 func (b Counted[T]) Download(ctx context.Context, c Copier, dst *[]T) error {
 	const op = "download counted buffer"
 	if dst == nil {
-		return core.Wrap(op, errNilTarget)
+		return cudaerr.Wrap(op, errNilTarget)
 	}
 	return b.row.download(ctx, op, c, func() [][]T { return [][]T{*dst} }, func(rows [][]T) { *dst = rows[0] })
 }

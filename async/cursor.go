@@ -8,7 +8,10 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 )
 
 // IOOption is an option of [NewCursor] and [LoadFile].
@@ -44,7 +47,7 @@ type Cursor struct {
 // call to the reader given to ReadFrom or the writer given to WriteTo. Closing the
 // device waits for such a call too.
 func NewCursor(ctx context.Context, s *driver.Stream, memory driver.Memory, options ...IOOption) (*Cursor, error) {
-	c := &Cursor{ctx: ctx, stream: (*core.Stream)(s), span: core.SpanOf(memory), options: core.Apply(options)}
+	c := &Cursor{ctx: ctx, stream: bridge.CoreStream(s), span: core.SpanOf(memory), options: funcopt.Apply(options)}
 	if err := checkTransfer(ctx, "make cursor", c.stream, c.span, 0, 0); err != nil {
 		return nil, err
 	}
@@ -53,7 +56,7 @@ func NewCursor(ctx context.Context, s *driver.Stream, memory driver.Memory, opti
 
 func (c *Cursor) check(op string) error {
 	if c == nil || c.stream == nil {
-		return core.Wrap(op, core.Invalid("the cursor is nil or did not come from NewCursor"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the cursor is nil or did not come from NewCursor"))
 	}
 	return checkTransfer(c.ctx, op, c.stream, c.span, 0, 0)
 }
@@ -64,14 +67,14 @@ func (c *Cursor) window(op string, offset int64, size int) (core.Span, error) {
 		return core.Span{}, err
 	}
 	if offset < 0 {
-		return core.Span{}, core.Wrap(op, core.Invalid("the offset %d is negative", offset))
+		return core.Span{}, cudaerr.Wrap(op, cudaerr.Invalid("the offset %d is negative", offset))
 	}
 	start := int(min(offset, int64(c.span.Size())))
 	return c.span.Sub(start, min(size, c.span.Size()-start)), nil
 }
 
 func (c *Cursor) errFull(op string) error {
-	return core.Wrap(op, fmt.Errorf("%w: the buffer ends after %d bytes", io.ErrShortWrite, c.span.Size()))
+	return cudaerr.Wrap(op, fmt.Errorf("%w: the buffer ends after %d bytes", io.ErrShortWrite, c.span.Size()))
 }
 
 // advance runs fn at the cursor's offset, and adds the count that fn returns to the
@@ -147,10 +150,10 @@ func (c *Cursor) Seek(offset int64, whence int) (int64, error) {
 	case io.SeekEnd:
 		offset += int64(c.span.Size())
 	default:
-		return 0, core.Wrap(op, core.Invalid("whence is %d", whence))
+		return 0, cudaerr.Wrap(op, cudaerr.Invalid("whence is %d", whence))
 	}
 	if offset < 0 {
-		return 0, core.Wrap(op, core.Invalid("the offset is before the start, or overflows"))
+		return 0, cudaerr.Wrap(op, cudaerr.Invalid("the offset is before the start, or overflows"))
 	}
 	c.offset = offset
 	return offset, nil

@@ -26,6 +26,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func (r *fixture) cursor(t require.TestingT, memory driver.Memory, options ...async.IOOption) *async.Cursor {
@@ -65,21 +66,21 @@ func TestCursorIsAFile(t *testing.T) {
 		}
 	}
 	for _, word := range []string{"ab", "c"} {
-		require.NoError(t, errOf(io.WriteString(c, word)))
+		require.NoError(t, testutil.ErrOf(io.WriteString(c, word)))
 	}
 	copy(a.want[10:], "abc")
 	a.verify(t, r)
 
 	for _, err := range []error{
-		errOf(c.Seek(-4, io.SeekCurrent)), errOf(c.Seek(math.MaxInt64, io.SeekEnd)), errOf(c.Seek(0, 3)),
-		errOf(c.ReadFrom(nil)), errOf(c.WriteTo(nil)), errOf(c.ReadAt(nil, -1)),
-		errOf(new(async.Cursor).Read(nil)), errOf((*async.Cursor)(nil).WriteAt(nil, 0)), errOf((*async.Cursor)(nil).ReadFrom(nil)),
-		errOf(async.NewCursor(r.ctx, r.s, nil)), errOf(async.NewCursor(r.ctx, nil, a.Buffer)),
+		testutil.ErrOf(c.Seek(-4, io.SeekCurrent)), testutil.ErrOf(c.Seek(math.MaxInt64, io.SeekEnd)), testutil.ErrOf(c.Seek(0, 3)),
+		testutil.ErrOf(c.ReadFrom(nil)), testutil.ErrOf(c.WriteTo(nil)), testutil.ErrOf(c.ReadAt(nil, -1)),
+		testutil.ErrOf(new(async.Cursor).Read(nil)), testutil.ErrOf((*async.Cursor)(nil).WriteAt(nil, 0)), testutil.ErrOf((*async.Cursor)(nil).ReadFrom(nil)),
+		testutil.ErrOf(async.NewCursor(r.ctx, r.s, nil)), testutil.ErrOf(async.NewCursor(r.ctx, nil, a.Buffer)),
 	} {
 		assert.ErrorIs(t, err, driver.ErrInvalid)
 	}
 	require.NoError(t, a.Close())
-	assert.ErrorIs(t, errOf(c.WriteTo(io.Discard)), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(c.WriteTo(io.Discard)), driver.ErrClosed)
 }
 
 // brokenFile claims a size, but has only its data and then an error.
@@ -115,7 +116,7 @@ func TestReadFromGivesTheRightCountAndError(t *testing.T) {
 
 		var log progressLog
 		c := r.cursor(t, a.Slice(0, at+room), log.option(t))
-		require.NoError(t, errOf(c.Seek(int64(at), io.SeekStart)))
+		require.NoError(t, testutil.ErrOf(c.Seek(int64(at), io.SeekStart)))
 		n, err := c.ReadFrom(reader)
 		switch {
 		case size > room:
@@ -197,7 +198,7 @@ func TestReadFromIsParallelEvenBehindALimit(t *testing.T) {
 	data := randomData()[:7<<20]
 	buf := ready[byte](t, r.dev, alloc.DeviceMemory, 6<<20)
 	file := io.NewSectionReader(&barrierReader{ReaderAt: bytes.NewReader(data), met: make(chan struct{})}, 0, int64(len(data)))
-	require.NoError(t, errOf(file.Seek(5, io.SeekStart)))
+	require.NoError(t, testutil.ErrOf(file.Seek(5, io.SeekStart)))
 	n, err := io.CopyN(r.cursor(t, buf), file, int64(buf.Len()))
 	require.NoError(t, err)
 	requireSame(t, data[5:5+n], gputest.Download(t, r.s, buf))
@@ -215,7 +216,7 @@ func TestWriteToGivesTheRightCountAndError(t *testing.T) {
 		var log progressLog
 		var got []byte
 		c := r.cursor(t, a.Buffer, log.option(t))
-		require.NoError(t, errOf(c.Seek(int64(at), io.SeekStart)))
+		require.NoError(t, testutil.ErrOf(c.Seek(int64(at), io.SeekStart)))
 		n, err := c.WriteTo(readFunc(func(p []byte) (int, error) {
 			n := min(len(p), accept-len(got))
 			if got = append(got, p[:n]...); n < len(p) {
@@ -263,7 +264,7 @@ func TestReadFromFollowsTheStream(t *testing.T) {
 	release := gputest.Stall(t, r.s)
 	require.NoError(t, async.Fill(r.ctx, r.s, buf, 2))
 	context.AfterFunc(gputest.Soon(t), release)
-	require.NoError(t, errOf(r.cursor(t, buf).ReadFrom(bytes.NewReader(data))))
+	require.NoError(t, testutil.ErrOf(r.cursor(t, buf).ReadFrom(bytes.NewReader(data))))
 	requireSame(t, data, gputest.Download(t, r.s, buf))
 }
 
@@ -286,7 +287,7 @@ func TestIdleReadersCannotStarveTheRing(t *testing.T) {
 		})
 		all.Go(func() {
 			<-start
-			writer.CloseWithError(errOf(from.WriteTo(writer)))
+			writer.CloseWithError(testutil.ErrOf(from.WriteTo(writer)))
 		})
 	}
 	waiting.Wait()
@@ -311,26 +312,26 @@ func TestLoadFile(t *testing.T) {
 		assert.Equal(t, []int64{int64(size), int64(size)}, []int64{log.done, log.total})
 		assert.GreaterOrEqual(t, log.calls, int64(size>>22))
 		var got bytes.Buffer
-		require.NoError(t, errOf(io.Copy(&got, r.cursor(t, buf))))
+		require.NoError(t, testutil.ErrOf(io.Copy(&got, r.cursor(t, buf))))
 		requireSame(t, data, got.Bytes())
 		require.NoError(t, buf.Close())
 	}
 
-	assert.ErrorIs(t, errOf(async.LoadFile[float64](r.ctx, r.s, name)), driver.ErrInvalid)
-	assert.ErrorIs(t, errOf(async.LoadFile[*byte](r.ctx, r.s, name)), driver.ErrInvalid)
-	assert.ErrorIs(t, errOf(async.LoadFile[byte](r.ctx, r.s, folder)), driver.ErrInvalid)
-	assert.ErrorIs(t, errOf(async.LoadFile[byte](r.ctx, r.s, name+"2")), fs.ErrNotExist)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[float64](r.ctx, r.s, name)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[*byte](r.ctx, r.s, name)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[byte](r.ctx, r.s, folder)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[byte](r.ctx, r.s, name+"2")), fs.ErrNotExist)
 
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
-	assert.ErrorIs(t, errOf(async.LoadFile[byte](ctx, r.s, name, async.OnProgress(func(_, _ int64) { cancel() }))), context.Canceled)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[byte](ctx, r.s, name, async.OnProgress(func(_, _ int64) { cancel() }))), context.Canceled)
 	grow := async.OnProgress(func(_, _ int64) { require.NoError(t, os.Truncate(name, 10<<20)) })
-	assert.ErrorContains(t, errOf(async.LoadFile[byte](r.ctx, r.s, name, grow)), "holds more than its size")
+	assert.ErrorContains(t, testutil.ErrOf(async.LoadFile[byte](r.ctx, r.s, name, grow)), "holds more than its size")
 
 	// Larger than what is read ahead.
 	require.NoError(t, os.Truncate(name, 40<<20))
 	shrink := async.OnProgress(func(_, _ int64) { require.NoError(t, os.Truncate(name, 39<<20)) })
-	assert.ErrorIs(t, errOf(async.LoadFile[byte](r.ctx, r.s, name, shrink)), io.ErrUnexpectedEOF)
+	assert.ErrorIs(t, testutil.ErrOf(async.LoadFile[byte](r.ctx, r.s, name, shrink)), io.ErrUnexpectedEOF)
 }
 
 func TestReadFromAPipeFile(t *testing.T) {
@@ -339,8 +340,8 @@ func TestReadFromAPipeFile(t *testing.T) {
 	require.NoError(t, err)
 	defer reader.Close()
 	data := measure.Random(1, 300_000)
-	go func() { assert.NoError(t, errors.Join(errOf(writer.Write(data)), writer.Close())) }()
+	go func() { assert.NoError(t, errors.Join(testutil.ErrOf(writer.Write(data)), writer.Close())) }()
 	buf := gputest.Make[byte](t, r.s, len(data)+1)
-	require.NoError(t, errOf(io.Copy(r.cursor(t, buf), reader)))
+	require.NoError(t, testutil.ErrOf(io.Copy(r.cursor(t, buf), reader)))
 	requireSame(t, append(slices.Clone(data), 0), gputest.Download(t, r.s, buf))
 }

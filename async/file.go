@@ -10,7 +10,11 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // LoadFile returns a new buffer of device memory with the contents of a regular
@@ -27,15 +31,15 @@ func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options
 	}
 	n, err := fileLen[T](name)
 	if err != nil {
-		return alloc.Buffer[T]{}, core.Wrap(op, err)
+		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
 	buf, err := alloc.Make[T](s, n, alloc.Uninitialized())
 	if err != nil {
-		return alloc.Buffer[T]{}, core.Wrap(op, err)
+		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
-	f := &ioTransfer{ctx: ctx, op: op, stream: (*core.Stream)(s), dir: toGPU, span: core.SpanOf(buf), progress: core.Apply(options).progress}
+	f := &ioTransfer{ctx: ctx, op: op, stream: bridge.CoreStream(s), dir: toGPU, span: core.SpanOf(buf), progress: funcopt.Apply(options).progress}
 	if err := f.readFile(name); err != nil {
-		return alloc.Buffer[T]{}, errors.Join(core.Wrap(op, err), buf.Close())
+		return alloc.Buffer[T]{}, errors.Join(cudaerr.Wrap(op, err), buf.Close())
 	}
 	return buf, nil
 }
@@ -43,7 +47,7 @@ func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options
 // fileLen returns how many elements a file holds. It does not open it, which for
 // a named pipe would block.
 func fileLen[T any](name string) (int, error) {
-	width, err := core.SizeOf[T]()
+	width, err := plain.SizeOf[T]()
 	if err != nil {
 		return 0, err
 	}
@@ -52,11 +56,11 @@ func fileLen[T any](name string) (int, error) {
 	case err != nil:
 		return 0, err
 	case !info.Mode().IsRegular():
-		return 0, core.Invalid("%s is not a regular file", name)
+		return 0, cudaerr.Invalid("%s is not a regular file", name)
 	case info.Size() > math.MaxInt:
-		return 0, core.Invalid("the %d bytes of %s overflow an int", info.Size(), name)
+		return 0, cudaerr.Invalid("the %d bytes of %s overflow an int", info.Size(), name)
 	case info.Size()%int64(width) != 0:
-		return 0, core.Invalid("the %d bytes of %s are not a whole number of %d-byte elements", info.Size(), name, width)
+		return 0, cudaerr.Invalid("the %d bytes of %s are not a whole number of %d-byte elements", info.Size(), name, width)
 	}
 	return int(info.Size()) / width, nil
 }

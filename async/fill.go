@@ -8,6 +8,8 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Fill sets every element of dst to value. Kernels on c's GPU must be able to
@@ -18,11 +20,11 @@ func Fill[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], value T) er
 	const op = "fill"
 	span := core.SpanOf(dst)
 	if err := span.Err(); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
-	f, err := newFillPlan(c, span, core.Bytes([]T{value}))
+	f, err := newFillPlan(c, span, plain.Bytes([]T{value}))
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	j := job{op: op, uses: []*core.Object{span.Object()}}
 	if span.Size() > 0 {
@@ -39,7 +41,7 @@ type fillPlan struct {
 
 func newFillPlan(c Copier, dst core.Span, element []byte) (fillPlan, error) {
 	if s := streamOf(c); s.Valid() && dst.Size() > 0 { // submit reports an invalid stream
-		if err := dst.CheckReach(s.Device()); err != nil {
+		if err := dst.CheckAccess(s.Device()); err != nil {
 			return fillPlan{}, err
 		}
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 func TestMain(m *testing.M) {
@@ -189,7 +189,7 @@ func (a arena) verify(t require.TestingT, r *fixture) {
 // requireSame is require.Equal for slices too long to print.
 func requireSame[T comparable](t require.TestingT, want, got []T) {
 	require.Equal(t, len(want), len(got)) //nolint:testifylint // Len would print the slice
-	if bytes.Equal(core.Bytes(want), core.Bytes(got)) {
+	if bytes.Equal(plain.Bytes(want), plain.Bytes(got)) {
 		return
 	}
 	for i := range want {

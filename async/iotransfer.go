@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
@@ -33,7 +34,7 @@ func (f *ioTransfer) readFrom(r io.Reader) (n int, more bool, err error) {
 		defer func() { limited.N -= int64(n) }()
 	}
 	if r == nil {
-		return 0, false, core.Wrap(f.op, core.Invalid("the reader is nil"))
+		return 0, false, cudaerr.Wrap(f.op, cudaerr.Invalid("the reader is nil"))
 	}
 	capacity := int(min(limit, int64(f.span.Size())))
 	read := func(p []byte, _ int) (int, error) { return r.Read(p) }
@@ -91,7 +92,7 @@ func asSeekable(r io.Reader) (file seekerAt, start, size int64) {
 
 func (f *ioTransfer) writeTo(w io.Writer) (int, error) {
 	if w == nil {
-		return 0, core.Wrap(f.op, core.Invalid("the writer is nil"))
+		return 0, cudaerr.Wrap(f.op, cudaerr.Invalid("the writer is nil"))
 	}
 	err := f.move(f.span.Size(), staging.Serial, func(p []byte, _ int) (int, error) {
 		n, err := w.Write(p)
@@ -110,17 +111,17 @@ func (f *ioTransfer) fully(fn staging.IOFunc) staging.IOFunc {
 	return func(p []byte, offset int) (done int, err error) {
 		defer func() {
 			if p := recover(); p != nil {
-				err = core.Wrap(f.op, panicError(p))
+				err = cudaerr.Wrap(f.op, panicError(p))
 			}
 		}()
 		for idle := 0; done < len(p) && err == nil; {
 			if err := f.ctx.Err(); err != nil {
-				return done, core.Wrap(f.op, err)
+				return done, cudaerr.Wrap(f.op, err)
 			}
 			var n int
 			switch n, err = fn(p[done:len(p):len(p)], offset+done); {
 			case n < 0 || n > len(p)-done:
-				return done, core.Wrap(f.op, core.Invalid("a read or write of %d bytes gave the count %d", len(p)-done, n))
+				return done, cudaerr.Wrap(f.op, cudaerr.Invalid("a read or write of %d bytes gave the count %d", len(p)-done, n))
 			case n > 0:
 				done, idle = done+n, 0
 			case err == nil:

@@ -9,7 +9,10 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Jagged is a [][]T in one allocation. Each row has a fixed capacity, and a
@@ -48,15 +51,15 @@ func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, r
 	}
 	j, err := layOut[T](s, capacities, options)
 	if err != nil {
-		return Jagged[T]{}, core.Wrap(op, err)
+		return Jagged[T]{}, cudaerr.Wrap(op, err)
 	}
 	var p packedTransfer
-	p.add(core.SpanOf(j.offsets), core.Bytes(j.starts))
+	p.add(core.SpanOf(j.offsets), plain.Bytes(j.starts))
 	j.packUpload(&p, rows)
 	if err := submit(ctx, s, p.job(op, toGPU)); err != nil {
 		return Jagged[T]{}, errors.Join(err, j.Close())
 	}
-	j.ready = (*core.Stream)(s).Tail()
+	j.ready = bridge.CoreStream(s).Tail()
 	return j, nil
 }
 
@@ -68,19 +71,19 @@ func layOut[T any](s *driver.Stream, capacities []int, options []alloc.MakeOptio
 	total := 0
 	for i, n := range capacities {
 		if n < 0 || n > math.MaxInt-total {
-			return j, core.Invalid("the capacity %d is negative or makes the total overflow", n)
+			return j, cudaerr.Invalid("the capacity %d is negative or makes the total overflow", n)
 		}
 		total += n
 		j.starts[i+1] = uint64(total)
 	}
-	size, err := core.ByteCount[T](total)
+	size, err := plain.ByteCount[T](total)
 	if err != nil {
 		return j, err
 	}
 	words := 2*len(capacities) + 1
 	header := (words*word + align - 1) &^ (align - 1)
 	if size > math.MaxInt-header {
-		return j, core.Invalid("%d elements and their header overflow an int", total)
+		return j, cudaerr.Invalid("%d elements and their header overflow an int", total)
 	}
 	all, err := alloc.Make[byte](s, header+size, options...)
 	if err != nil {
@@ -118,7 +121,7 @@ func (j Jagged[T]) capacity(row int) int { return int(j.starts[row+1] - j.starts
 
 // row returns the first n elements of a row.
 func (j Jagged[T]) row(i, n int) core.Span {
-	width := core.Width[T]()
+	width := plain.Width[T]()
 	return core.SpanOf(j.data).Sub(int(j.starts[i])*width, n*width)
 }
 
@@ -128,11 +131,11 @@ func (j Jagged[T]) checkCapacity(rows int, length func(row int) int) error {
 		return err
 	}
 	if rows != j.Rows() {
-		return core.Invalid("the source has %d rows and the target %d", rows, j.Rows())
+		return cudaerr.Invalid("the source has %d rows and the target %d", rows, j.Rows())
 	}
 	for i := range rows {
 		if length(i) > j.capacity(i) {
-			return j.inRow(i, core.Invalid("the source has %d elements and the target room for %d", length(i), j.capacity(i)))
+			return j.inRow(i, cudaerr.Invalid("the source has %d elements and the target room for %d", length(i), j.capacity(i)))
 		}
 	}
 	return nil
@@ -171,7 +174,7 @@ func (j Jagged[T]) Upload(ctx context.Context, c Copier, rows [][]T) error {
 
 func (j Jagged[T]) upload(ctx context.Context, op string, c Copier, rows [][]T) error {
 	if err := j.checkCapacity(len(rows), func(i int) int { return len(rows[i]) }); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	var p packedTransfer
 	j.packUpload(&p, rows)
@@ -180,9 +183,9 @@ func (j Jagged[T]) upload(ctx context.Context, op string, c Copier, rows [][]T) 
 
 func (j Jagged[T]) packUpload(p *packedTransfer, rows [][]T) {
 	p.slices = slices.Grow(p.slices, len(rows)+1)
-	p.add(core.SpanOf(j.lengths), core.Bytes(mapSlice(rows, func(row []T) uint64 { return uint64(len(row)) })))
+	p.add(core.SpanOf(j.lengths), plain.Bytes(mapSlice(rows, func(row []T) uint64 { return uint64(len(row)) })))
 	for i, row := range rows {
-		p.add(j.row(i, len(row)), core.Bytes(row))
+		p.add(j.row(i, len(row)), plain.Bytes(row))
 	}
 }
 
@@ -194,28 +197,28 @@ func (j Jagged[T]) packUpload(p *packedTransfer, rows [][]T) {
 func (j Jagged[T]) Download(ctx context.Context, c Copier, rows *[][]T) error {
 	const op = "download jagged buffer"
 	if rows == nil {
-		return core.Wrap(op, errNilTarget)
+		return cudaerr.Wrap(op, errNilTarget)
 	}
 	return j.download(ctx, op, c, func() [][]T { return *rows }, func(result [][]T) { *rows = result })
 }
 
-var errNilTarget = core.Invalid("the pointer to the target is nil")
+var errNilTarget = cudaerr.Invalid("the pointer to the target is nil")
 
 func (j Jagged[T]) download(ctx context.Context, op string, c Copier, get func() [][]T, set func([][]T)) error {
 	span := core.SpanOf(j.lengths)
 	if err := span.Err(); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	run := func(ctx context.Context, s *core.Stream) error {
 		var header packedTransfer
 		lengths := make([]uint64, j.Rows())
-		header.add(span, core.Bytes(lengths))
+		header.add(span, plain.Bytes(lengths))
 		if err := header.transfer(ctx, op, s, toHost); err != nil {
 			return err
 		}
 		for i, n := range lengths {
 			if n > uint64(j.capacity(i)) {
-				return j.inRow(i, core.Invalid("the length has been set to %d, but there is room for %d", n, j.capacity(i)))
+				return j.inRow(i, cudaerr.Invalid("the length has been set to %d, but there is room for %d", n, j.capacity(i)))
 			}
 		}
 		rows, p := j.packDownload(get(), lengths)
@@ -248,7 +251,7 @@ func (j Jagged[T]) packDownload(old [][]T, lengths []uint64) ([][]T, *packedTran
 			rows[i], spare = spare[:n:n], spare[n:]
 		}
 		rows[i] = rows[i][:n]
-		p.add(j.row(i, int(n)), core.Bytes(rows[i]))
+		p.add(j.row(i, int(n)), plain.Bytes(rows[i]))
 	}
 	return rows, p
 }
@@ -267,7 +270,7 @@ func (j Jagged[T]) copyFrom(ctx context.Context, op string, c Copier, src Jagged
 		err = j.checkCapacity(src.Rows(), src.capacity)
 	}
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	var b copyBatch
 	b.add(core.SpanOf(j.lengths), core.SpanOf(src.lengths))

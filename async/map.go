@@ -8,8 +8,12 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Chunk is the part of the data that [Map] has on the GPU for one call of its
@@ -65,24 +69,24 @@ func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In
 		return err
 	}
 	m := mapRun[In, Out]{stream: s, in: mapSide[In]{dir: toGPU, data: src}, out: mapSide[Out]{dir: toHost, data: dst}}
-	if err := m.plan(core.Apply(options)); err != nil {
-		return core.Wrap(mapOp, err)
+	if err := m.plan(funcopt.Apply(options)); err != nil {
+		return cudaerr.Wrap(mapOp, err)
 	}
 	if compute == nil {
-		return core.Wrap(mapOp, errNilFunc)
+		return cudaerr.Wrap(mapOp, errNilFunc)
 	}
 	if m.chunks == 0 {
 		return nil
 	}
 	defer func() { // also after a panic
-		err = cmp.Or(err, core.Wrap(mapOp, errors.Join(m.in.close(), m.out.close())))
+		err = cmp.Or(err, cudaerr.Wrap(mapOp, errors.Join(m.in.close(), m.out.close())))
 	}()
 	var computeErr error
 	err = m.run(ctx, func(c Chunk[In, Out]) error {
 		computeErr = compute(c)
 		return computeErr
 	})
-	return cmp.Or(computeErr, core.Wrap(mapOp, withCause(ctx, err)))
+	return cmp.Or(computeErr, cudaerr.Wrap(mapOp, withCause(ctx, err)))
 }
 
 // mapRun is the state of one call of Map.
@@ -94,12 +98,12 @@ type mapRun[In, Out any] struct {
 }
 
 func (m *mapRun[In, Out]) plan(o mapOptions) error {
-	inSize, inErr := core.SizeOf[In]()
-	outSize, outErr := core.SizeOf[Out]()
+	inSize, inErr := plain.SizeOf[In]()
+	outSize, outErr := plain.SizeOf[Out]()
 	if err := cmp.Or(inErr, outErr); err != nil {
 		return err
 	}
-	src, dst := hostInterval(core.Bytes(m.in.data)), hostInterval(core.Bytes(m.out.data))
+	src, dst := hostInterval(plain.Bytes(m.in.data)), hostInterval(plain.Bytes(m.out.data))
 	ins, outs := len(m.in.data), len(m.out.data)
 	// An item is the smallest part of the data that has whole elements on both sides.
 	items := cmp.Or(min(ins, outs), ins, outs, 1)
@@ -120,11 +124,11 @@ func (m *mapRun[In, Out]) plan(o mapOptions) error {
 	case src != dst && src.overlaps(dst):
 		return errOverlap
 	case ins%items != 0 || outs%items != 0:
-		return core.Invalid("the source has %d elements and the target %d, and neither is a multiple of the other", ins, outs)
+		return cudaerr.Invalid("the source has %d elements and the target %d, and neither is a multiple of the other", ins, outs)
 	case m.stages < 1:
-		return core.Invalid("%d stages, but there must be at least one", m.stages)
+		return cudaerr.Invalid("%d stages, but there must be at least one", m.stages)
 	case o.chunkLen != nil && (*o.chunkLen < 1 || *o.chunkLen%step != 0):
-		return core.Invalid("the chunk length %d is not a positive multiple of %d", *o.chunkLen, step)
+		return cudaerr.Invalid("the chunk length %d is not a positive multiple of %d", *o.chunkLen, step)
 	case o.chunkLen != nil:
 		perChunk = *o.chunkLen / step
 	}
@@ -196,7 +200,7 @@ type mapSide[T any] struct {
 }
 
 func (side *mapSide[T]) open(s *driver.Stream, stages int) (err error) {
-	if side.pinned, err = isPinned((*core.Stream)(s).Device(), core.Bytes(side.data)); err != nil {
+	if side.pinned, err = isPinned(bridge.CoreStream(s).Device(), plain.Bytes(side.data)); err != nil {
 		return err
 	}
 	if side.pipeline, err = NewPipeline(s.Device()); err != nil {
@@ -235,7 +239,7 @@ func (side *mapSide[T]) chunk(i int) (alloc.Buffer[T], []T) {
 // move copies a chunk once the work that uses its buffer is done.
 func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err error) {
 	buffer, slice := side.chunk(i)
-	span, bytes := core.SpanOf(buffer), core.Bytes(slice)
+	span, bytes := core.SpanOf(buffer), plain.Bytes(slice)
 	var p packedTransfer
 	p.add(span, bytes)
 	j := p.job(mapOp, side.dir)
@@ -269,7 +273,7 @@ func (side *mapSide[T]) close() error {
 	if side.pipeline != nil {
 		errs = append(errs, side.pipeline.Close())
 		if side.pinned {
-			errs = append(errs, side.pipeline.stream.Tail().Settle()) // queued copies use the caller's slice directly
+			errs = append(errs, side.pipeline.stream.Tail().WaitUninterruptibly()) // queued copies use the caller's slice directly
 		}
 	}
 	for _, b := range side.buffers {

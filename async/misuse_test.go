@@ -15,6 +15,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // everyCopy makes each kind of copy with b, and with other on the far side.
@@ -86,30 +87,28 @@ func TestMisuseNeverReachesTheDriver(t *testing.T) {
 	assert.Equal(t, before, sim.Calls(cudatest.AnyCall))
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
 func TestNilAndZeroValuesGiveErrors(t *testing.T) {
 	r := newFixture(t)
 	var jagged async.Jagged[int]
 	var counted async.Counted[int]
 	var none *async.Completion
 	errs := []error{
-		errOf(async.NewPipeline(nil)), errOf(async.NewStreamSet(nil, async.StreamConfig{Slots: 1})),
-		errOf(async.MakeJagged[int](r.ctx, nil, nil)), errOf(async.MakeCounted[int](nil, 1)),
+		testutil.ErrOf(async.NewPipeline(nil)), testutil.ErrOf(async.NewStreamSet(nil, async.StreamConfig{Slots: 1})),
+		testutil.ErrOf(async.MakeJagged[int](r.ctx, nil, nil)), testutil.ErrOf(async.MakeCounted[int](nil, 1)),
 		jagged.Upload(r.ctx, r.s, nil), jagged.Download(r.ctx, r.s, new([][]int)), jagged.CopyFrom(r.ctx, r.s, jagged), jagged.Data().Err(),
 		counted.Upload(r.ctx, r.s, nil), counted.Download(r.ctx, r.s, new([]int)), counted.CopyFrom(r.ctx, r.s, counted),
-		none.Wait(r.ctx), errOf(none.Poll()), (*async.Strategy)(nil).UnmarshalText([]byte("single")),
-		errOf(r.pipeline().Then(r.s, nil)), errOf(r.pipeline().Then(nil, func() error { return nil })),
+		none.Wait(r.ctx), testutil.ErrOf(none.Poll()), (*async.Strategy)(nil).UnmarshalText([]byte("single")),
+		testutil.ErrOf(r.pipeline().Then(r.s, nil)), testutil.ErrOf(r.pipeline().Then(nil, func() error { return nil })),
 		r.pipeline().WaitAll(nil), //nolint:staticcheck // the case under test
 	}
 	for _, p := range []*async.Pipeline{nil, {}} {
-		errs = append(errs, errOf(p.Commit()), p.WaitGroup(r.ctx, 0), p.WaitAll(r.ctx), errOf(p.Then(r.s, nil)), p.Close())
+		errs = append(errs, testutil.ErrOf(p.Commit()), p.WaitGroup(r.ctx, 0), p.WaitAll(r.ctx), testutil.ErrOf(p.Then(r.s, nil)), p.Close())
 	}
 	for _, set := range []*async.StreamSet{nil, {}} {
-		errs = append(errs, errOf(set.Acquire(r.ctx)), set.Close())
+		errs = append(errs, testutil.ErrOf(set.Acquire(r.ctx)), set.Close())
 	}
 	for _, slot := range []*async.Slot{nil, {}} {
-		errs = append(errs, errOf(slot.Stream("")), errOf(slot.Copier("")), slot.Order("", ""), slot.Wait(r.ctx))
+		errs = append(errs, testutil.ErrOf(slot.Stream("")), testutil.ErrOf(slot.Copier("")), slot.Order("", ""), slot.Wait(r.ctx))
 		assert.Equal(t, -1, slot.Index())
 		slot.Release()
 	}

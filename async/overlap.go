@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // interval is the addresses from start up to end.
@@ -31,7 +32,7 @@ func checkDisjoint(targets []interval) error {
 	if sortIntervals(targets); ascending(targets) {
 		return nil
 	}
-	return core.Invalid("two targets overlap")
+	return cudaerr.Invalid("two targets overlap")
 }
 
 func ascending(list []interval) bool {

@@ -124,7 +124,7 @@ func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream
 	var n routeCounts
 	for i := range p.spans {
 		at := &p.spans[i]
-		if at.span.Size() <= shortCopySize && at.span.CheckReach(s.Device()) == nil {
+		if at.span.Size() <= shortCopySize && at.span.CheckAccess(s.Device()) == nil {
 			at.route = routeEither
 		}
 		n[at.route]++
@@ -179,7 +179,7 @@ func stageRetained(ctx context.Context, dir direction, uses []*core.Object, t st
 	if t.Size == 0 {
 		return nil
 	}
-	if err := t.Stream.Admit(uses); err != nil {
+	if err := t.Stream.WaitForAllocations(uses); err != nil {
 		return err
 	}
 	err := dir.stage(ctx, t)
@@ -189,7 +189,7 @@ func stageRetained(ctx context.Context, dir direction, uses []*core.Object, t st
 	if t.Stream.EnqueueHeld(t.Op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses...) != nil {
 		// The stream was closed meanwhile, so the use could not be recorded. Wait for the
 		// copies, so that the memory is not freed under them.
-		if waitErr := t.Stream.Tail().Settle(); waitErr != nil {
+		if waitErr := t.Stream.Tail().WaitUninterruptibly(); waitErr != nil {
 			return errors.Join(err, waitErr)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // CopyOption is an option of [Upload] and [Copy].
@@ -38,14 +40,14 @@ func planPadding[T any](c Copier, dst alloc.Buffer[T], n int, options []CopyOpti
 	var element []byte
 	switch {
 	case n > dst.Len(), n < dst.Len() && pad == noPad:
-		return fillPlan{}, core.Invalid("the source has %d elements and the target %d; Slice a buffer to match, or pad a short source", n, dst.Len())
+		return fillPlan{}, cudaerr.Invalid("the source has %d elements and the target %d; Slice a buffer to match, or pad a short source", n, dst.Len())
 	case pad == noPad:
 		return fillPlan{}, nil
 	case pad == padZero:
 		element = []byte{0}
 	default:
 		if element = nan(reflect.TypeFor[T]()); element == nil {
-			return fillPlan{}, core.Invalid("the type %v has no NaN", reflect.TypeFor[T]())
+			return fillPlan{}, cudaerr.Invalid("the type %v has no NaN", reflect.TypeFor[T]())
 		}
 	}
 	return newFillPlan(c, core.SpanOf(dst.Slice(n, dst.Len())), element)
@@ -55,13 +57,13 @@ func planPadding[T any](c Copier, dst alloc.Buffer[T], n int, options []CopyOpti
 func nan(t reflect.Type) []byte {
 	switch single := float32(math.NaN()); {
 	case t == reflect.TypeFor[alloc.Float16]():
-		return core.Bytes([]alloc.Float16{alloc.ToFloat16(single)})
+		return plain.Bytes([]alloc.Float16{alloc.ToFloat16(single)})
 	case t == reflect.TypeFor[alloc.BFloat16]():
-		return core.Bytes([]alloc.BFloat16{alloc.ToBFloat16(single)})
+		return plain.Bytes([]alloc.BFloat16{alloc.ToBFloat16(single)})
 	case t.Kind() == reflect.Float32:
-		return core.Bytes([]float32{single})
+		return plain.Bytes([]float32{single})
 	case t.Kind() == reflect.Float64:
-		return core.Bytes([]float64{math.NaN()})
+		return plain.Bytes([]float64{math.NaN()})
 	}
 	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Pipeline is a [Copier] that works in the background, the way cp.async does in
@@ -47,22 +49,22 @@ type task struct {
 // NewPipeline returns an empty pipeline. The caller closes it, or leaves that to
 // the device.
 func NewPipeline(dev *driver.Device) (*Pipeline, error) {
-	s, err := (*core.Device)(dev).NewStream(0)
+	s, err := bridge.CoreDevice(dev).NewStream(0)
 	if err != nil {
-		return nil, core.Wrap("create pipeline", err)
+		return nil, cudaerr.Wrap("create pipeline", err)
 	}
 	return &Pipeline{stream: s}, nil
 }
 
 var (
-	errNoPipeline     = core.Invalid("the pipeline is nil or did not come from NewPipeline")
-	errPipelineClosed = fmt.Errorf("the pipeline is %w", core.ErrClosed)
+	errNoPipeline     = cudaerr.Invalid("the pipeline is nil or did not come from NewPipeline")
+	errPipelineClosed = fmt.Errorf("the pipeline is %w", cudaerr.ErrClosed)
 )
 
 // check returns an error unless p takes more work.
 func (p *Pipeline) check(op string) error {
 	if p == nil || p.stream == nil {
-		return core.Wrap(op, errNoPipeline)
+		return cudaerr.Wrap(op, errNoPipeline)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,7 +81,7 @@ func (p *Pipeline) check(op string) error {
 
 func (p *Pipeline) stopped(op string) error {
 	if p.closed {
-		return core.Wrap(op, errPipelineClosed)
+		return cudaerr.Wrap(op, errPipelineClosed)
 	}
 	return p.err
 }
@@ -100,7 +102,7 @@ func (p *Pipeline) addLocked(t task) (kept bool, err error) {
 		return false, err
 	}
 	if len(p.backlog) == 0 && !t.needsHost {
-		p.err = core.Wrap(t.op, t.run(t.ctx, p.stream))
+		p.err = cudaerr.Wrap(t.op, t.run(t.ctx, p.stream))
 		return false, p.err
 	}
 	if t.done != nil {
@@ -125,7 +127,7 @@ func (p *Pipeline) drain() {
 			if err = ctx.Err(); err == nil {
 				err = t.run(ctx, p.stream)
 			}
-			err = core.Wrap(t.op, withCause(t.ctx, err))
+			err = cudaerr.Wrap(t.op, withCause(t.ctx, err))
 		}
 		cancel()
 		releaseAll(t.uses)
@@ -183,7 +185,7 @@ func (p *Pipeline) WaitGroup(ctx context.Context, n int) error {
 		return p.waitAfterStop(ctx, err)
 	}
 	if n < 0 {
-		return core.Wrap(op, core.Invalid("the number of groups %d is negative", n))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the number of groups %d is negative", n))
 	}
 	newest := new(Completion)
 	p.mu.Lock()
@@ -232,12 +234,12 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 	if err := p.check(op); err != nil {
 		return nil, err
 	}
-	compute := (*core.Stream)(s)
-	if err := compute.CheckLive(op); err != nil {
+	compute := bridge.CoreStream(s)
+	if err := compute.CheckNotCapturing(op); err != nil {
 		return nil, err
 	}
 	if work == nil {
-		return nil, core.Wrap(op, errNilFunc)
+		return nil, cudaerr.Wrap(op, errNilFunc)
 	}
 	done := new(Completion)
 	run := func(_ context.Context, copies *core.Stream) (err error) {
@@ -256,14 +258,14 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 	return done, nil
 }
 
-var errNilFunc = core.Invalid("the function is nil")
+var errNilFunc = cudaerr.Invalid("the function is nil")
 
 // callIsolated calls fn on a new goroutine, so that neither a panic nor runtime.Goexit,
 // which t.Fatal calls, can end the pipeline's goroutine.
 func callIsolated(fn func() error) error {
 	result := make(chan error, 1)
 	go func() {
-		err := core.Invalid("the function ended its goroutine")
+		err := cudaerr.Invalid("the function ended its goroutine")
 		defer func() {
 			if p := recover(); p != nil {
 				err = panicError(p)
@@ -283,12 +285,12 @@ func callIsolated(fn func() error) error {
 func (p *Pipeline) Close() error {
 	const op = "close pipeline"
 	if p == nil || p.stream == nil {
-		return core.Wrap(op, errNoPipeline)
+		return cudaerr.Wrap(op, errNoPipeline)
 	}
 	var dropped error
 	p.mu.Lock()
 	if p.closed = true; p.err == nil && len(p.backlog) > 0 {
-		dropped = core.Wrap(op, fmt.Errorf("unfinished work was dropped, since %w", errPipelineClosed))
+		dropped = cudaerr.Wrap(op, fmt.Errorf("unfinished work was dropped, since %w", errPipelineClosed))
 		p.err = dropped
 		if p.cancelRunning != nil {
 			p.cancelRunning()
@@ -297,7 +299,7 @@ func (p *Pipeline) Close() error {
 	p.mu.Unlock()
 	p.worker.Wait()
 	if err := p.stream.Close(); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	return dropped
 }

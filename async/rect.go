@@ -9,6 +9,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
@@ -31,14 +33,14 @@ func Copy2D[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], rect
 	const op = "copy rectangle"
 	to, from := core.SpanOf(dst), core.SpanOf(src)
 	if err := cmp.Or(to.Err(), from.Err()); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
-	g, err := rect.inBytes(core.Width[T](), dst.Len(), src.Len())
+	g, err := rect.inBytes(plain.Width[T](), dst.Len(), src.Len())
 	if err == nil && g.overlaps(to.Addr(), from.Addr()) {
 		err = errOverlap
 	}
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	uses := []*core.Object{to.Object(), from.Object()}
 	j := job{op: op, uses: uses}
@@ -67,21 +69,21 @@ func Download2D[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[
 func transfer2D[T any](ctx context.Context, op string, c Copier, dir direction, buffer alloc.Buffer[T], slice []T, rect Rect) error {
 	span := core.SpanOf(buffer)
 	if err := span.Err(); err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	dstLen, srcLen := buffer.Len(), len(slice)
 	if dir == toHost {
 		dstLen, srcLen = srcLen, dstLen
 	}
-	g, err := rect.inBytes(core.Width[T](), dstLen, srcLen)
+	g, err := rect.inBytes(plain.Width[T](), dstLen, srcLen)
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	uses := []*core.Object{span.Object()}
 	j := job{op: op, uses: uses, needsHost: true}
 	if g.rows > 0 {
 		j.run = func(ctx context.Context, s *core.Stream) error {
-			return stageRetained(ctx, dir, uses, g.transfer(op, s, dir, span.Addr(), core.Bytes(slice)))
+			return stageRetained(ctx, dir, uses, g.transfer(op, s, dir, span.Addr(), plain.Bytes(slice)))
 		}
 	}
 	return submit(ctx, c, j)
@@ -92,7 +94,7 @@ type byteRect struct{ rows, width, dstPitch, srcPitch int }
 
 func (r Rect) inBytes(size, dstLen, srcLen int) (byteRect, error) {
 	if min(r.Rows, r.Cols, r.DstStride, r.SrcStride) < 0 {
-		return byteRect{}, core.Invalid("%+v has a negative field", r)
+		return byteRect{}, cudaerr.Invalid("%+v has a negative field", r)
 	}
 	dstStride, dstErr := r.stride("target", r.DstStride, dstLen)
 	srcStride, srcErr := r.stride("source", r.SrcStride, srcLen)
@@ -110,11 +112,11 @@ func (r Rect) inBytes(size, dstLen, srcLen int) (byteRect, error) {
 func (r Rect) stride(side string, stride, length int) (int, error) {
 	switch stride = cmp.Or(stride, r.Cols); {
 	case stride < r.Cols:
-		return 0, core.Invalid("the %s's stride %d is less than the %d columns", side, stride, r.Cols)
+		return 0, cudaerr.Invalid("the %s's stride %d is less than the %d columns", side, stride, r.Cols)
 	case r.Rows == 0 || r.Cols == 0:
 		return 0, nil
 	case r.Cols > length || r.Rows-1 > (length-r.Cols)/stride:
-		return 0, core.Invalid("%d rows of %d elements, %d apart, do not fit in the %s's %d", r.Rows, r.Cols, stride, side, length)
+		return 0, cudaerr.Invalid("%d rows of %d elements, %d apart, do not fit in the %s's %d", r.Rows, r.Cols, stride, side, length)
 	case r.Rows == 1:
 		return r.Cols, nil
 	}

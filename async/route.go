@@ -30,7 +30,7 @@ const (
 func routeOf(d *core.Device, dst, src core.Span) route {
 	onHost := dst.Host() != nil && src.Host() != nil
 	switch {
-	case !onHost && dst.Size() > shortCopySize, dst.CheckReach(d) != nil, src.CheckReach(d) != nil:
+	case !onHost && dst.Size() > shortCopySize, dst.CheckAccess(d) != nil, src.CheckAccess(d) != nil:
 		return routeDriver
 	case onHost:
 		return routeKernel

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Slot is one request's share of a [StreamSet], from Acquire until Release. It is safe
@@ -20,8 +22,8 @@ type Slot struct {
 }
 
 var (
-	errNoSlot   = core.Invalid("the slot is nil or did not come from Acquire")
-	errReleased = fmt.Errorf("the slot has been released, and so is %w", core.ErrClosed)
+	errNoSlot   = cudaerr.Invalid("the slot is nil or did not come from Acquire")
+	errReleased = fmt.Errorf("the slot has been released, and so is %w", cudaerr.ErrClosed)
 )
 
 // Index returns a number below the set's Slots that no other acquired slot has, or -1
@@ -37,9 +39,9 @@ func (s *Slot) Index() int {
 func (s *Slot) check(op string) error {
 	switch {
 	case s == nil || s.set == nil:
-		return core.Wrap(op, errNoSlot)
+		return cudaerr.Wrap(op, errNoSlot)
 	case s.released.Load():
-		return core.Wrap(op, errReleased)
+		return cudaerr.Wrap(op, errReleased)
 	}
 	return s.set.check(op)
 }
@@ -52,7 +54,7 @@ func (s *Slot) stream(op, component string) (*core.Stream, error) {
 	}
 	i := slices.Index(s.set.components, component)
 	if i < 0 {
-		return nil, core.Wrap(op, core.Invalid("no component %q among %q", component, s.set.components))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("no component %q among %q", component, s.set.components))
 	}
 	streams := s.streams()
 	return streams[i%len(streams)], nil
@@ -62,7 +64,7 @@ func (s *Slot) stream(op, component string) (*core.Stream, error) {
 // The set closes it.
 func (s *Slot) Stream(component string) (*driver.Stream, error) {
 	stream, err := s.stream("find stream", component)
-	return (*driver.Stream)(stream), err
+	return bridge.PublicStream(stream), err
 }
 
 // Copier returns a component's stream, or [Blocking] of it if the set is so configured.
@@ -72,9 +74,9 @@ func (s *Slot) Copier(component string) (Copier, error) {
 	case err != nil:
 		return nil, err
 	case s.set.blocking:
-		return Blocking((*driver.Stream)(stream)), nil
+		return Blocking(bridge.PublicStream(stream)), nil
 	}
-	return (*driver.Stream)(stream), nil
+	return bridge.PublicStream(stream), nil
 }
 
 // Order makes later work of the component named by then wait for what the component

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Strategy says which slots and components of a [StreamSet] share a stream. As
@@ -30,7 +30,7 @@ func (s Strategy) check() error {
 }
 
 func errStrategy(name string) error {
-	return core.Invalid("no strategy %q; there are %s", name, strings.Join(strategyNames, ", "))
+	return cudaerr.Invalid("no strategy %q; there are %s", name, strings.Join(strategyNames, ", "))
 }
 
 func (s Strategy) String() string {
@@ -43,7 +43,7 @@ func (s Strategy) String() string {
 // MarshalText returns the strategy's name.
 func (s Strategy) MarshalText() ([]byte, error) {
 	if err := s.check(); err != nil {
-		return nil, core.Wrap("format strategy", err)
+		return nil, cudaerr.Wrap("format strategy", err)
 	}
 	return []byte(s.String()), nil
 }
@@ -53,12 +53,12 @@ func (s Strategy) MarshalText() ([]byte, error) {
 func (s *Strategy) UnmarshalText(text []byte) error {
 	const op = "parse strategy"
 	if s == nil {
-		return core.Wrap(op, errNilTarget)
+		return cudaerr.Wrap(op, errNilTarget)
 	}
 	normalize := strings.NewReplacer("-", "", "_", "").Replace
 	i := slices.IndexFunc(strategyNames, func(name string) bool { return strings.EqualFold(normalize(name), normalize(string(text))) })
 	if i < 0 {
-		return core.Wrap(op, errStrategy(string(text)))
+		return cudaerr.Wrap(op, errStrategy(string(text)))
 	}
 	*s = Strategy(i)
 	return nil

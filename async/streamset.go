@@ -8,7 +8,9 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // StreamConfig describes a [StreamSet], and can be read from a configuration file.
@@ -48,8 +50,8 @@ type StreamSet struct {
 }
 
 var (
-	errNoSet     = core.Invalid("the stream set is nil or did not come from NewStreamSet")
-	errSetClosed = fmt.Errorf("the stream set is %w", core.ErrClosed)
+	errNoSet     = cudaerr.Invalid("the stream set is nil or did not come from NewStreamSet")
+	errSetClosed = fmt.Errorf("the stream set is %w", cudaerr.ErrClosed)
 )
 
 // NewStreamSet creates all the streams that config needs. The caller closes the
@@ -57,9 +59,9 @@ var (
 func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 	const op = "create stream set"
 	if err := config.check(); err != nil {
-		return nil, core.Wrap(op, err)
+		return nil, cudaerr.Wrap(op, err)
 	}
-	d := (*core.Device)(dev)
+	d := bridge.CoreDevice(dev)
 	if err := d.Enter(op); err != nil {
 		return nil, err
 	}
@@ -80,7 +82,7 @@ func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 	for i := range slots * components {
 		s, err := d.NewStream(0)
 		if err != nil {
-			return nil, errors.Join(core.Wrap(op, err), set.Close())
+			return nil, errors.Join(cudaerr.Wrap(op, err), set.Close())
 		}
 		set.streams[i/components] = append(set.streams[i/components], s)
 	}
@@ -89,11 +91,11 @@ func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 
 func (c StreamConfig) check() error {
 	if limit := maxStreams / max(len(c.Components), 1); c.Slots < 1 || c.Slots > limit {
-		return core.Invalid("%d slots, but there must be from 1 to %d", c.Slots, limit)
+		return cudaerr.Invalid("%d slots, but there must be from 1 to %d", c.Slots, limit)
 	}
 	for i, name := range c.Components {
 		if slices.Contains(c.Components[:i], name) {
-			return core.Invalid("the component %q is named twice", name)
+			return cudaerr.Invalid("the component %q is named twice", name)
 		}
 	}
 	return c.Strategy.check()
@@ -107,7 +109,7 @@ func (set *StreamSet) Acquire(ctx context.Context) (*Slot, error) {
 		return nil, err
 	}
 	if err := core.ContextErr(ctx); err != nil {
-		return nil, core.Wrap(op, err)
+		return nil, cudaerr.Wrap(op, err)
 	}
 	select {
 	case i := <-set.free:
@@ -119,18 +121,18 @@ func (set *StreamSet) Acquire(ctx context.Context) (*Slot, error) {
 	case <-set.lifetime.Done():
 		return nil, set.check(op)
 	case <-ctx.Done():
-		return nil, core.Wrap(op, ctx.Err())
+		return nil, cudaerr.Wrap(op, ctx.Err())
 	}
 }
 
 func (set *StreamSet) check(op string) error {
 	if set == nil || set.dev == nil {
-		return core.Wrap(op, errNoSet)
+		return cudaerr.Wrap(op, errNoSet)
 	}
 	if err := set.dev.Check(op); err != nil {
 		return err
 	}
-	return core.Wrap(op, context.Cause(set.lifetime))
+	return cudaerr.Wrap(op, context.Cause(set.lifetime))
 }
 
 // freeWhenDone makes a slot available once the streams have passed the marks.
@@ -148,7 +150,7 @@ func (set *StreamSet) freeWhenDone(index int, marks []core.Mark) {
 		for _, m := range marks {
 			err := m.Wait(set.lifetime)
 			if err != nil && set.lifetime.Err() == nil {
-				err = m.Settle()
+				err = m.WaitUninterruptibly()
 			}
 			if err != nil {
 				set.stop(err) // the slot's work may never be known to have finished
@@ -164,9 +166,9 @@ func (set *StreamSet) freeWhenDone(index int, marks []core.Mark) {
 func (set *StreamSet) Close() error {
 	const op = "close stream set"
 	if set == nil || set.dev == nil {
-		return core.Wrap(op, errNoSet)
+		return cudaerr.Wrap(op, errNoSet)
 	}
-	return core.Wrap(op, set.close.Run())
+	return cudaerr.Wrap(op, set.close.Run())
 }
 
 func (set *StreamSet) shutDown() error {

@@ -7,8 +7,11 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
@@ -24,11 +27,11 @@ func Upload[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], src []T, 
 	if !ok || len(options) > 0 {
 		return uploadGeneral(ctx, op, c, dst, src, options)
 	}
-	stream, span := (*core.Stream)(s), core.SpanOf(dst)
+	stream, span := bridge.CoreStream(s), core.SpanOf(dst)
 	if err := checkTransfer(ctx, op, stream, span, dst.Len(), len(src)); err != nil || len(src) == 0 {
 		return err
 	}
-	return upload(ctx, op, stream, span, core.Bytes(src))
+	return upload(ctx, op, stream, span, plain.Bytes(src))
 }
 
 // Download copies src to dst, which has the same length, after the work already
@@ -42,26 +45,26 @@ func Download[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[T]
 	if !ok {
 		return downloadGeneral(ctx, op, c, dst, src)
 	}
-	stream, span := (*core.Stream)(s), core.SpanOf(src)
+	stream, span := bridge.CoreStream(s), core.SpanOf(src)
 	if err := checkTransfer(ctx, op, stream, span, src.Len(), len(dst)); err != nil || len(dst) == 0 {
 		return err
 	}
-	return download(ctx, op, stream, core.Bytes(dst), span)
+	return download(ctx, op, stream, plain.Bytes(dst), span)
 }
 
 func checkTransfer(ctx context.Context, op string, s *core.Stream, buffer core.Span, bufferLen, sliceLen int) error {
-	if err := s.CheckLive(op); err != nil {
+	if err := s.CheckNotCapturing(op); err != nil {
 		return err
 	}
 	err := buffer.Check()
 	switch {
 	case err != nil:
 	case bufferLen != sliceLen:
-		err = core.Invalid("the slice has %d elements and the buffer %d; Slice the buffer to match", sliceLen, bufferLen)
+		err = cudaerr.Invalid("the slice has %d elements and the buffer %d; Slice the buffer to match", sliceLen, bufferLen)
 	default:
 		err = core.ContextErr(ctx)
 	}
-	return core.Wrap(op, err)
+	return cudaerr.Wrap(op, err)
 }
 
 const (
@@ -77,7 +80,7 @@ const (
 
 // sharesPageTables says whether a GPU walks the CPU's page tables. The driver then
 // need not stage pageable memory, and does not promise to have read it on return.
-var sharesPageTables = core.NewSlot(func(d *core.Device) (*bool, error) {
+var sharesPageTables = core.NewPerDevice(func(d *core.Device) (*bool, error) {
 	t, _ := d.Calls()
 	value, err := t.DeviceGetAttribute(d.GPU(), cu.DeviceAttributePageableMemoryAccessUsesHostPageTables)
 	shares := value != 0
@@ -120,7 +123,7 @@ func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span,
 // uploadDirect hands src to the driver if it is pageable, and reports whether it did. It
 // asks the driver about src unless the caller passes pageable as true.
 func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte, pageable bool) (bool, error) {
-	if err := s.Pace(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
+	if err := s.Throttle(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
 		return false, err
 	}
 	err := s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) (err error) {

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Dim is a size in three dimensions. A Y or Z that is left at zero counts as 1.
@@ -59,7 +59,7 @@ func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) error {
 		return err
 	}
 	if n := int(l.Block[0] * l.Block[1] * l.Block[2]); n > maxThreads {
-		return core.Invalid("the block %v has %d threads, and this kernel allows %d", c.Block, n, maxThreads)
+		return cudaerr.Invalid("the block %v has %d threads, and this kernel allows %d", c.Block, n, maxThreads)
 	}
 	if err := c.Grid.store(&l.Grid, "grid", 0, &maxGrid); err != nil {
 		return err
@@ -73,16 +73,16 @@ func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) error {
 	}
 	for i, n := range l.Cluster {
 		if l.Grid[i]%n != 0 {
-			return core.Invalid("the cluster %v does not divide the grid %v", c.Cluster, c.Grid)
+			return cudaerr.Invalid("the cluster %v does not divide the grid %v", c.Cluster, c.Grid)
 		}
 	}
 	return nil
 }
 
 // store checks d's range and writes it to dst.
-func (d *Dim) store(dst *[3]uint32, what string, leastX int, most *Dim) error {
-	if d.X < leastX || d.Y < 0 || d.Z < 0 || d.X > most.X || d.Y > most.Y || d.Z > most.Z {
-		return core.Invalid("the %s %v is not between %v and %v", what, *d, Dim{X: leastX}, *most)
+func (d *Dim) store(dst *[3]uint32, what string, minX int, limit *Dim) error {
+	if d.X < minX || d.Y < 0 || d.Z < 0 || d.X > limit.X || d.Y > limit.Y || d.Z > limit.Z {
+		return cudaerr.Invalid("the %s %v is not between %v and %v", what, *d, Dim{X: minX}, *limit)
 	}
 	dst[0], dst[1], dst[2] = uint32(d.X), uint32(orOne(d.Y)), uint32(orOne(d.Z))
 	return nil

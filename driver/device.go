@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/libcuda"
 )
 
@@ -16,18 +17,16 @@ import (
 // It works in the GPU's primary context, which the CUDA runtime and PyTorch use
 // too. Devices opened on the same GPU can use each other's streams, kernels and
 // buffers, but each has its own memory cache and closes only what it owns.
-type Device core.Device
-
-func (d *Device) core() *core.Device { return (*core.Device)(d) }
+type Device struct{ _ core.Device }
 
 // Open opens the GPU with the given ordinal. The caller closes it.
 func Open(ordinal int) (*Device, error) {
 	t, err := libcuda.Open()
 	if err != nil {
-		return nil, core.Wrap("open device", err)
+		return nil, cudaerr.Wrap("open device", err)
 	}
 	d, err := core.Open(t, ordinal)
-	return (*Device)(d), err
+	return publicDevice(d), err
 }
 
 // OpenID opens the GPU that a flag or a configuration file names by ordinal,
@@ -35,7 +34,7 @@ func Open(ordinal int) (*Device, error) {
 func OpenID(id string) (*Device, error) {
 	t, err := libcuda.Open()
 	if err != nil {
-		return nil, core.Wrap("open device", err)
+		return nil, cudaerr.Wrap("open device", err)
 	}
 	return openID(t, id)
 }
@@ -49,18 +48,18 @@ func openID(t calls.Table, id string) (*Device, error) {
 	for _, i := range infos {
 		if i.Matches(id) {
 			d, err := core.Open(t, i.Ordinal)
-			return (*Device)(d), err
+			return publicDevice(d), err
 		}
 		known = append(known, fmt.Sprintf("%d (%v, %s)", i.Ordinal, i.UUID, i.PCIAddress))
 	}
-	return nil, core.Wrap("open device", fmt.Errorf("no GPU %q among %s: %w", id, strings.Join(known, ", "), cu.ErrorInvalidDevice))
+	return nil, cudaerr.Wrap("open device", fmt.Errorf("no GPU %q among %s: %w", id, strings.Join(known, ", "), cu.ErrorInvalidDevice))
 }
 
 // Close waits for the work on the device's streams, then releases everything
 // that the device still owns.
 func (d *Device) Close() error { return d.core().Close() }
 
-var deviceInfo = core.NewSlot(func(d *core.Device) (*Info, error) {
+var deviceInfo = core.NewPerDevice(func(d *core.Device) (*Info, error) {
 	t, _ := d.Calls()
 	info, err := describe(t, d.Ordinal())
 	return &info, err
@@ -74,7 +73,7 @@ func (d *Device) Info() (Info, error) {
 	}
 	info, err := deviceInfo.Get(d.core())
 	if err != nil {
-		return Info{}, core.Wrap(op, err)
+		return Info{}, cudaerr.Wrap(op, err)
 	}
 	return *info, nil
 }
@@ -107,9 +106,9 @@ func (d *Device) Health() error {
 	if err := d.core().Check(op); err != nil {
 		return err
 	}
-	s, err := d.core().Utility()
+	s, err := d.core().UtilityStream()
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
 		_, err := t.StreamQuery(c, h) // a fault that nobody has waited for shows here
@@ -132,12 +131,12 @@ func (d *Device) Simulated() bool {
 // thread gets its own context back even if fn panics.
 func (d *Device) Do(fn func() error) error {
 	if fn == nil {
-		return core.Wrap("run in context", errNilFunc)
+		return cudaerr.Wrap("run in context", errNilFunc)
 	}
 	return d.core().Do(fn)
 }
 
-var errNilFunc = core.Invalid("the function is nil")
+var errNilFunc = cudaerr.Invalid("the function is nil")
 
 // Raw returns the primary context, which is valid while the device is open,
 // or else 0.

@@ -1,16 +1,17 @@
 // Package driver runs work on NVIDIA GPUs. It needs no cgo and no CUDA toolkit,
 // only the driver, which it loads on first use.
 //
-// # From the CPU to the GPU
+// # The main types
 //
-//	On the CPU          On the GPU
-//	a process           a [Device]: owns everything below, until it is closed
-//	a goroutine         a [Stream]: runs its work in order, beside other streams
-//	a shared library    a [Module]
-//	a function          a [Kernel], which a grid of threads runs at once
-//	closing a channel   recording an [Event], for the host or a stream to wait on
-//	a compiled script   a [Graph]: captured once, replayed in one call
-//	a slice             an alloc.Buffer
+//   - A [Device] is an open GPU. Like a process, it owns everything below until it
+//     is closed.
+//   - A [Stream] runs its work in order and beside other streams, like a goroutine.
+//   - A [Module] is loaded GPU code, like a shared library.
+//   - A [Kernel] is a function of a module, which a grid of threads runs at once.
+//   - An [Event] is a point in a stream, for the host or another stream to wait for.
+//   - A [Graph] is work that is captured once and replayed with one call.
+//
+// GPU memory is an alloc.Buffer, which is used like a slice.
 //
 // Methods of a Stream queue work and return. The GPU runs it later, so a
 // kernel's own failure is reported by whatever waits for it.

@@ -9,6 +9,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -21,7 +23,7 @@ type Event struct {
 	recorded atomic.Bool
 
 	exported share.Record // zero unless it was made with Interprocess
-	drop     func() error // set if other Events may have the same handle
+	drop     func() error // replaces destroying the handle, if other Events may share it
 }
 
 // EventOption is an option of [Device.NewEvent].
@@ -37,9 +39,9 @@ func Timing() EventOption { return func(o *eventOptions) { o.timing = true } }
 func (d *Device) NewEvent(options ...EventOption) (*Event, error) {
 	const op = "create event"
 	flags := calls.EventDisableTiming
-	switch o := core.Apply(options); {
+	switch o := funcopt.Apply(options); {
 	case o.timing && o.interprocess:
-		return nil, core.Wrap(op, core.Invalid("an interprocess event cannot be timed"))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("an interprocess event cannot be timed"))
 	case o.interprocess:
 		return d.newEvent(op, interprocessFlags, (*Event).createShared)
 	case o.timing:
@@ -80,7 +82,7 @@ func (e *eventOwner) Release(core.Fence) error {
 // with runs fn while the event cannot be released.
 func (e *Event) with(op string, fn func(*core.Device) error) error {
 	if e == nil {
-		return core.Wrap(op, core.Unmade(core.Event))
+		return cudaerr.Wrap(op, core.NotCreated(core.Event))
 	}
 	return e.object.With(op, core.Event, fn)
 }
@@ -88,12 +90,12 @@ func (e *Event) with(op string, fn func(*core.Device) error) error {
 // Record moves e to the end of the work queued on s so far. Both are of one GPU.
 func (s *Stream) Record(e *Event) error {
 	const op = "record event"
-	if err := s.core().CheckLive(op); err != nil {
+	if err := s.core().CheckNotCapturing(op); err != nil {
 		return err
 	}
 	return e.with(op, func(d *core.Device) error {
 		if !d.SameGPU(s.core().Device()) {
-			return core.Invalid("the event and the stream belong to different GPUs")
+			return cudaerr.Invalid("the event and the stream belong to different GPUs")
 		}
 		err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
 			return t.EventRecord(c, e.handle, h)
@@ -109,7 +111,7 @@ func (s *Stream) Record(e *Event) error {
 // which may be on another GPU. It does not block the host.
 func (s *Stream) WaitEvent(e *Event) error {
 	const op = "make stream wait for event"
-	if err := s.core().CheckLive(op); err != nil {
+	if err := s.core().CheckNotCapturing(op); err != nil {
 		return err
 	}
 	return e.with(op, func(d *core.Device) error {
@@ -148,16 +150,16 @@ func (e *Event) Since(start *Event) (elapsed time.Duration, err error) {
 		return start.with(op, func(other *core.Device) error {
 			switch {
 			case (e.flags|start.flags)&calls.EventDisableTiming != 0:
-				return core.Invalid("both events must be made with the Timing option")
+				return cudaerr.Invalid("both events must be made with the Timing option")
 			case !e.recorded.Load() || !start.recorded.Load():
-				return core.Invalid("both events must have been recorded")
+				return cudaerr.Invalid("both events must have been recorded")
 			case !d.SameGPU(other):
-				return core.Invalid("the events belong to different GPUs")
+				return cudaerr.Invalid("the events belong to different GPUs")
 			}
 			t, c := d.Calls()
 			ms, err := t.EventElapsedTime(c, start.handle, e.handle)
 			if errors.Is(err, cu.ErrorNotReady) {
-				return core.Explain(err, "wait for both events first")
+				return cudaerr.Explain(err, "wait for both events first")
 			}
 			elapsed = time.Duration(float64(ms) * float64(time.Millisecond))
 			return d.Wrap(op, err)
@@ -170,7 +172,7 @@ func (e *Event) Since(start *Event) (elapsed time.Duration, err error) {
 func (e *Event) Raw() (handle cu.Event) {
 	_ = e.with("", func(*core.Device) error {
 		handle = e.handle
-		e.recorded.Store(true) // other code may do it
+		e.recorded.Store(true) // other code may record it
 		return nil
 	})
 	return handle
@@ -179,7 +181,7 @@ func (e *Event) Raw() (handle cu.Event) {
 // Close releases the event. Streams that already wait for it still do.
 func (e *Event) Close() error {
 	if e == nil || e.object.Device() == nil {
-		return core.Wrap("close event", core.Unmade(core.Event))
+		return cudaerr.Wrap("close event", core.NotCreated(core.Event))
 	}
 	return e.object.Close()
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/share"
 )
 
@@ -24,7 +25,7 @@ type ownEvent struct {
 }
 
 func checkSharesEvents(d *core.Device) error {
-	return d.Need(cu.DeviceAttributeIpcEventSupported, "interprocess events")
+	return d.Require(cu.DeviceAttributeIpcEventSupported, "interprocess events")
 }
 
 // createShared gives e a new interprocess event.
@@ -53,7 +54,7 @@ func (e *Event) createShared(d *core.Device) (err error) {
 func (e *Event) Export() (h EventHandle, err error) {
 	err = e.with("export event", func(*core.Device) error {
 		if e.exported.Type == 0 {
-			return core.Invalid("only an event made by NewEvent with the Interprocess option can be exported")
+			return cudaerr.Invalid("only an event made by NewEvent with the Interprocess option can be exported")
 		}
 		h.record = e.exported
 		return nil
@@ -87,7 +88,7 @@ func (d *Device) OpenEvent(h EventHandle) (*Event, error) {
 			return err
 		}
 		if e.handle, err = t.IpcOpenEventHandle(c, h.record.Raw); err != nil {
-			return core.Explain(err, "the exporter must be another process on this machine that still has the event")
+			return cudaerr.Explain(err, "the exporter must be another process on this machine that still has the event")
 		}
 		return nil
 	})
@@ -113,13 +114,13 @@ func (h EventHandle) GPU() UUID { return h.record.GPU }
 // MarshalBinary returns the handle as 116 bytes.
 func (h EventHandle) MarshalBinary() ([]byte, error) {
 	data, err := h.record.Encode()
-	return data, core.Wrap("marshal event handle", err)
+	return data, cudaerr.Wrap("marshal event handle", err)
 }
 
 // MarshalText returns the handle as one word that needs no quoting.
 func (h EventHandle) MarshalText() ([]byte, error) {
 	text, err := h.record.EncodeText()
-	return text, core.Wrap("marshal event handle", err)
+	return text, cudaerr.Wrap("marshal event handle", err)
 }
 
 // UnmarshalBinary reads what MarshalBinary wrote. An error leaves h as it was.
@@ -132,11 +133,11 @@ func (h *EventHandle) set(r share.Record, err error) error {
 	switch {
 	case err != nil:
 	case h == nil:
-		err = core.Invalid("the handle is nil")
+		err = cudaerr.Invalid("the handle is nil")
 	case r.Type != share.Event:
-		err = core.Invalid("the handle is of memory, not of an event")
+		err = cudaerr.Invalid("the handle is of memory, not of an event")
 	default:
 		h.record = r
 	}
-	return core.Wrap("unmarshal event handle", err)
+	return cudaerr.Wrap("unmarshal event handle", err)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // fault queues a kernel that writes to a null pointer, after a pause.
@@ -26,7 +27,7 @@ func fault(t *testing.T, s *driver.Stream, k gputest.Kernels, pause time.Duratio
 }
 
 func TestFaultReachesEveryWaiter(t *testing.T) {
-	if !gputest.InOwnProcess(t) {
+	if !testutil.InOwnProcess(t) {
 		return
 	}
 	dev := gputest.Device(t)
@@ -73,7 +74,7 @@ func TestFaultReachesEveryWaiter(t *testing.T) {
 }
 
 func TestHealthFindsAFaultThatNobodyWaitedFor(t *testing.T) {
-	if !gputest.InOwnProcess(t) {
+	if !testutil.InOwnProcess(t) {
 		return
 	}
 	dev := gputest.Device(t)

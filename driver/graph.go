@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Graph is captured work that a stream can replay with one call. It keeps the
@@ -30,11 +31,11 @@ type Graph struct {
 func (d *Device) Capture(fn func(*Stream) error) (*Graph, error) {
 	const op = "capture graph"
 	if fn == nil {
-		return nil, core.Wrap(op, errNilFunc)
+		return nil, cudaerr.Wrap(op, errNilFunc)
 	}
 	var g *Graph
 	err := d.core().Capture(op,
-		func(s *core.Stream) error { return fn((*Stream)(s)) },
+		func(s *core.Stream) error { return fn(publicStream(s)) },
 		func(handle cu.GraphExec, uses []*core.Object) {
 			g = &Graph{handle: handle, uses: uses}
 			_ = g.object.Track(d.core(), core.Graph, (*graphOwner)(g), core.Mark{}) // cannot fail here
@@ -45,25 +46,25 @@ func (d *Device) Capture(fn func(*Stream) error) (*Graph, error) {
 type graphOwner Graph
 
 // Release does not wait: the driver keeps a graph that is running, and each
-// replay has stamped the objects that it uses.
+// replay has recorded its own use of the objects.
 func (g *graphOwner) Release(core.Fence) error {
 	t, c := g.object.Device().Calls()
-	return errors.Join(t.GraphExecDestroy(c, g.handle), core.UnpinAll(g.uses))
+	return errors.Join(t.GraphExecDestroy(c, g.handle), core.DropGraphRefs(g.uses))
 }
 
 // LaunchGraph queues a replay of g. Replays of one graph run one after another,
 // whichever streams they are on.
 func (s *Stream) LaunchGraph(g *Graph) error {
 	const op = "launch graph"
-	if err := s.core().CheckLive(op); err != nil {
+	if err := s.core().CheckNotCapturing(op); err != nil {
 		return err
 	}
 	if g == nil {
-		return core.Wrap(op, core.Unmade(core.Graph))
+		return cudaerr.Wrap(op, core.NotCreated(core.Graph))
 	}
 	return g.object.With(op, core.Graph, func(d *core.Device) error {
 		if !d.SameGPU(s.core().Device()) {
-			return core.Invalid("the graph was captured on another GPU than the stream's")
+			return cudaerr.Invalid("the graph was captured on another GPU than the stream's")
 		}
 		return s.core().EnqueueHeld(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
 			// The driver's graph objects are not safe from two threads at once.
@@ -77,7 +78,7 @@ func (s *Stream) LaunchGraph(g *Graph) error {
 // Close releases the graph and lets go of what it kept. Queued replays still run.
 func (g *Graph) Close() error {
 	if g == nil || g.object.Device() == nil {
-		return core.Wrap("close graph", core.Unmade(core.Graph))
+		return cudaerr.Wrap("close graph", core.NotCreated(core.Graph))
 	}
 	return g.object.Close()
 }

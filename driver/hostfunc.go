@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // LaunchFunc queues a call of fn on the host. Later work on the stream waits
@@ -19,14 +20,14 @@ import (
 func (s *Stream) LaunchFunc(fn func()) error {
 	const op = "launch host function"
 	if fn == nil {
-		return core.Wrap(op, errNilFunc)
+		return cudaerr.Wrap(op, errNilFunc)
 	}
 	if err := s.core().Check(op); err != nil {
 		return err
 	}
 	if !s.core().Capturing() {
 		// Another library's graph could not keep the function for its replays.
-		if err := s.core().CheckLive(op); err != nil {
+		if err := s.core().CheckNotCapturing(op); err != nil {
 			return err
 		}
 	}
@@ -34,7 +35,7 @@ func (s *Stream) LaunchFunc(fn func()) error {
 	h.id = calls.NewHostFunc(h.run)
 	if err := h.object.Track(s.core().Device(), core.HostFunc, h, core.Mark{}); err != nil {
 		h.id.Delete()
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, stream cu.Stream) error {
 		return t.LaunchHostFunc(c, stream, h.id)
@@ -70,7 +71,7 @@ func (h *hostFunc) run() {
 func (h *hostFunc) Release(after core.Fence) error {
 	defer h.id.Delete()
 	if h.replayed() {
-		return after.Settle()
+		return after.WaitUninterruptibly()
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 var (
@@ -18,10 +18,10 @@ var (
 func checkImage(image []byte) error {
 	switch {
 	case len(image) == 0:
-		return core.Invalid("the image is empty")
+		return cudaerr.Invalid("the image is empty")
 	case bytes.HasPrefix(image, cubinMagic) && !cubinWhole(image),
 		bytes.HasPrefix(image, fatbinMagic) && !fatbinWhole(image):
-		return core.Invalid("the image is %s that is cut short at %d bytes", describeImage(image), len(image))
+		return cudaerr.Invalid("the image is %s that is cut short at %d bytes", describeImage(image), len(image))
 	}
 	return nil
 }

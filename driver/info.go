@@ -8,7 +8,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -52,7 +52,7 @@ func (u UUID) String() string {
 func Devices() ([]Info, error) {
 	t, err := libcuda.Open()
 	if err != nil {
-		return nil, core.Wrap("list devices", err)
+		return nil, cudaerr.Wrap("list devices", err)
 	}
 	return list(t)
 }
@@ -64,7 +64,7 @@ func list(t calls.Table) ([]Info, error) {
 		infos[i], err = describe(t, i)
 	}
 	if err != nil {
-		return nil, core.Wrap("list devices", err)
+		return nil, cudaerr.Wrap("list devices", err)
 	}
 	return infos, nil
 }
@@ -101,16 +101,16 @@ func describe(t calls.Table, ordinal int) (Info, error) {
 	return i, nil
 }
 
-var errZeroInfo = core.Invalid("the Info did not come from Devices or Device.Info")
+var errZeroInfo = cudaerr.Invalid("the Info did not come from Devices or Device.Info")
 
 // Attribute returns any of the properties that the driver knows.
 func (i Info) Attribute(attr cu.DeviceAttribute) (int, error) {
 	const op = "read device attribute"
 	if i.table == nil {
-		return 0, core.Wrap(op, errZeroInfo)
+		return 0, cudaerr.Wrap(op, errZeroInfo)
 	}
 	v, err := i.table.DeviceGetAttribute(i.gpu, attr)
-	return v, core.Wrap(op, err)
+	return v, cudaerr.Wrap(op, err)
 }
 
 // CanAccessPeer reports whether kernels on this GPU can be given access to
@@ -118,13 +118,13 @@ func (i Info) Attribute(attr cu.DeviceAttribute) (int, error) {
 func (i Info) CanAccessPeer(peer Info) (bool, error) {
 	const op = "check peer access"
 	if i.table == nil || peer.table == nil {
-		return false, core.Wrap(op, errZeroInfo)
+		return false, cudaerr.Wrap(op, errZeroInfo)
 	}
 	if i.table != peer.table || i.gpu == peer.gpu {
 		return false, nil
 	}
 	ok, err := i.table.DeviceCanAccessPeer(i.gpu, peer.gpu)
-	return ok, core.Wrap(op, err)
+	return ok, cudaerr.Wrap(op, err)
 }
 
 // Matches reports whether id is this GPU's ordinal ("0"), UUID (with or without

@@ -7,7 +7,8 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/kernelarg"
 )
 
 // Kernel is a function of a module that a stream can launch.
@@ -15,16 +16,16 @@ type Kernel struct {
 	module *Module
 	handle cu.Function
 	name   string
-	op     string // of its launches, made once
+	op     string // "launch NAME", built once so that a launch need not allocate
 
 	params     []int // each one's size; nil if the driver cannot tell
 	maxThreads int
 
 	mu          sync.Mutex
-	signatures  []*core.Signature              // that it has been launched with
-	accepted    atomic.Pointer[core.Signature] // the latest of them
-	sharedLimit atomic.Int64                   // the dynamic shared memory that launches may ask for
-	bigClusters atomic.Bool                    // clusters may be larger than portable
+	signatures  []*kernelarg.Signature              // the argument types that it has been launched with
+	accepted    atomic.Pointer[kernelarg.Signature] // the one used last
+	sharedLimit atomic.Int64                        // the dynamic shared memory that launches may ask for
+	bigClusters atomic.Bool                         // clusters may be larger than portable
 }
 
 func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, error) {
@@ -56,11 +57,11 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 	}
 }
 
-var errNoKernel = core.Invalid("the kernel is nil or did not come from a module")
+var errNoKernel = cudaerr.Invalid("the kernel is nil or did not come from a module")
 
 func (k *Kernel) with(op string, fn func(calls.Table, cu.Context) error) error {
 	if k == nil || k.module == nil {
-		return core.Wrap(op, errNoKernel)
+		return cudaerr.Wrap(op, errNoKernel)
 	}
 	return k.module.with(op, fn)
 }
@@ -104,12 +105,12 @@ type Occupancy struct {
 func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
 	err = k.with("compute occupancy", func(t calls.Table, c cu.Context) error {
 		if threads < 0 || threads > k.maxThreads {
-			return core.Invalid("%d threads, but a block of %s has at most %d", threads, k.name, k.maxThreads)
+			return cudaerr.Invalid("%d threads, but a block of %s has at most %d", threads, k.name, k.maxThreads)
 		}
 		if err := k.allowShared(t, c, sharedMemory); err != nil {
 			return err
 		}
-		info, err := (*Device)(k.module.object.Device()).Info()
+		info, err := publicDevice(k.module.object.Device()).Info()
 		if err != nil {
 			return err
 		}
@@ -139,7 +140,7 @@ func (k *Kernel) allow(t calls.Table, c cu.Context, shared int, cluster [3]uint3
 // The limit only ever rises, so that concurrent launches cannot undo each other.
 func (k *Kernel) allowShared(t calls.Table, c cu.Context, size int) error {
 	if size < 0 {
-		return core.Invalid("the shared memory size %d is negative", size)
+		return cudaerr.Invalid("the shared memory size %d is negative", size)
 	}
 	if int64(size) <= k.sharedLimit.Load() {
 		return nil
@@ -158,7 +159,7 @@ func (k *Kernel) allowShared(t calls.Table, c cu.Context, size int) error {
 		return err
 	}
 	if size > most-static {
-		return core.Invalid("%d bytes of dynamic shared memory, but a block has at most %d and %s takes %d statically", size, most, k.name, static)
+		return cudaerr.Invalid("%d bytes of dynamic shared memory, but a block has at most %d and %s takes %d statically", size, most, k.name, static)
 	}
 	if err := t.FuncSetAttribute(c, k.handle, cu.FuncAttributeMaxDynamicSharedSizeBytes, size); err != nil {
 		return err
@@ -171,12 +172,12 @@ func (k *Kernel) allowShared(t calls.Table, c cu.Context, size int) error {
 // blocks than every such GPU allows.
 func (k *Kernel) allowCluster(t calls.Table, c cu.Context, cluster [3]uint32) error {
 	const portable = 8
-	info, err := (*Device)(k.module.object.Device()).Info()
+	info, err := publicDevice(k.module.object.Device()).Info()
 	if err != nil {
 		return err
 	}
 	if !info.Capability.AtLeast(9, 0) {
-		return core.Unsupported("clusters need compute capability 9.0, and this GPU has %v", info.Capability)
+		return cudaerr.Unsupported("clusters need compute capability 9.0, and this GPU has %v", info.Capability)
 	}
 	if uint64(cluster[0])*uint64(cluster[1])*uint64(cluster[2]) <= portable || k.bigClusters.Load() {
 		return nil

@@ -8,6 +8,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/kernelarg"
 )
 
 // Launch queues a kernel. It copies the arguments and allocates nothing.
@@ -21,7 +23,7 @@ import (
 // Memory may be closed as soon as Launch returns.
 func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	if k == nil || k.module == nil {
-		return core.Wrap("launch", errNoKernel)
+		return cudaerr.Wrap("launch", errNoKernel)
 	}
 	if err := s.core().Check(k.op); err != nil {
 		return err
@@ -43,22 +45,22 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	}
 	clear(l.uses)
 	launches.Put(l)
-	return core.Wrap(k.op, err)
+	return cudaerr.Wrap(k.op, err)
 }
 
 // launch is the scratch space of one call of Launch.
 type launch struct {
 	calls.Launch
 	uses   []*core.Object
-	room   []byte          // that Args points into; starts on a 128-byte boundary
-	layout *core.Signature // that Args was laid out for
+	buffer []byte               // what Args points into; starts on a 128-byte boundary
+	layout *kernelarg.Signature // what Args was laid out for
 }
 
 var launches = sync.Pool{New: func() any { return new(launch) }}
 
 func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args []any) (err error) {
 	if !d.SameGPU(k.module.object.Device()) {
-		return core.Invalid("the kernel was loaded on another GPU than the stream's")
+		return cudaerr.Invalid("the kernel was loaded on another GPU than the stream's")
 	}
 	if err := config.shape(&l.Launch, k.maxThreads); err != nil {
 		return err
@@ -79,15 +81,15 @@ func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args [
 }
 
 // layOut gives each argument room, aligned as [calls.Launch] promises.
-func (l *launch) layOut(signature *core.Signature) {
+func (l *launch) layOut(signature *kernelarg.Signature) {
 	const narrow, wide = 16, 128
 	most := 0
 	for _, t := range *signature {
 		most += t.Size + wide
 	}
-	if most > len(l.room) {
-		room := make([]byte, 2*most+wide)
-		l.room = room[-reflect.ValueOf(room).Pointer()%wide:]
+	if most > len(l.buffer) {
+		buffer := make([]byte, 2*most+wide)
+		l.buffer = buffer[-reflect.ValueOf(buffer).Pointer()%wide:]
 	}
 	l.Args, l.layout = l.Args[:0], signature
 	end := 0
@@ -98,16 +100,16 @@ func (l *launch) layOut(signature *core.Signature) {
 		}
 		start := (end + align - 1) &^ (align - 1)
 		end = start + t.Size
-		l.Args = append(l.Args, l.room[start:end:end])
+		l.Args = append(l.Args, l.buffer[start:end:end])
 	}
 }
 
 // accept checks the arguments' types against the kernel, and remembers them so
 // that the next launch need only compare. A kernel is seldom called in more
 // than a few ways, so it keeps each.
-func (k *Kernel) accept(args []any) (*core.Signature, error) {
+func (k *Kernel) accept(args []any) (*kernelarg.Signature, error) {
 	if k.params != nil && len(args) != len(k.params) {
-		return nil, core.Invalid("%d arguments for a kernel that takes %d, of sizes %v", len(args), len(k.params), k.params)
+		return nil, cudaerr.Invalid("%d arguments for a kernel that takes %d, of sizes %v", len(args), len(k.params), k.params)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -117,14 +119,14 @@ func (k *Kernel) accept(args []any) (*core.Signature, error) {
 			return known, nil
 		}
 	}
-	signature := make(core.Signature, len(args))
+	signature := make(kernelarg.Signature, len(args))
 	for i, arg := range args {
-		t, err := core.ArgTypeOf(arg)
+		t, err := kernelarg.TypeOf(arg)
 		if err == nil && k.params != nil && t.Size != k.params[i] {
 			err = wrongSize(t, k.params[i])
 		}
 		if err != nil {
-			return nil, core.BadArgument(i, err)
+			return nil, kernelarg.BadArgument(i, err)
 		}
 		signature[i] = t
 	}
@@ -133,9 +135,9 @@ func (k *Kernel) accept(args []any) (*core.Signature, error) {
 	return &signature, nil
 }
 
-func wrongSize(t *core.ArgType, want int) error {
+func wrongSize(t *kernelarg.Type, want int) error {
 	hint := ""
-	switch kind := t.Type.Kind(); {
+	switch kind := t.Go.Kind(); {
 	case (kind == reflect.Int || kind == reflect.Uint) && want < t.Size:
 		hint = fmt.Sprintf("; a C int is a Go int32, so convert it to %v%d", kind, 8*want)
 	case kind == reflect.Float64 && want == 4:
@@ -143,5 +145,5 @@ func wrongSize(t *core.ArgType, want int) error {
 	case kind == reflect.Struct && !t.IsMemory():
 		hint = "; check the struct's fields and padding against the kernel's"
 	}
-	return core.Invalid("a Go %v is passed as %d bytes, but the kernel takes %d%s", t.Type, t.Size, want, hint)
+	return cudaerr.Invalid("a Go %v is passed as %d bytes, but the kernel takes %d%s", t.Go, t.Size, want, hint)
 }

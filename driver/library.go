@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
 )
@@ -39,7 +39,7 @@ func LoadLibrary(name string, files ...string) (Library, error) {
 	}
 	info, err := loader.New(spec).Load()
 	if err != nil {
-		return Library{}, core.Wrap("load library "+name, err)
+		return Library{}, cudaerr.Wrap("load library "+name, err)
 	}
 	return Library{Path: info.Path, Via: info.Via, Raw: info.Handle}, nil
 }
@@ -58,30 +58,30 @@ func LoadLibrary(name string, files ...string) (Library, error) {
 //
 // If the library lacks the symbol, the error matches [errors.ErrUnsupported].
 func (l Library) Bind(fn any, symbol string) error {
-	return core.Wrap("bind "+symbol, l.bind(fn, symbol))
+	return cudaerr.Wrap("bind "+symbol, l.bind(fn, symbol))
 }
 
 func (l Library) bind(fn any, symbol string) (err error) {
 	v := reflect.ValueOf(fn)
 	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Func {
-		return core.Invalid("a %T does not point to a function variable", fn)
+		return cudaerr.Invalid("a %T does not point to a function variable", fn)
 	}
 	signature := v.Elem().Type()
 	for i := range signature.NumIn() {
 		if signature.In(i).Kind() == reflect.Struct {
-			return core.Invalid("parameter %d is a struct, which cannot be passed by value", i+1)
+			return cudaerr.Invalid("parameter %d is a struct, which cannot be passed by value", i+1)
 		}
 	}
 	if l.Raw == 0 {
-		return core.Invalid("the library did not come from LoadLibrary")
+		return cudaerr.Invalid("the library did not come from LoadLibrary")
 	}
 	addr := ffi.Lookup(l.Raw, symbol)
 	if addr == 0 {
-		return core.Unsupported("%s has no such function", l.Path)
+		return cudaerr.Unsupported("%s has no such function", l.Path)
 	}
 	defer func() {
 		if reason := recover(); reason != nil { // how purego refuses a signature
-			err = core.Invalid("a %v cannot call C: %v", signature, reason)
+			err = cudaerr.Invalid("a %v cannot call C: %v", signature, reason)
 		}
 	}()
 	ffi.Bind(fn, addr)

@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Module is loaded GPU code: kernels and their global variables.
@@ -55,13 +56,13 @@ func (d *Device) explainLoad(err error, image []byte, log string) error {
 	if log = strings.TrimSpace(log); log != "" {
 		facts += "; the JIT compiler says: " + log
 	}
-	return core.Explain(err, "%s", facts)
+	return cudaerr.Explain(err, "%s", facts)
 }
 
 type moduleOwner Module
 
 func (m *moduleOwner) Release(after core.Fence) error {
-	if err := after.Settle(); err != nil {
+	if err := after.WaitUninterruptibly(); err != nil {
 		return err
 	}
 	t, c := m.object.Device().Calls()
@@ -71,7 +72,7 @@ func (m *moduleOwner) Release(after core.Fence) error {
 // with runs fn while the module cannot be unloaded.
 func (m *Module) with(op string, fn func(calls.Table, cu.Context) error) error {
 	if m == nil {
-		return core.Wrap(op, core.Unmade(core.Module))
+		return cudaerr.Wrap(op, core.NotCreated(core.Module))
 	}
 	return m.object.With(op, core.Module, func(d *core.Device) error { return d.Wrap(op, fn(d.Calls())) })
 }
@@ -80,11 +81,11 @@ func (m *Module) with(op string, fn func(calls.Table, cu.Context) error) error {
 func (m *Module) lookUp(what, name string, fn func(calls.Table, cu.Context) error) error {
 	return m.with("find "+what+" "+name, func(t calls.Table, c cu.Context) error {
 		if name == "" || strings.Contains(name, "\x00") {
-			return core.Invalid("the name %q is empty or holds a zero byte", name)
+			return cudaerr.Invalid("the name %q is empty or holds a zero byte", name)
 		}
 		err := fn(t, c)
 		if errors.Is(err, cu.ErrorNotFound) {
-			return core.Explain(err, `C++ mangles a name unless it is declared extern "C"`)
+			return cudaerr.Explain(err, `C++ mangles a name unless it is declared extern "C"`)
 		}
 		return err
 	})
@@ -128,7 +129,7 @@ func (m *Module) Global(name string) (g Global, err error) {
 // it, that is put off until the graph is closed.
 func (m *Module) Close() error {
 	if m == nil || m.object.Device() == nil {
-		return core.Wrap("close module", core.Unmade(core.Module))
+		return cudaerr.Wrap("close module", core.NotCreated(core.Module))
 	}
 	return m.object.Close()
 }

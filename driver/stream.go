@@ -7,6 +7,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 )
 
 // Stream is a queue of work that the GPU runs in order. It never synchronises
@@ -14,9 +16,13 @@ import (
 //
 // Queueing does not block until the driver's queue, about a thousand operations
 // long, is full.
-type Stream core.Stream
+type Stream struct {
+	queueTag
+	_ core.Stream
+}
 
-func (s *Stream) core() *core.Stream { return (*core.Stream)(s) }
+// queueTag makes a Stream an async.Copier.
+type queueTag = core.QueueTag
 
 // StreamOption is an option of [Device.NewStream].
 type StreamOption func(*streamOptions)
@@ -38,18 +44,18 @@ func (d *Device) Priorities() (least, greatest int, err error) {
 
 // NewStream creates a stream. The caller closes it, or leaves that to the device.
 func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
-	o := core.Apply(options)
+	o := funcopt.Apply(options)
 	if o.priority != 0 {
 		least, greatest, err := d.Priorities()
 		if err == nil && (o.priority > least || o.priority < greatest) {
-			err = core.Invalid("priority %d is not between %d and %d", o.priority, greatest, least)
+			err = cudaerr.Invalid("priority %d is not between %d and %d", o.priority, greatest, least)
 		}
 		if err != nil {
-			return nil, core.Wrap("create stream", err)
+			return nil, cudaerr.Wrap("create stream", err)
 		}
 	}
 	s, err := d.core().NewStream(o.priority)
-	return (*Stream)(s), err
+	return publicStream(s), err
 }
 
 // BorrowStream wraps a stream that another library made in this GPU's primary
@@ -57,7 +63,7 @@ func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
 // stream itself alone, before its owner destroys it.
 func (d *Device) BorrowStream(handle cu.Stream) (*Stream, error) {
 	s, err := d.core().BorrowStream(handle)
-	return (*Stream)(s), err
+	return publicStream(s), err
 }
 
 // Device returns the device that owns the stream.
@@ -65,7 +71,7 @@ func (s *Stream) Device() *Device {
 	if s == nil {
 		return nil
 	}
-	return (*Device)(s.core().Device())
+	return publicDevice(s.core().Device())
 }
 
 // Raw returns the CUstream, for another library to queue work on, or 0 once
@@ -78,8 +84,10 @@ func (s *Stream) Raw() cu.Stream { return s.core().Expose() }
 func (s *Stream) Wait(ctx context.Context) error { return s.core().Wait(ctx, "wait for stream") }
 
 // Memory is GPU memory that work can use: an alloc.Buffer of any element type,
-// a [Global], or the memory behind a tile.TensorMap.
-type Memory interface{ core.Memory }
+// a [Global], or the memory behind a tile.TensorMap. No other type can implement it.
+type Memory interface{ memory }
+
+type memory = core.Memory
 
 // Use declares memory that work on s reaches in a way that cannot be seen:
 // through an address inside a struct, or in a call to another library. Call it
@@ -91,7 +99,7 @@ func (s *Stream) Use(memory ...Memory) error {
 	for i, m := range memory {
 		span := core.SpanOf(m)
 		if err := span.Err(); err != nil {
-			return core.Wrap(op, err)
+			return cudaerr.Wrap(op, err)
 		}
 		objects[i] = span.Object()
 	}
@@ -101,7 +109,7 @@ func (s *Stream) Use(memory ...Memory) error {
 // Close stops the stream taking work. It does not wait: what is queued still runs.
 // A stream that is being captured stays open, and the error matches [ErrCapturing].
 func (s *Stream) Close() error {
-	if err := s.core().CheckLive("close stream"); errors.Is(err, ErrCapturing) {
+	if err := s.core().CheckNotCapturing("close stream"); errors.Is(err, ErrCapturing) {
 		return err
 	}
 	return s.core().Close()

@@ -13,8 +13,8 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
 
@@ -54,7 +54,7 @@ func TestWaitCanBeCancelledWhileAnotherCallIsStuck(t *testing.T) {
 	s := gputest.Stream(t, gputest.Device(t))
 	stuck, free, result := make(chan struct{}), make(chan struct{}), make(chan error)
 	go func() {
-		result <- (*core.Stream)(s).Enqueue("fill the queue", func(calls.Table, cu.Context, cu.Stream) error {
+		result <- bridge.CoreStream(s).Enqueue("fill the queue", func(calls.Table, cu.Context, cu.Stream) error {
 			close(stuck)
 			<-free
 			return nil

@@ -2,7 +2,7 @@ package runtime
 
 import (
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/version"
 	"github.com/purecuda/purecuda/runtime/cudart"
@@ -18,7 +18,7 @@ func DriverVersion() (driver.Version, error) { return versionOf("read driver ver
 func versionOf(op string, library *loader.Library) (driver.Version, error) {
 	info, err := library.Load()
 	if err != nil {
-		return driver.Version{}, core.Wrap(op, err)
+		return driver.Version{}, cudaerr.Wrap(op, err)
 	}
 	return driver.Version{Major: version.Major(info.Version), Minor: version.Minor(info.Version)}, nil
 }
@@ -44,10 +44,10 @@ func DeviceCount() (int, error) {
 func Do(dev *driver.Device, fn func() error) error {
 	const op = "run runtime calls"
 	if fn == nil {
-		return core.Wrap(op, core.Invalid("the function is nil"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the function is nil"))
 	}
 	if dev.Simulated() {
-		return core.Wrap(op, core.Unsupported("libcudart cannot use a simulated device"))
+		return cudaerr.Wrap(op, cudaerr.Unsupported("libcudart cannot use a simulated device"))
 	}
 	return dev.Do(func() error {
 		// The runtime adopts the thread's context. Asking for its device starts it up.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 const (
@@ -36,10 +37,10 @@ func NewHTTPServer(client *http.Client, baseURL string) (*HTTPServer, error) {
 	u, err := url.Parse(baseURL)
 	switch {
 	case client == nil:
-		return nil, core.Wrap(op, core.Invalid("the http.Client is nil"))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("the http.Client is nil"))
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(baseURL, "?#"):
 		// The URL may hold a password, so it is not repeated.
-		return nil, core.Wrap(op, core.Invalid("the URL must look like http://localhost:8000, with no query"))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("the URL must look like http://localhost:8000, with no query"))
 	}
 	return &HTTPServer{client, strings.TrimRight(u.String(), "/")}, nil
 }
@@ -50,9 +51,9 @@ func (s *HTTPServer) Check(ctx context.Context) error {
 	var metadata struct{ Extensions []string }
 	err := s.get(ctx, "/v2", &metadata)
 	if err == nil && !slices.Contains(metadata.Extensions, "cuda_shared_memory") {
-		err = core.Unsupported("the server does not list the extension cuda_shared_memory")
+		err = cudaerr.Unsupported("the server does not list the extension cuda_shared_memory")
 	}
-	return core.Wrap("check Triton server", err)
+	return cudaerr.Wrap("check Triton server", err)
 }
 
 // Register implements [Server].
@@ -60,7 +61,7 @@ func (s *HTTPServer) Register(ctx context.Context, r Registration) error {
 	const op = "register region"
 	path, err := regionPath(r.Name, "register")
 	if err != nil {
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	body, err := json.Marshal(struct {
 		RawHandle map[string][]byte `json:"raw_handle"`
@@ -70,7 +71,7 @@ func (s *HTTPServer) Register(ctx context.Context, r Registration) error {
 	if err == nil {
 		_, err = s.do(ctx, http.MethodPost, path, body)
 	}
-	return core.Wrap(op, err)
+	return cudaerr.Wrap(op, err)
 }
 
 // Unregister implements [Server]. The empty name, which to Triton would mean
@@ -80,7 +81,7 @@ func (s *HTTPServer) Unregister(ctx context.Context, name string) error {
 	if err == nil {
 		_, err = s.do(ctx, http.MethodPost, path, nil)
 	}
-	return core.Wrap("unregister region", err)
+	return cudaerr.Wrap("unregister region", err)
 }
 
 // Status implements [Server].
@@ -95,7 +96,7 @@ func (s *HTTPServer) Status(ctx context.Context, name string) (Status, error) {
 		err = fmt.Errorf("the server's reply does not describe the region %q", name)
 	}
 	if err != nil {
-		return Status{}, core.Wrap(op, err)
+		return Status{}, cudaerr.Wrap(op, err)
 	}
 	return list[0], nil
 }
@@ -104,7 +105,7 @@ func (s *HTTPServer) Status(ctx context.Context, name string) (Status, error) {
 func (s *HTTPServer) Regions(ctx context.Context) ([]Status, error) {
 	var list []Status
 	if err := s.get(ctx, regionsPath+"/status", &list); err != nil {
-		return nil, core.Wrap("list regions", err)
+		return nil, cudaerr.Wrap("list regions", err)
 	}
 	return list, nil
 }
@@ -121,7 +122,7 @@ func checkHTTPName(name string) error {
 		return err
 	}
 	if u, err := url.Parse("/" + name); err != nil || u.EscapedPath() != "/"+name {
-		return core.Invalid("the region name %q needs escaping in a URL, which Triton does not decode; "+
+		return cudaerr.Invalid("the region name %q needs escaping in a URL, which Triton does not decode; "+
 			"use ASCII letters, digits and -._~!$&'()*+,;=:@[]", name)
 	}
 	return nil
@@ -140,7 +141,7 @@ func (s *HTTPServer) get(ctx context.Context, path string, result any) error {
 
 func (s *HTTPServer) do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	if s == nil || s.client == nil {
-		return nil, core.Invalid("the server is nil or did not come from NewHTTPServer")
+		return nil, cudaerr.Invalid("the server is nil or did not come from NewHTTPServer")
 	}
 	if err := core.ContextErr(ctx); err != nil {
 		return nil, err

@@ -13,12 +13,13 @@ import (
 
 	"github.com/purecuda/purecuda/alloc/triton"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func serverOf(t *testing.T, handler http.HandlerFunc) *triton.HTTPServer {
 	web := httptest.NewServer(http.StripPrefix("/proxy", handler))
 	t.Cleanup(web.Close)
-	return sure(triton.NewHTTPServer(web.Client(), web.URL+"/proxy/"))(t)
+	return testutil.Must(triton.NewHTTPServer(web.Client(), web.URL+"/proxy/"))(t)
 }
 
 func answering(t *testing.T, code int, body string) *triton.HTTPServer {
@@ -46,7 +47,7 @@ func TestServerErrorsAreExplained(t *testing.T) {
 		{404, "Not Found", "HTTP port", nil},
 		{500, "failed to close CUDA IPC handle", "failed to close", nil},
 	} {
-		err := errorOf(answering(t, c.code, `{"error":"`+c.message+`"}`).Status(t.Context(), "r"))
+		err := testutil.ErrOf(answering(t, c.code, `{"error":"`+c.message+`"}`).Status(t.Context(), "r"))
 		var reply *triton.HTTPError
 		require.ErrorAs(t, err, &reply)
 		assert.Equal(t, triton.HTTPError{StatusCode: c.code, Message: c.message}, *reply)
@@ -66,21 +67,21 @@ func TestRepliesAreBoundedAndChecked(t *testing.T) {
 			}
 		})
 	}
-	assert.ErrorContains(t, errorOf(endless(200).Regions(t.Context())), "longer than")
+	assert.ErrorContains(t, testutil.ErrOf(endless(200).Regions(t.Context())), "longer than")
 	assert.Less(t, len(endless(500).Check(t.Context()).Error()), 1200)
 
-	assert.ErrorContains(t, errorOf(answering(t, 200, "<html>").Regions(t.Context())), "not what Triton sends")
+	assert.ErrorContains(t, testutil.ErrOf(answering(t, 200, "<html>").Regions(t.Context())), "not what Triton sends")
 	for _, body := range []string{"[]", "null", `[{"name":"other"}]`} {
-		assert.ErrorContains(t, errorOf(answering(t, 200, body).Status(t.Context(), "r")), "does not describe")
+		assert.ErrorContains(t, testutil.ErrOf(answering(t, 200, body).Status(t.Context(), "r")), "does not describe")
 	}
 	assert.ErrorIs(t, answering(t, 200, `{"extensions":["system_shared_memory"]}`).Check(t.Context()), errors.ErrUnsupported)
 }
 
 func TestServerURLIsChecked(t *testing.T) {
 	for _, url := range []string{"", "server.invalid:8000", "grpc://server.invalid", "http://", "http://server.invalid?", "http://u:secret@server.invalid/#x", "http://%"} {
-		err := errorOf(triton.NewHTTPServer(new(http.Client), url))
+		err := testutil.ErrOf(triton.NewHTTPServer(new(http.Client), url))
 		assert.ErrorIs(t, err, driver.ErrInvalid, url)
 		assert.NotContains(t, err.Error(), "secret")
 	}
-	assert.ErrorIs(t, errorOf(triton.NewHTTPServer(nil, "http://server.invalid")), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(triton.NewHTTPServer(nil, "http://server.invalid")), driver.ErrInvalid)
 }

@@ -14,17 +14,18 @@ import (
 	"github.com/purecuda/purecuda/alloc/triton"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestInferenceInACuPyProcess(t *testing.T) {
 	dev := cudatest.GPU(t)
 	cmd := gputest.Python(t, "cupy", "../../scripts/peers/triton_server.py")
-	stdout := sure(cmd.StdoutPipe())(t)
+	stdout := testutil.Must(cmd.StdoutPipe())(t)
 	require.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // it has been killed by then
-	url := strings.TrimSpace(sure(bufio.NewReader(stdout).ReadString('\n'))(t))
+	url := strings.TrimSpace(testutil.Must(bufio.NewReader(stdout).ReadString('\n'))(t))
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	checkInference(t, dev, sure(triton.NewHTTPServer(client, url))(t), url)
+	checkInference(t, dev, testutil.Must(triton.NewHTTPServer(client, url))(t), url)
 }
 
 func TestRequestsMatchTritonclient(t *testing.T) {
@@ -43,11 +44,11 @@ func TestRequestsMatchTritonclient(t *testing.T) {
 
 	require.NoError(t, server.Check(ctx))
 	require.NoError(t, server.Register(ctx, r.Registration()))
-	sure(server.Status(ctx, r.Name()))(t)
-	sure(server.Regions(ctx))(t)
-	x := sure(sure(triton.NewTensor[float32](r, "x", 2, 5))(t).Input(ctx))(t)
-	mask := sure(sure(triton.NewTensor[alloc.BFloat16](r, "mask", 3))(t).Input(ctx))(t)
-	y := sure(sure(triton.NewTensor[float32](r, "y", 2, 5))(t).Output(ctx))(t)
+	testutil.Must(server.Status(ctx, r.Name()))(t)
+	testutil.Must(server.Regions(ctx))(t)
+	x := testutil.Must(testutil.Must(triton.NewTensor[float32](r, "x", 2, 5))(t).Input(ctx))(t)
+	mask := testutil.Must(testutil.Must(triton.NewTensor[alloc.BFloat16](r, "mask", 3))(t).Input(ctx))(t)
+	y := testutil.Must(testutil.Must(triton.NewTensor[float32](r, "y", 2, 5))(t).Output(ctx))(t)
 	post(t, server.url, inference{[]triton.Input{x, mask}, []triton.Output{y}})
 	require.NoError(t, server.Unregister(ctx, r.Name()))
 	assert.Equal(t, theirs, server.takeRequests())

@@ -11,7 +11,9 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 )
 
 // Region is named GPU memory that one server can open. It is safe from any goroutine.
@@ -52,8 +54,8 @@ func DeviceID(ordinal int) Option { return func(o *options) { o.deviceID = &ordi
 // A program that will send [Region.Registration] by itself may pass a nil
 // server. Unregistering before Close is then up to that program.
 func NewRegion(dev *driver.Device, server Server, name string, size int, opts ...Option) (*Region, error) {
-	r, err := newRegion(dev, server, name, size, core.Apply(opts))
-	return r, core.Wrap("create region", err)
+	r, err := newRegion(dev, server, name, size, funcopt.Apply(opts))
+	return r, cudaerr.Wrap("create region", err)
 }
 
 func newRegion(dev *driver.Device, server Server, name string, size int, o options) (*Region, error) {
@@ -68,15 +70,15 @@ func newRegion(dev *driver.Device, server Server, name string, size int, o optio
 	case err != nil:
 		return nil, err
 	case size <= 0:
-		return nil, core.Invalid("the size %d is not positive", size)
+		return nil, cudaerr.Invalid("the size %d is not positive", size)
 	case o.deviceID != nil && *o.deviceID < 0:
-		return nil, core.Invalid("the device ID %d is negative", *o.deviceID)
+		return nil, cudaerr.Invalid("the device ID %d is negative", *o.deviceID)
 	}
 	memory, err := alloc.New[byte](dev, alloc.DeviceMemory, size, alloc.ShareByHandle())
 	if err != nil {
 		return nil, err
 	}
-	r := &Region{name: name, deviceID: (*core.Device)(dev).Ordinal(), server: server, memory: memory, serverLock: make(chan struct{}, 1)}
+	r := &Region{name: name, deviceID: bridge.CoreDevice(dev).Ordinal(), server: server, memory: memory, serverLock: make(chan struct{}, 1)}
 	if o.deviceID != nil {
 		r.deviceID = *o.deviceID
 	}
@@ -92,16 +94,16 @@ const maxName = 255
 func checkName(name string) error {
 	switch {
 	case name == "" || len(name) > maxName:
-		return core.Invalid("a region's name has 1 to %d bytes, not %d", maxName, len(name))
+		return cudaerr.Invalid("a region's name has 1 to %d bytes, not %d", maxName, len(name))
 	case name == "." || name == ".." || strings.Contains(name, "/"):
-		return core.Invalid("the region name %q cannot be one part of a URL's path", name)
+		return cudaerr.Invalid("the region name %q cannot be one part of a URL's path", name)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return core.Invalid("the region name %q is not printable UTF-8", name)
+		return cudaerr.Invalid("the region name %q is not printable UTF-8", name)
 	}
 	return nil
 }
 
-var errNoRegion = core.Invalid("the region is nil or did not come from NewRegion")
+var errNoRegion = cudaerr.Invalid("the region is nil or did not come from NewRegion")
 
 func (r *Region) valid() bool { return r != nil && r.serverLock != nil }
 
@@ -134,12 +136,12 @@ func (r *Region) Registration() Registration {
 func (r *Region) Close() error {
 	const op = "close region"
 	if !r.valid() {
-		return core.Wrap(op, errNoRegion)
+		return cudaerr.Wrap(op, errNoRegion)
 	}
 	r.mu.Lock()
 	if r.state != unregistered {
 		r.mu.Unlock()
-		return core.Wrap(op, ErrRegistered)
+		return cudaerr.Wrap(op, ErrRegistered)
 	}
 	r.closed = true
 	tensors := r.tensors
@@ -150,13 +152,13 @@ func (r *Region) Close() error {
 	for _, t := range tensors {
 		errs = append(errs, t.Close())
 	}
-	return core.Wrap(op, errors.Join(errs...))
+	return cudaerr.Wrap(op, errors.Join(errs...))
 }
 
 // checkOpen returns an error if the region or its device is closed. r.mu is held.
 func (r *Region) checkOpen() error {
 	if r.closed || r.memory.Err() != nil {
-		return core.Explain(core.ErrClosed, "the region %q", r.name)
+		return cudaerr.Explain(cudaerr.ErrClosed, "the region %q", r.name)
 	}
 	return nil
 }

@@ -15,11 +15,12 @@ import (
 	"github.com/purecuda/purecuda/alloc/triton"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func newRegion(t *testing.T, dev *driver.Device, server triton.Server, name string, size int, options ...triton.Option) *triton.Region {
 	t.Helper()
-	r := sure(triton.NewRegion(dev, server, name, size, options...))(t)
+	r := testutil.Must(triton.NewRegion(dev, server, name, size, options...))(t)
 	t.Cleanup(func() {
 		r.Forget()
 		assert.NoError(t, r.Close())
@@ -30,21 +31,21 @@ func newRegion(t *testing.T, dev *driver.Device, server triton.Server, name stri
 func TestRegisteredRegionIsNotFreed(t *testing.T) {
 	dev, server := setUp(t)
 	r := newRegion(t, dev, server, "r", 1000, triton.DeviceID(3))
-	tensor := sure(triton.NewTensor[byte](r, "x", 10))(t)
+	tensor := testutil.Must(triton.NewTensor[byte](r, "x", 10))(t)
 	require.NoError(t, tensor.Buffer().Close()) // which must not take the memory with it
 	require.NoError(t, r.Register(t.Context()))
-	assert.Equal(t, []triton.Status{{Name: "r", DeviceID: 3, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
+	assert.Equal(t, []triton.Status{{Name: "r", DeviceID: 3, ByteSize: 1000}}, testutil.Must(server.Regions(t.Context()))(t))
 
 	assert.ErrorIs(t, r.Close(), triton.ErrRegistered)
-	tensor = sure(triton.NewTensor[byte](r, "y", 10))(t)
+	tensor = testutil.Must(triton.NewTensor[byte](r, "y", 10))(t)
 	for range 2 {
 		require.NoError(t, r.Unregister(t.Context()))
-		assert.Empty(t, sure(server.Regions(t.Context()))(t))
+		assert.Empty(t, testutil.Must(server.Regions(t.Context()))(t))
 	}
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, tensor.Buffer().Err(), driver.ErrClosed)
-	assert.ErrorIs(t, errorOf(tensor.Input(t.Context())), driver.ErrClosed)
-	assert.ErrorIs(t, errorOf(triton.NewTensor[byte](r, "z")), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(tensor.Input(t.Context())), driver.ErrClosed)
+	assert.ErrorIs(t, testutil.ErrOf(triton.NewTensor[byte](r, "z")), driver.ErrClosed)
 	assert.ErrorIs(t, r.Register(t.Context()), driver.ErrClosed)
 }
 
@@ -52,14 +53,14 @@ func TestServerKnowsARegionByItsOwnName(t *testing.T) {
 	dev, server := setUp(t)
 	for _, name := range []string{"myapp:in", "a+b@c&d=e,f;g$h!i'(j)*k[0]", "a%3Ab", "A-z_0.~"} {
 		r := newRegion(t, dev, server, name, 1000)
-		x := sure(triton.NewTensor[float32](r, "x", 4))(t)
+		x := testutil.Must(triton.NewTensor[float32](r, "x", 4))(t)
 		for range 2 {
 			require.NoError(t, r.Register(t.Context()), name)
 		}
-		assert.Equal(t, []triton.Status{{Name: name, ByteSize: 1000}}, sure(server.Regions(t.Context()))(t))
-		post(t, server.url, inference{[]triton.Input{sure(x.Input(t.Context()))(t)}, []triton.Output{sure(x.Output(t.Context()))(t)}})
+		assert.Equal(t, []triton.Status{{Name: name, ByteSize: 1000}}, testutil.Must(server.Regions(t.Context()))(t))
+		post(t, server.url, inference{[]triton.Input{testutil.Must(x.Input(t.Context()))(t)}, []triton.Output{testutil.Must(x.Output(t.Context()))(t)}})
 		require.NoError(t, r.Unregister(t.Context()))
-		assert.Empty(t, sure(server.Regions(t.Context()))(t))
+		assert.Empty(t, testutil.Must(server.Regions(t.Context()))(t))
 	}
 }
 
@@ -67,7 +68,7 @@ func TestNamesThatHTTPCannotCarryAreRefused(t *testing.T) {
 	dev, server := setUp(t)
 	type otherServer struct{ triton.Server } // such as gRPC, which takes any name
 	for _, name := range []string{"a b", "a?b", "a#b", "é", "50%", "a%zz", `a"b`, "a|b", "{a}"} {
-		err := errorOf(triton.NewRegion(dev, server.HTTPServer, name, 1))
+		err := testutil.ErrOf(triton.NewRegion(dev, server.HTTPServer, name, 1))
 		assert.ErrorIs(t, err, driver.ErrInvalid, name)
 		assert.ErrorContains(t, err, "does not decode", name)
 		assert.ErrorIs(t, newRegion(t, dev, server, name, 1).Register(t.Context()), driver.ErrInvalid, name)
@@ -90,7 +91,7 @@ func TestUnregisterIsRepeatedUntilTheRegionIsGone(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		assert.NoError(t, r.Unregister(ctx), busy)
 		cancel()
-		assert.Empty(t, sure(server.Regions(t.Context()))(t), busy)
+		assert.Empty(t, testutil.Must(server.Regions(t.Context()))(t), busy)
 	}
 }
 
@@ -106,7 +107,7 @@ func TestRepeatedUnregisterSparesASuccessor(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
 	require.NoError(t, ours.Unregister(ctx))
-	assert.EqualValues(t, 2000, sure(server.Status(t.Context(), "r"))(t).ByteSize)
+	assert.EqualValues(t, 2000, testutil.Must(server.Status(t.Context(), "r"))(t).ByteSize)
 }
 
 func TestRegisterCanBeRepeated(t *testing.T) {
@@ -115,7 +116,7 @@ func TestRegisterCanBeRepeated(t *testing.T) {
 	for _, before := range []func(){func() {}, func() {}, server.restart} {
 		before()
 		require.NoError(t, r.Register(t.Context()))
-		assert.Len(t, sure(server.Regions(t.Context()))(t), 1)
+		assert.Len(t, testutil.Must(server.Regions(t.Context()))(t), 1)
 	}
 }
 
@@ -132,7 +133,7 @@ func TestAnotherClientsRegionIsLeftAlone(t *testing.T) {
 		assert.ErrorContains(t, err, "end the name with *")
 		require.NoError(t, r.Unregister(t.Context()))
 		require.NoError(t, r.Close())
-		assert.EqualValues(t, 2000, sure(server.Status(t.Context(), "r"))(t).ByteSize)
+		assert.EqualValues(t, 2000, testutil.Must(server.Status(t.Context(), "r"))(t).ByteSize)
 	}
 
 	a, b := newRegion(t, dev, server, "r-*", 1), newRegion(t, dev, server, "r-*", 1)
@@ -163,7 +164,7 @@ func TestUnregisterWaitsUntilTheServerLetsGo(t *testing.T) {
 	}
 	done()
 	require.NoError(t, r.Register(t.Context()))
-	sure(server.Status(t.Context(), "r"))(t)
+	testutil.Must(server.Status(t.Context(), "r"))(t)
 	require.NoError(t, r.Unregister(t.Context()))
 	require.NoError(t, r.Close())
 }
@@ -188,7 +189,7 @@ func TestRegisterWithNoClearAnswerCountsAsRegistered(t *testing.T) {
 		server.onPost(nil)
 		require.NoError(t, r.Register(t.Context()), name)
 		require.NoError(t, r.Unregister(t.Context()), name)
-		assert.Empty(t, sure(server.Regions(t.Context()))(t), name)
+		assert.Empty(t, testutil.Must(server.Regions(t.Context()))(t), name)
 	}
 }
 
@@ -201,7 +202,7 @@ func TestRefusedRegionCanBeClosed(t *testing.T) {
 
 	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer broken.Close()
-	r = newRegion(t, dev, sure(triton.NewHTTPServer(broken.Client(), broken.URL))(t), "r", 1000)
+	r = newRegion(t, dev, testutil.Must(triton.NewHTTPServer(broken.Client(), broken.URL))(t), "r", 1000)
 	assert.Error(t, r.Register(t.Context()))
 	assert.NoError(t, r.Close())
 }
@@ -237,24 +238,24 @@ func TestRegionWithNoServer(t *testing.T) {
 	r := newRegion(t, dev, nil, "r", 1000)
 	assert.ErrorContains(t, r.Register(t.Context()), "no server")
 	require.NoError(t, server.Register(t.Context(), r.Registration()))
-	assert.Equal(t, triton.Status{Name: "r", ByteSize: 1000}, sure(server.Status(t.Context(), "r"))(t))
+	assert.Equal(t, triton.Status{Name: "r", ByteSize: 1000}, testutil.Must(server.Status(t.Context(), "r"))(t))
 	server.restart()
 }
 
 func TestRegionArgumentsAreChecked(t *testing.T) {
 	dev, server := setUp(t)
 	for _, name := range []string{"", "a/b", ".", "..", "a\n", "\xff", strings.Repeat("n", 256)} {
-		assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, name, 1)), driver.ErrInvalid, name)
+		assert.ErrorIs(t, testutil.ErrOf(triton.NewRegion(dev, server, name, 1)), driver.ErrInvalid, name)
 		assert.ErrorIs(t, server.Unregister(t.Context(), name), driver.ErrInvalid, name)
 	}
 	assert.Empty(t, server.takeRequests())
-	assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, "r", 0)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(triton.NewRegion(nil, server, "r", 1)), driver.ErrInvalid)
-	assert.ErrorIs(t, errorOf(triton.NewRegion(dev, server, "r", 1, triton.DeviceID(-1))), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(triton.NewRegion(dev, server, "r", 0)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(triton.NewRegion(nil, server, "r", 1)), driver.ErrInvalid)
+	assert.ErrorIs(t, testutil.ErrOf(triton.NewRegion(dev, server, "r", 1, triton.DeviceID(-1))), driver.ErrInvalid)
 	assert.ErrorIs(t, newRegion(t, dev, (*triton.HTTPServer)(nil), "r", 1).Register(t.Context()), driver.ErrInvalid)
 
 	for _, r := range []*triton.Region{nil, {}} {
-		for _, err := range []error{r.Register(t.Context()), r.Unregister(t.Context()), r.Close(), errorOf(triton.NewTensor[byte](r, "x"))} {
+		for _, err := range []error{r.Register(t.Context()), r.Unregister(t.Context()), r.Close(), testutil.ErrOf(triton.NewTensor[byte](r, "x"))} {
 			assert.ErrorIs(t, err, driver.ErrInvalid)
 		}
 		r.Forget()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // state is what the server may have been told of a region.
@@ -126,7 +127,7 @@ func (r *Region) unregister(ctx context.Context) error {
 		// client to take the name before the next request.
 		select {
 		case <-ctx.Done():
-			return core.Explain(ctx.Err(), "the server is still using the region")
+			return cudaerr.Explain(ctx.Err(), "the server is still using the region")
 		case <-time.After(pause):
 		}
 		switch listed, err := r.isListed(ctx); {
@@ -154,25 +155,25 @@ func (r *Region) Forget() {
 	}
 }
 
-var errNoServer = core.Invalid("the region was made with no server")
+var errNoServer = cudaerr.Invalid("the region was made with no server")
 
 // withServer runs fn while no other goroutine talks to the server about r.
 func (r *Region) withServer(ctx context.Context, op string, fn func(was state) error) error {
 	switch err := core.ContextErr(ctx); {
 	case !r.valid():
-		return core.Wrap(op, errNoRegion)
+		return cudaerr.Wrap(op, errNoRegion)
 	case r.server == nil:
-		return core.Wrap(op, errNoServer)
+		return cudaerr.Wrap(op, errNoServer)
 	case err != nil:
-		return core.Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	select {
 	case r.serverLock <- struct{}{}:
 		defer func() { <-r.serverLock }()
 	case <-ctx.Done():
-		return core.Wrap(op, ctx.Err())
+		return cudaerr.Wrap(op, ctx.Err())
 	}
-	return core.Wrap(op, fn(r.state)) // only the holder of serverLock writes the state
+	return cudaerr.Wrap(op, fn(r.state)) // only the holder of serverLock writes the state
 }
 
 // setStateIfOpen is setState, but fails if the region has been closed.

@@ -22,6 +22,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // standIn is a server written from Triton's protocol. It opens the handles that
@@ -60,16 +61,6 @@ type request struct {
 	Body        map[string]any
 }
 
-func sure[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		require.NoError(t, err)
-		return value
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
-
 func needSharing(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the simulator shares memory only on Linux")
@@ -101,7 +92,7 @@ func setUp(t *testing.T) (*driver.Device, *standIn) {
 	web := httptest.NewServer(mux)
 	t.Cleanup(s.restart)
 	t.Cleanup(web.Close)
-	s.url, s.HTTPServer = web.URL, sure(triton.NewHTTPServer(web.Client(), web.URL))(t)
+	s.url, s.HTTPServer = web.URL, testutil.Must(triton.NewHTTPServer(web.Client(), web.URL))(t)
 	return dev, s
 }
 
@@ -279,8 +270,8 @@ func scaled(x []float32, a float32) []float32 {
 func post(t *testing.T, url string, r inference) {
 	t.Helper()
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Post(url+"/v2/models/double/infer", "application/json", bytes.NewReader(sure(json.Marshal(r))(t)))
+	response, err := client.Post(url+"/v2/models/double/infer", "application/json", bytes.NewReader(testutil.Must(json.Marshal(r))(t)))
 	require.NoError(t, err)
 	defer response.Body.Close()
-	require.Equal(t, http.StatusOK, response.StatusCode, string(sure(io.ReadAll(response.Body))(t)))
+	require.Equal(t, http.StatusOK, response.StatusCode, string(testutil.Must(io.ReadAll(response.Body))(t)))
 }

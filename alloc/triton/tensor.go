@@ -7,6 +7,8 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Element is a Go type that Triton has a datatype for.
@@ -44,7 +46,7 @@ const tensorAlign = 256
 // model's input or output of that name. The region may already be registered.
 func NewTensor[T Element](r *Region, name string, shape ...int64) (Tensor[T], error) {
 	t, err := newTensor[T](r, name, shape)
-	return t, core.Wrap("create tensor", err)
+	return t, cudaerr.Wrap("create tensor", err)
 }
 
 func newTensor[T Element](r *Region, name string, shape []int64) (Tensor[T], error) {
@@ -55,9 +57,9 @@ func newTensor[T Element](r *Region, name string, shape []int64) (Tensor[T], err
 	case !r.valid():
 		return Tensor[T]{}, errNoRegion
 	case name == "":
-		return Tensor[T]{}, core.Invalid("the tensor's name is empty")
+		return Tensor[T]{}, cudaerr.Invalid("the tensor's name is empty")
 	}
-	memory, offset, err := r.allocate(n * core.Width[T]())
+	memory, offset, err := r.allocate(n * plain.Width[T]())
 	if err != nil {
 		return Tensor[T]{}, err
 	}
@@ -68,15 +70,15 @@ func newTensor[T Element](r *Region, name string, shape []int64) (Tensor[T], err
 // elements returns how many elements a shape has. Their bytes fit in an int.
 func elements[T Element](shape []int64) (int, error) {
 	if slices.ContainsFunc(shape, func(d int64) bool { return d < 0 }) {
-		return 0, core.Invalid("the shape %v has a negative dimension", shape)
+		return 0, cudaerr.Invalid("the shape %v has a negative dimension", shape)
 	}
 	if slices.Contains(shape, 0) {
 		return 0, nil
 	}
-	n, limit := int64(1), int64(math.MaxInt/core.Width[T]())
+	n, limit := int64(1), int64(math.MaxInt/plain.Width[T]())
 	for _, d := range shape {
 		if d > limit/n {
-			return 0, core.Invalid("the shape %v overflows an int", shape)
+			return 0, cudaerr.Invalid("the shape %v overflows an int", shape)
 		}
 		n *= d
 	}
@@ -95,7 +97,7 @@ func (r *Region) allocate(size int) (memory alloc.Buffer[byte], offset int, err 
 		offset = (r.used + tensorAlign - 1) / tensorAlign * tensorAlign
 	}
 	if room := r.memory.Size() - offset; size > room {
-		return memory, 0, core.Invalid("the tensor needs %d bytes, and the region has %d of %d left", size, max(room, 0), r.memory.Size())
+		return memory, 0, cudaerr.Invalid("the tensor needs %d bytes, and the region has %d of %d left", size, max(room, 0), r.memory.Size())
 	}
 	h, err := r.memory.Slice(offset, offset+size).Export()
 	if err != nil {
@@ -120,15 +122,15 @@ func (t Tensor[T]) Reshape(shape ...int64) (Tensor[T], error) {
 	case t.region == nil:
 		err = errNoTensor
 	case n > t.buffer.Len():
-		err = core.Invalid("the shape %v has more elements than %v", shape, t.shape)
+		err = cudaerr.Invalid("the shape %v has more elements than %v", shape, t.shape)
 	default:
 		t.shape, t.buffer = append([]int64{}, shape...), t.buffer.Slice(0, n)
 		return t, nil
 	}
-	return Tensor[T]{}, core.Wrap("reshape tensor", err)
+	return Tensor[T]{}, cudaerr.Wrap("reshape tensor", err)
 }
 
-var errNoTensor = core.Invalid("the tensor did not come from NewTensor")
+var errNoTensor = cudaerr.Invalid("the tensor did not come from NewTensor")
 
 // Input is an entry of a request's inputs. Its JSON is that of the HTTP protocol.
 // For a BYTES tensor, use a Tensor[byte] and change Datatype and Shape.
@@ -159,7 +161,7 @@ type Parameters struct {
 func (t Tensor[T]) Input(ctx context.Context) (Input, error) {
 	p, err := t.waitForWork(ctx)
 	if err != nil {
-		return Input{}, core.Wrap("prepare input", err)
+		return Input{}, cudaerr.Wrap("prepare input", err)
 	}
 	return Input{t.name, slices.Clone(t.shape), datatype[T](), p}, nil
 }
@@ -169,7 +171,7 @@ func (t Tensor[T]) Input(ctx context.Context) (Input, error) {
 func (t Tensor[T]) Output(ctx context.Context) (Output, error) {
 	p, err := t.waitForWork(ctx)
 	if err != nil {
-		return Output{}, core.Wrap("prepare output", err)
+		return Output{}, cudaerr.Wrap("prepare output", err)
 	}
 	return Output{t.name, p}, nil
 }

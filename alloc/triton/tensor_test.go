@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // checkInference has the server double what a kernel has tripled, for a full
@@ -21,18 +22,18 @@ import (
 func checkInference(t *testing.T, dev *driver.Device, server triton.Server, url string) {
 	ctx, s, kernels := t.Context(), gputest.Stream(t, dev), gputest.Load(t, dev)
 	r := newRegion(t, dev, server, "test:region-*", 1<<20)
-	sure(triton.NewTensor[byte](r, "unused", 3))(t)
-	x, y := sure(triton.NewTensor[float32](r, "x", 8, 1001))(t), sure(triton.NewTensor[float32](r, "y", 8, 1001))(t)
+	testutil.Must(triton.NewTensor[byte](r, "unused", 3))(t)
+	x, y := testutil.Must(triton.NewTensor[float32](r, "x", 8, 1001))(t), testutil.Must(triton.NewTensor[float32](r, "y", 8, 1001))(t)
 	require.NoError(t, r.Register(ctx))
 	require.NoError(t, r.Register(ctx))
 
 	for _, batch := range []int64{8, 3} {
-		x, y := sure(x.Reshape(batch, 1001))(t), sure(y.Reshape(batch, 1001))(t)
+		x, y := testutil.Must(x.Reshape(batch, 1001))(t), testutil.Must(y.Reshape(batch, 1001))(t)
 		data := gputest.Floats(uint64(batch), x.Buffer().Len())
 		require.NoError(t, async.Upload(ctx, s, x.Buffer(), data))
 		require.NoError(t, s.Launch(kernels.Spin, driver.Cover(1, 1), int64(20e6)))
 		require.NoError(t, s.Launch(kernels.Scale, driver.Cover(len(data), 128), x.Buffer(), float32(3), int64(len(data))))
-		post(t, url, inference{[]triton.Input{sure(x.Input(ctx))(t)}, []triton.Output{sure(y.Output(ctx))(t)}})
+		post(t, url, inference{[]triton.Input{testutil.Must(x.Input(ctx))(t)}, []triton.Output{testutil.Must(y.Output(ctx))(t)}})
 		assert.Equal(t, scaled(scaled(data, 3), 2), gputest.Download(t, s, y.Buffer()))
 	}
 	require.NoError(t, r.Unregister(ctx))
@@ -48,23 +49,23 @@ func TestDescribingATensorWaitsForItsOwnWork(t *testing.T) {
 	needSharing(t)
 	dev, sim := gputest.Simulated(t)
 	s, r := gputest.Stream(t, dev), newRegion(t, dev, nil, "r", 1000)
-	busy, idle := sure(triton.NewTensor[byte](r, "busy", 4))(t), sure(triton.NewTensor[byte](r, "idle", 4))(t)
+	busy, idle := testutil.Must(triton.NewTensor[byte](r, "busy", 4))(t), testutil.Must(triton.NewTensor[byte](r, "idle", 4))(t)
 	release := gputest.Stall(t, s)
 	require.NoError(t, s.Use(busy.Buffer()))
-	assert.ErrorIs(t, errorOf(busy.Input(gputest.Soon(t))), context.DeadlineExceeded)
-	assert.ErrorIs(t, errorOf(busy.Output(gputest.Soon(t))), context.DeadlineExceeded)
-	sure(idle.Input(t.Context()))(t)
+	assert.ErrorIs(t, testutil.ErrOf(busy.Input(gputest.Soon(t))), context.DeadlineExceeded)
+	assert.ErrorIs(t, testutil.ErrOf(busy.Output(gputest.Soon(t))), context.DeadlineExceeded)
+	testutil.Must(idle.Input(t.Context()))(t)
 	release()
-	sure(busy.Input(t.Context()))(t)
+	testutil.Must(busy.Input(t.Context()))(t)
 
 	require.NoError(t, s.Use(busy.Buffer()))
 	require.NoError(t, sim.Fault(0, cu.ErrorIllegalAddress))
-	assert.ErrorIs(t, errorOf(busy.Input(t.Context())), cu.ErrorIllegalAddress)
+	assert.ErrorIs(t, testutil.ErrOf(busy.Input(t.Context())), cu.ErrorIllegalAddress)
 }
 
 func input[T triton.Element](t *testing.T, r *triton.Region, shape ...int64) triton.Input {
-	tensor := sure(triton.NewTensor[T](r, "x", shape...))(t)
-	in := sure(tensor.Input(t.Context()))(t)
+	tensor := testutil.Must(triton.NewTensor[T](r, "x", shape...))(t)
+	in := testutil.Must(tensor.Input(t.Context()))(t)
 	assert.Equal(t, r.Addr()+cu.DevicePtr(in.Parameters.Offset), tensor.Buffer().Addr())
 	return in
 }
@@ -80,22 +81,22 @@ func TestTensorsAreTypedAndAligned(t *testing.T) {
 		where := triton.Parameters{Region: "r", ByteSize: 6 * widths[i], Offset: 256 * int64(i)}
 		assert.Equal(t, triton.Input{Name: "x", Shape: []int64{2, 3}, Datatype: datatypes[i], Parameters: where}, next(t, r, 2, 3))
 	}
-	assert.ErrorContains(t, errorOf(triton.NewTensor[byte](r, "x", 9)), "needs 9 bytes, and the region has 8 of 3336 left")
+	assert.ErrorContains(t, testutil.ErrOf(triton.NewTensor[byte](r, "x", 9)), "needs 9 bytes, and the region has 8 of 3336 left")
 	assert.Equal(t, []int64{}, input[float64](t, r).Shape) // a scalar, which JSON must not give as null
-	assert.ErrorContains(t, errorOf(triton.NewTensor[byte](r, "x", 1)), "has 0 of")
+	assert.ErrorContains(t, testutil.ErrOf(triton.NewTensor[byte](r, "x", 1)), "has 0 of")
 	assert.Equal(t, triton.Parameters{Region: "r"}, input[byte](t, r, math.MaxInt64, 0).Parameters)
 }
 
 func TestShapesAreChecked(t *testing.T) {
 	r := newRegion(t, device(t), nil, "r", 1000)
-	x := sure(triton.NewTensor[int32](r, "x", 2, 3))(t)
+	x := testutil.Must(triton.NewTensor[int32](r, "x", 2, 3))(t)
 	for want, err := range map[string]error{
-		"negative":       errorOf(triton.NewTensor[int32](r, "x", -1, 0)),
-		"overflows":      errorOf(triton.NewTensor[int32](r, "x", 1<<31, 1<<31)),
-		"name is empty":  errorOf(triton.NewTensor[int32](r, "", 1)),
-		"more elements":  errorOf(x.Reshape(7)),
-		"reshape tensor": errorOf(triton.Tensor[bool]{}.Reshape(0)),
-		"from NewTensor": errorOf(triton.Tensor[bool]{}.Input(t.Context())),
+		"negative":       testutil.ErrOf(triton.NewTensor[int32](r, "x", -1, 0)),
+		"overflows":      testutil.ErrOf(triton.NewTensor[int32](r, "x", 1<<31, 1<<31)),
+		"name is empty":  testutil.ErrOf(triton.NewTensor[int32](r, "", 1)),
+		"more elements":  testutil.ErrOf(x.Reshape(7)),
+		"reshape tensor": testutil.ErrOf(triton.Tensor[bool]{}.Reshape(0)),
+		"from NewTensor": testutil.ErrOf(triton.Tensor[bool]{}.Input(t.Context())),
 	} {
 		assert.ErrorIs(t, err, driver.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)

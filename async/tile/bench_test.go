@@ -12,9 +12,9 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
+	"github.com/purecuda/purecuda/internal/plain"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -68,8 +68,8 @@ func benchRoutes[T any](b *testing.B, c *bench, name string, task tk.Task, to, f
 	require.NoError(b, err)
 	src, err := alloc.View[T](c.src)
 	require.NoError(b, err)
-	values, n := core.Elements[T](core.Bytes(c.values)), product(to.Shape)
-	bytes := 2 * float64(n*core.Width[T]())
+	values, n := plain.Elements[T](plain.Bytes(c.values)), product(to.Shape)
+	bytes := 2 * float64(n*plain.Width[T]())
 	if task == tk.Reduce {
 		bytes *= 1.5
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -36,7 +37,7 @@ func (o *operation) box(j job) error {
 	}
 
 	if o.task == tk.Reduce && width < o.dst.width {
-		return core.Invalid("the elements are not aligned to their size of %d bytes", o.dst.width)
+		return cudaerr.Invalid("the elements are not aligned to their size of %d bytes", o.dst.width)
 	}
 	j.inUnits(width)
 	return j.split(o.maxCount, func(j job) error { return o.launchBox(&j, width) })

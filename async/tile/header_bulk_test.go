@@ -13,9 +13,9 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/nvrtctest"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // boxesOfRank returns a box that is inside a tensor, one that sticks out at the
@@ -156,7 +156,7 @@ func TestHeaderMulticast(t *testing.T) {
 		_, p, _ := boxesOfRank(v.rank)
 		values, _, m := mapped[int32](t, s, r, p, false)
 		box, _ := boxOf(values, p)
-		sent := core.Bytes(box)
+		sent := plain.Bytes(box)
 		out := gputest.Make[byte](t, s.Stream, 4*len(sent))
 		s.launch(t, v, 4, 64, len(sent), m, p.corner(), out, int32(len(sent)))
 		assert.Equal(t, slices.Concat(sent, bytes.Repeat([]byte{0xa5}, len(sent)), sent, sent), gputest.Download(t, s.Stream, out), v.name)

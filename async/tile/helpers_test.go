@@ -11,7 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 func needCapability(t testing.TB, dev *driver.Device, arch int) {
@@ -33,7 +33,7 @@ func newRand(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 1)
 func randomValues[T any](r *rand.Rand, n int) []T {
 	values := make([]T, n)
 	var bits uint64
-	for i, bytes := 0, core.Bytes(values); i < len(bytes); i, bits = i+1, bits>>8 {
+	for i, bytes := 0, plain.Bytes(values); i < len(bytes); i, bits = i+1, bits>>8 {
 		if i%8 == 0 {
 			bits = r.Uint64()
 		}
@@ -58,7 +58,7 @@ func requireBits[T any](t testing.TB, want, got []T, anyNaN []bool, about any) {
 	t.Helper()
 	require.Len(t, got, len(want))
 	for i := range want {
-		w, g := core.Bytes(want[i:i+1]), core.Bytes(got[i:i+1])
+		w, g := plain.Bytes(want[i:i+1]), plain.Bytes(got[i:i+1])
 		if anyNaN != nil && anyNaN[i] {
 			if !isNaN(got[i]) {
 				require.Failf(t, "wrong element", "element %d is %v (%x), and should be NaN, in %+v", i, got[i], g, about)

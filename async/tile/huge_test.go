@@ -13,7 +13,7 @@ import (
 
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver/cudatest"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/gputest"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
@@ -43,7 +43,7 @@ func TestHugeTensors(t *testing.T) {
 		t.Skip("this needs 10 GiB on the GPU, half that on the host, and some seconds")
 	}
 	s := gputest.Stream(t, dev)
-	l, err := libraries.Get((*core.Device)(dev))
+	l, err := libraries.Get(bridge.CoreDevice(dev))
 	require.NoError(t, err)
 
 	// The source repeats with a prime period, so any misplaced run shows.

@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -16,16 +18,16 @@ import (
 // that are running, so a server may prefer to do it at start-up.
 func Preload(dev *driver.Device) error {
 	const op = "load tile kernels"
-	if err := (*core.Device)(dev).Check(op); err != nil {
+	if err := bridge.CoreDevice(dev).Check(op); err != nil {
 		return err
 	}
-	l, err := libraries.Get((*core.Device)(dev))
+	l, err := libraries.Get(bridge.CoreDevice(dev))
 	for path := range tk.Paths {
 		if err == nil && l.arch >= path.Arch() {
 			err = l.load(path)
 		}
 	}
-	return core.Wrap(op, err)
+	return cudaerr.Wrap(op, err)
 }
 
 // library is the kernels on one device. The device closes their modules.
@@ -38,8 +40,8 @@ type library struct {
 	kernels [len(tk.All)]*driver.Kernel
 }
 
-var libraries = core.NewSlot(func(dev *core.Device) (*library, error) {
-	info, err := (*driver.Device)(dev).Info()
+var libraries = core.NewPerDevice(func(dev *core.Device) (*library, error) {
+	info, err := bridge.PublicDevice(dev).Info()
 	return &library{dev: dev, arch: 10*info.Capability.Major + info.Capability.Minor}, err
 })
 
@@ -52,7 +54,7 @@ func (l *library) load(path tk.Path) error {
 	if l.loaded[path].Load() {
 		return nil
 	}
-	module, err := (*driver.Device)(l.dev).LoadModule([]byte(path.PTX()))
+	module, err := bridge.PublicDevice(l.dev).LoadModule([]byte(path.PTX()))
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,10 @@ import (
 	"slices"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -67,28 +70,28 @@ type operation struct {
 func newOperation[T any](task tk.Task, s *driver.Stream, dst, src Tensor[T], options ...Option) operation {
 	return operation{
 		task: task, stream: s, dst: dst.w, src: src.w, number: numberOf[T](),
-		operationOptions: core.Apply(options), maxCount: tk.MaxCount,
+		operationOptions: funcopt.Apply(options), maxCount: tk.MaxCount,
 	}
 }
 
 var opNames = [...]string{tk.Copy: "copy tensor", tk.Reduce: "reduce tensor", tk.Transpose: "transpose tensor"}
 
 func (o *operation) run() error {
-	name, s := opNames[o.task], (*core.Stream)(o.stream)
+	name, s := opNames[o.task], bridge.CoreStream(o.stream)
 	if err := s.Check(name); err != nil {
 		return err
 	}
 	if err := o.check(s.Device()); err != nil || o.dst.empty() {
-		return core.Wrap(name, err)
+		return cudaerr.Wrap(name, err)
 	}
 	var err error
 	if o.kernels, err = libraries.Get(s.Device()); err != nil {
-		return core.Wrap(name, err)
+		return cudaerr.Wrap(name, err)
 	}
 	if o.task == tk.Transpose {
-		return core.Wrap(name, o.transpose())
+		return cudaerr.Wrap(name, o.transpose())
 	}
-	return core.Wrap(name, o.box(boxJob(&o.dst, &o.src)))
+	return cudaerr.Wrap(name, o.box(boxJob(&o.dst, &o.src)))
 }
 
 func (o *operation) check(dev *core.Device) error {
@@ -107,16 +110,16 @@ func (o *operation) check(dev *core.Device) error {
 	want := *src
 	switch {
 	case o.prefer < 0 || o.prefer > Bulk:
-		return core.Invalid("%v is not Plain, Pipelined or Bulk", o.prefer)
+		return cudaerr.Invalid("%v is not Plain, Pipelined or Bulk", o.prefer)
 	case o.task == tk.Reduce && (o.op < Add || o.op > Max):
-		return core.Invalid("%v is not Add, Min or Max", o.op)
+		return cudaerr.Invalid("%v is not Add, Min or Max", o.op)
 	case o.task == tk.Transpose && src.rank != 2 && src.rank != 3:
-		return core.Invalid("the source has the shape %v, and needs 2 or 3 dimensions", src.shape())
+		return cudaerr.Invalid("the source has the shape %v, and needs 2 or 3 dimensions", src.shape())
 	case o.task == tk.Transpose:
 		want.dims[0], want.dims[1] = want.dims[1], want.dims[0]
 	}
 	if !slices.EqualFunc(dst.dims[:dst.rank], want.dims[:want.rank], func(a, b dim) bool { return a.n == b.n }) {
-		return core.Invalid("the destination has the shape %v, and a source of shape %v needs %v", dst.shape(), src.shape(), want.shape())
+		return cudaerr.Invalid("the destination has the shape %v, and a source of shape %v needs %v", dst.shape(), src.shape(), want.shape())
 	}
 	if o.task == tk.Reduce && same(dst, src) {
 		return nil
@@ -128,7 +131,7 @@ func checkOperand(dev *core.Device, w *window, err error) error {
 	if err != nil {
 		return err
 	}
-	return w.memory.CheckReach(dev)
+	return w.memory.CheckAccess(dev)
 }
 
 func (o *operation) arithmetic() tk.Arithmetic {

@@ -16,8 +16,9 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/plain"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -157,7 +158,7 @@ func edgeCases(task tk.Task) []testCase {
 
 func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(op Op, a, b T) T) {
 	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
-		r, width := newRand(int(task)), core.Width[T]()
+		r, width := newRand(int(task)), plain.Width[T]()
 		trials, count := edgeCases(task), 60
 		if sanitized() {
 			count = 4
@@ -177,7 +178,7 @@ func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(
 				func(a, b T) T { return combine(c.Op, a, b) }, ran)
 		}
 
-		l, err := libraries.Get((*core.Device)(s.Device()))
+		l, err := libraries.Get(bridge.CoreDevice(s.Device()))
 		require.NoError(t, err)
 		for _, route := range routes[1:] {
 			if p := route.internal(); l.arch >= p.Arch() && (task != tk.Transpose || tk.Find(task, p, width) >= 0) {

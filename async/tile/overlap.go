@@ -1,6 +1,9 @@
 package tile
 
-import "github.com/purecuda/purecuda/internal/core"
+import (
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+)
 
 // checkDisjoint fails if the elements of dst and src may share a byte. It is exact
 // for windows with the same strides, such as two parts of one matrix, and
@@ -11,10 +14,10 @@ func checkDisjoint(dst, src *window) error {
 		return nil
 	}
 	if !sameStrides(dst, src) {
-		return core.Invalid("the destination and the source lie among each other's addresses, with different strides")
+		return cudaerr.Invalid("the destination and the source lie among each other's addresses, with different strides")
 	}
 	if intersect(dst, src, dst.rank-1, int(from.Addr()-to.Addr())) {
-		return core.Invalid("the destination and the source overlap")
+		return cudaerr.Invalid("the destination and the source overlap")
 	}
 	return nil
 }

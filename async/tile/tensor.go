@@ -7,6 +7,8 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 const (
@@ -54,13 +56,13 @@ func (e extent) within(low, n int) extent {
 }
 
 func invalid[T any](format string, args ...any) Tensor[T] {
-	return Tensor[T]{w: window{err: core.Invalid(format, args...)}}
+	return Tensor[T]{w: window{err: cudaerr.Invalid(format, args...)}}
 }
 
 // Of returns the whole of buf with a shape, outermost dimension first. The last
 // is contiguous. For rows with a pitch, give the pitch and then take a Box.
 func Of[T any](buf alloc.Buffer[T], shape ...int) Tensor[T] {
-	w := window{memory: core.SpanOf(buf), width: core.Width[T](), rank: len(shape)}
+	w := window{memory: core.SpanOf(buf), width: plain.Width[T](), rank: len(shape)}
 	if w.err = w.memory.Err(); w.err != nil {
 		return Tensor[T]{w: w}
 	}
@@ -127,9 +129,9 @@ func (t Tensor[T]) PadNaN() Tensor[T] {
 func (t Tensor[T]) Shape() []int { return t.w.shape() }
 
 // Err returns why t cannot be used, or nil.
-func (t Tensor[T]) Err() error { return core.Wrap("use tensor", t.w.check()) }
+func (t Tensor[T]) Err() error { return cudaerr.Wrap("use tensor", t.w.check()) }
 
-var errZeroTensor = core.Invalid("the tensor is the zero value; make one with Of")
+var errZeroTensor = cudaerr.Invalid("the tensor is the zero value; make one with Of")
 
 func (w *window) checkConstructed() error {
 	if w.err == nil && w.rank == 0 {
@@ -152,7 +154,7 @@ func (w *window) checkInside() error {
 	}
 	for i, d := range w.dims[:w.rank] {
 		if d.length != d.n {
-			return core.Invalid("the box of shape %v sticks out of its tensor in dimension %d, which only the source of a Copy may",
+			return cudaerr.Invalid("the box of shape %v sticks out of its tensor in dimension %d, which only the source of a Copy may",
 				w.shape(), w.rank-1-i)
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -74,15 +76,15 @@ const opMap = "make tensor map"
 // reductions write whole pieces of 16 bytes, and so run past the end of a row
 // that is not a multiple of that.
 func NewTensorMap[T any](t Tensor[T], box []int, options ...TensorMapOption) (TensorMap, error) {
-	o := core.Apply(options)
+	o := funcopt.Apply(options)
 	if err := t.w.checkInside(); err != nil {
-		return TensorMap{}, core.Wrap(opMap, err)
+		return TensorMap{}, cudaerr.Wrap(opMap, err)
 	}
 	if !slices.Contains([]int{1, 2, 4, 8}, t.w.width) {
-		return TensorMap{}, core.Wrap(opMap, core.Invalid("an element has 1, 2, 4 or 8 bytes, and %v has %d", reflect.TypeFor[T](), t.w.width))
+		return TensorMap{}, cudaerr.Wrap(opMap, cudaerr.Invalid("an element has 1, 2, 4 or 8 bytes, and %v has %d", reflect.TypeFor[T](), t.w.width))
 	}
 	p, err := newMap(&t.w, numberOf[T]().mapDataType, box, &o)
-	return TensorMap{p}, core.Wrap(opMap, err)
+	return TensorMap{p}, cudaerr.Wrap(opMap, err)
 }
 
 func newMap(w *window, dataType uint32, box []int, o *mapOptions) (core.Packed, error) {
@@ -96,44 +98,44 @@ func newMap(w *window, dataType uint32, box []int, o *mapOptions) (core.Packed, 
 	}
 
 	dev := w.memory.Object().Device()
-	info, err := (*driver.Device)(dev).Info()
+	info, err := bridge.PublicDevice(dev).Info()
 	if err != nil {
 		return core.Packed{}, err
 	}
 	if !info.Capability.AtLeast(9, 0) {
-		return core.Packed{}, core.Unsupported("tensor maps need compute capability 9.0, and this GPU has %v", info.Capability)
+		return core.Packed{}, cudaerr.Unsupported("tensor maps need compute capability 9.0, and this GPU has %v", info.Capability)
 	}
 	room, err := info.Attribute(cu.DeviceAttributeMaxSharedMemoryPerBlockOptin)
 	if err != nil {
 		return core.Packed{}, err
 	}
 	if bytes > int64(room) {
-		return core.Packed{}, core.Invalid("the box %v has %d bytes, and a block's shared memory holds %d", box, bytes, room)
+		return core.Packed{}, cudaerr.Invalid("the box %v has %d bytes, and a block's shared memory holds %d", box, bytes, room)
 	}
 	return encode(dev, w.memory, &t)
 }
 
 func describeTensor(t *calls.Tiling, w *window) error {
 	if w.empty() {
-		return core.Invalid("the tensor of shape %v is empty", w.shape())
+		return cudaerr.Invalid("the tensor of shape %v is empty", w.shape())
 	}
 	t.Base = w.boundingSpan().Addr()
 	if off := t.Base % tk.Vector; off != 0 {
-		return core.Invalid("the first element is %d bytes past a multiple of 16; start the slice or the box on one", off)
+		return cudaerr.Invalid("the first element is %d bytes past a multiple of 16; start the slice or the box on one", off)
 	}
 	for i, d := range w.dims[:w.rank] {
 		which := w.rank - 1 - i
 		if int64(d.n) > maxSide {
-			return core.Invalid("dimension %d has %d elements, and the most is 2^32; give the tensor more dimensions", which, d.n)
+			return cudaerr.Invalid("dimension %d has %d elements, and the most is 2^32; give the tensor more dimensions", which, d.n)
 		}
 		t.Dims[i] = uint64(d.n)
 		switch {
 		case i == 0:
 		case d.stride%tk.Vector != 0:
-			return core.Invalid("the stride of dimension %d is %d bytes, which is not a multiple of 16; allocate rows of %d elements and map a Box of them",
+			return cudaerr.Invalid("the stride of dimension %d is %d bytes, which is not a multiple of 16; allocate rows of %d elements and map a Box of them",
 				which, d.stride, ceilDiv(w.dims[1].stride, tk.Vector)*tk.Vector/w.width)
 		case int64(d.stride) >= strideLimit:
-			return core.Invalid("the stride of dimension %d is %d bytes, and must be less than 2^40", which, d.stride)
+			return cudaerr.Invalid("the stride of dimension %d is %d bytes, and must be less than 2^40", which, d.stride)
 		default:
 			t.Strides[i-1] = uint64(d.stride)
 		}
@@ -152,15 +154,15 @@ func describeBox(t *calls.Tiling, w *window, box []int, o *mapOptions) (bytes in
 	}
 	switch {
 	case len(box) != w.rank:
-		return 0, core.Invalid("the box %v needs a side for each dimension of the shape %v", box, w.shape())
+		return 0, cudaerr.Invalid("the box %v needs a side for each dimension of the shape %v", box, w.shape())
 	case slices.Min(box) < 1 || slices.Max(box) > maxBoxSide:
-		return 0, core.Invalid("the box %v has a side that is not between 1 and %d", box, maxBoxSide)
+		return 0, cudaerr.Invalid("the box %v has a side that is not between 1 and %d", box, maxBoxSide)
 	case len(steps) != w.rank:
-		return 0, core.Invalid("the steps %v need one for each dimension of the shape %v", steps, w.shape())
+		return 0, cudaerr.Invalid("the steps %v need one for each dimension of the shape %v", steps, w.shape())
 	case slices.Min(steps) < 1 || slices.Max(steps) > maxStep:
-		return 0, core.Invalid("the steps %v have one that is not between 1 and %d", steps, maxStep)
+		return 0, cudaerr.Invalid("the steps %v have one that is not between 1 and %d", steps, maxStep)
 	case steps[w.rank-1] != 1:
-		return 0, core.Invalid("the last of the steps %v must be 1: the copy engine reads whole rows", steps)
+		return 0, cudaerr.Invalid("the last of the steps %v must be 1: the copy engine reads whole rows", steps)
 	}
 	bytes = int64(w.width)
 	for i := range w.rank {
@@ -174,15 +176,15 @@ func describeBox(t *calls.Tiling, w *window, box []int, o *mapOptions) (bytes in
 	prefetch := slices.Index([]int{0, 64, 128, 256}, o.prefetch)
 	switch row := box[w.rank-1] * w.width; {
 	case row%tk.Vector != 0:
-		return 0, core.Invalid("a row of the box %v has %d bytes, which is not a multiple of 16", box, row)
+		return 0, cudaerr.Invalid("a row of the box %v has %d bytes, which is not a multiple of 16", box, row)
 	case swizzle < 0:
-		return 0, core.Invalid("a swizzle spans 32, 64 or 128 bytes, not %d", o.swizzle)
+		return 0, cudaerr.Invalid("a swizzle spans 32, 64 or 128 bytes, not %d", o.swizzle)
 	case swizzle > 0 && row != o.swizzle:
 		// The driver takes a shorter row, but the engine then spreads the rows out to
 		// the span, and so writes past a tile of the box's size.
-		return 0, core.Invalid("a row of the box %v has %d bytes, and must have the swizzle's span of %d", box, row, o.swizzle)
+		return 0, cudaerr.Invalid("a row of the box %v has %d bytes, and must have the swizzle's span of %d", box, row, o.swizzle)
 	case prefetch < 0:
-		return 0, core.Invalid("a prefetch is 64, 128 or 256 bytes, not %d", o.prefetch)
+		return 0, cudaerr.Invalid("a prefetch is 64, 128 or 256 bytes, not %d", o.prefetch)
 	}
 	t.Swizzle, t.L2Promotion = uint32(swizzle), uint32(prefetch)
 	return bytes, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/diagnose"
@@ -146,7 +147,7 @@ func (b *bencher) copiesOf(data, back []byte, pinned, first, second alloc.Buffer
 	copy(host, data)
 	// The driver's own copy of Go memory has no place in the public packages.
 	pageable := func(work core.Work) func() error {
-		return func() error { return errors.Join((*core.Stream)(b.s).Enqueue("copy", work), b.s.Wait(ctx)) }
+		return func() error { return errors.Join(bridge.CoreStream(b.s).Enqueue("copy", work), b.s.Wait(ctx)) }
 	}
 	up := []trial{
 		{"pinned", 1, func() error { return async.Copy(ctx, c, first, pinned) }},

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/runtime/cudart"
 )
 
@@ -22,7 +22,7 @@ type explanation struct {
 
 // moreAdvice is for codes whose errors carry their own facts instead, or that only
 // the raw layers can give.
-var moreAdvice = map[cudart.Result]core.Advice{
+var moreAdvice = map[cudart.Result]cudaerr.Advice{
 	cudart.ErrorMemoryAllocation: {
 		Cause:  "This process, its caches or other processes hold the GPU's memory.",
 		Remedy: "See what is free with cudainfo -memory, and who holds the rest with nvidia-smi.",
@@ -70,7 +70,7 @@ func (e explanation) complete(ofDriver bool) explanation {
 	if ofDriver {
 		e.Meaning = cu.Result(e.Code).Text()
 	}
-	advice, ok := core.Advise(cu.Result(e.Code))
+	advice, ok := cudaerr.Advise(cu.Result(e.Code))
 	if !ok {
 		advice = moreAdvice[cudart.Result(e.Code)]
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/sim"
 )
@@ -116,7 +116,7 @@ var keepContext = sync.OnceFunc(func() {
 func closeDevice(t testing.TB, dev *driver.Device) {
 	t.Helper()
 	// A test that has failed or been skipped may have ended before its Close calls.
-	if err := (*core.Device)(dev).Leaks(); err != nil && !t.Failed() && !t.Skipped() {
+	if err := bridge.CoreDevice(dev).Leaks(); err != nil && !t.Failed() && !t.Skipped() {
 		t.Errorf("the test leaks device memory: %v", err)
 	}
 	if err := dev.Close(); err != nil {

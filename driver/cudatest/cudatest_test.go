@@ -15,7 +15,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 )
 
 // verdict stands in for a test whose failure is the point.
@@ -90,7 +90,7 @@ func TestALeakFailsOnlyItsOwnTest(t *testing.T) {
 func TestMisuseFailsTheTestUnlessItIsTaken(t *testing.T) {
 	misuse := func(t testing.TB) *cudatest.Simulator {
 		dev := cudatest.Simulated(t)
-		table, c := (*core.Device)(dev).Calls()
+		table, c := bridge.CoreDevice(dev).Calls()
 		assert.Error(t, table.MemFree(c, 64))
 		return cudatest.SimulatorOf(dev)
 	}
@@ -133,7 +133,7 @@ func TestOptions(t *testing.T) {
 	_, total, err := dev.MemoryInfo()
 	assert.NoError(t, err)
 	assert.EqualValues(t, 1<<20, total)
-	table, c := (*core.Device)(dev).Calls()
+	table, c := bridge.CoreDevice(dev).Calls()
 	assert.Equal(t, 12020, table.DriverVersion())
 	_, err = table.MemHostAlloc(c, 1<<10+1, 0)
 	assert.ErrorIs(t, err, cu.ErrorOutOfMemory)

@@ -2,7 +2,7 @@ package cudatest
 
 import (
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/sim"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -18,7 +18,7 @@ type settings struct {
 // require keeps the first complaint.
 func (s *settings) require(ok bool, format string, args ...any) {
 	if !ok && s.err == nil {
-		s.err = core.Invalid(format, args...)
+		s.err = cudaerr.Invalid(format, args...)
 	}
 }
 

@@ -3,7 +3,10 @@ package cudatest
 import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	"github.com/purecuda/purecuda/internal/sim"
 )
 
@@ -16,13 +19,13 @@ type Simulator struct{ sim *sim.Sim }
 // of memory and a CUDA 13.0 driver. Tests usually call [Simulated] instead.
 func New(options ...Option) (*Simulator, error) {
 	const op = "make simulator"
-	set := core.Apply(options)
+	set := funcopt.Apply(options)
 	if set.err != nil {
-		return nil, core.Wrap(op, set.err)
+		return nil, cudaerr.Wrap(op, set.err)
 	}
 	s, err := sim.New(set.Config)
 	if err != nil {
-		return nil, core.Wrap(op, core.Invalid("%v", err))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("%v", err))
 	}
 	return &Simulator{s}, nil
 }
@@ -32,7 +35,7 @@ func SimulatorOf(dev *driver.Device) *Simulator {
 	if !dev.Simulated() {
 		return nil
 	}
-	table, _ := (*core.Device)(dev).Calls()
+	table, _ := bridge.CoreDevice(dev).Calls()
 	if s, ok := table.(*sim.Sim); ok {
 		return &Simulator{s}
 	}
@@ -41,7 +44,7 @@ func SimulatorOf(dev *driver.Device) *Simulator {
 
 func (s *Simulator) check(op string) error {
 	if s == nil || s.sim == nil {
-		return core.Wrap(op, core.Invalid("the simulator is nil or did not come from New"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the simulator is nil or did not come from New"))
 	}
 	return nil
 }
@@ -52,7 +55,7 @@ func (s *Simulator) Open(ordinal int) (*driver.Device, error) {
 		return nil, err
 	}
 	d, err := core.Open(s.sim, ordinal)
-	return (*driver.Device)(d), err
+	return bridge.PublicDevice(d), err
 }
 
 // AnyCall stands for every driver function in [Simulator.Fail] and [Simulator.Calls].
@@ -71,7 +74,7 @@ func (s *Simulator) Fail(function string, nth int, code cu.Result) (stop func() 
 	}
 	f, err := s.sim.Fail(function, nth, code)
 	if err != nil {
-		return nil, core.Wrap(op, core.Invalid("%v", err))
+		return nil, cudaerr.Wrap(op, cudaerr.Invalid("%v", err))
 	}
 	return f.Stop, nil
 }
@@ -94,7 +97,7 @@ func (s *Simulator) Fault(ordinal int, code cu.Result) error {
 		return err
 	}
 	if err := s.sim.Fault(ordinal, code); err != nil {
-		return core.Wrap(op, core.Invalid("%v", err))
+		return cudaerr.Wrap(op, cudaerr.Invalid("%v", err))
 	}
 	return nil
 }

@@ -1,3 +1,7 @@
 package cudatest
 
-import _ "github.com/purecuda/purecuda/internal/tiletwin" // the simulated forms of async/tile's kernels
+// These register the simulated forms of the library's own kernels.
+import (
+	_ "github.com/purecuda/purecuda/internal/scattertwin"
+	_ "github.com/purecuda/purecuda/internal/tiletwin"
+)

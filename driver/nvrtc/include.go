@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // sources is a program and the headers that it reaches.
@@ -26,7 +26,7 @@ type sources struct {
 
 func gather(roots []fs.FS, main string) (*sources, error) {
 	if slices.Contains(roots, nil) {
-		return nil, core.Invalid("the file system given to Headers is nil")
+		return nil, cudaerr.Invalid("the file system given to Headers is nil")
 	}
 	s := &sources{roots: roots}
 	var err error

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/nvrtcapi"
@@ -90,7 +90,7 @@ func image(p nvrtcapi.Program, target string) (image []byte, err error) {
 		image = withoutZero(image)
 	}
 	if err == nil && len(image) == 0 {
-		err = core.Invalid("the compiler made nothing that a driver can load, as happens with flags such as -dlto")
+		err = cudaerr.Invalid("the compiler made nothing that a driver can load, as happens with flags such as -dlto")
 	}
 	return image, err
 }
@@ -118,7 +118,7 @@ type cStrings struct {
 
 func (c *cStrings) one(what, s string) *byte {
 	if i := strings.IndexByte(s, 0); i >= 0 && c.err == nil {
-		c.err = core.Invalid("%s has a zero byte at offset %d", what, i)
+		c.err = cudaerr.Invalid("%s has a zero byte at offset %d", what, i)
 	}
 	p := &append([]byte(s), 0)[0]
 	c.pins.Pin(p)

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -79,7 +81,7 @@ func (e *CompileError) Error() string {
 func Version() (driver.Version, error) {
 	info, err := loader.NVRTC.Load()
 	if err != nil {
-		return driver.Version{}, core.Wrap("load NVRTC", err)
+		return driver.Version{}, cudaerr.Wrap("load NVRTC", err)
 	}
 	return driver.Version{Major: version.Major(info.Version), Minor: version.Minor(info.Version)}, nil
 }
@@ -87,17 +89,17 @@ func Version() (driver.Version, error) {
 // Compile compiles source for dev. From compute capability 9.0 on, the features
 // specific to the device's architecture are enabled.
 func Compile(dev *driver.Device, source string, options ...Option) (*Program, error) {
-	gpu, err := describeGPU((*core.Device)(dev))
+	gpu, err := describeGPU(bridge.CoreDevice(dev))
 	if err != nil {
 		return nil, err
 	}
 	compiler, err := describeCompiler()
 	if err != nil {
-		return nil, core.Wrap(opCompile, err)
+		return nil, cudaerr.Wrap(opCompile, err)
 	}
 	target, err := chooseTarget(compiler, gpu)
 	if err != nil {
-		return nil, core.Wrap(opCompile, err)
+		return nil, cudaerr.Wrap(opCompile, err)
 	}
 	return CompileFor(target, source, options...)
 }
@@ -107,19 +109,19 @@ var targetForm = regexp.MustCompile(`^(sm|compute)_[0-9]+[a-z]?$`)
 // CompileFor compiles source to a cubin for a target such as "sm_80", or to PTX
 // for one such as "compute_80".
 func CompileFor(target, source string, options ...Option) (*Program, error) {
-	r := core.Apply(options)
+	r := funcopt.Apply(options)
 	r.file = cmp.Or(r.file, "kernel.cu")
 	prog, err := r.compile(target, source)
-	return prog, core.Wrap(opCompile+" "+r.file, err)
+	return prog, cudaerr.Wrap(opCompile+" "+r.file, err)
 }
 
 func (r *request) compile(target, source string) (*Program, error) {
 	if !targetForm.MatchString(target) {
-		return nil, core.Invalid("the target %q is not like sm_80 or compute_80", target)
+		return nil, cudaerr.Invalid("the target %q is not like sm_80 or compute_80", target)
 	}
 	for _, flag := range r.flags {
 		if flag = strings.TrimSpace(flag); strings.HasPrefix(flag, "-arch") || strings.HasPrefix(flag, "--gpu-architecture") {
-			return nil, core.Invalid("the flag %q sets the target; give that to CompileFor", flag)
+			return nil, cudaerr.Invalid("the flag %q sets the target; give that to CompileFor", flag)
 		}
 	}
 	sources, err := gather(r.headers, source)

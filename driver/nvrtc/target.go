@@ -7,6 +7,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/version"
 )
 
@@ -35,12 +36,12 @@ func describeGPU(dev *core.Device) (g gpu, err error) {
 // chooseTarget returns the best target whose output the GPU's driver can load.
 func chooseTarget(c compiler, g gpu) (string, error) {
 	if version.Major(c.version) > version.Major(g.driver) {
-		return "", core.Unsupported("a CUDA %s driver cannot load what NVRTC %s makes; update the driver or install NVRTC %d",
+		return "", cudaerr.Unsupported("a CUDA %s driver cannot load what NVRTC %s makes; update the driver or install NVRTC %d",
 			version.String(g.driver), version.String(c.version), version.Major(g.driver))
 	}
 	known := slices.DeleteFunc(slices.Clone(c.archs), func(a int) bool { return a > g.arch })
 	if len(known) == 0 {
-		return "", core.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", version.String(c.version), g.arch)
+		return "", cudaerr.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", version.String(c.version), g.arch)
 	}
 	switch best := slices.Max(known); {
 	case best == g.arch && best >= 90:
@@ -53,6 +54,6 @@ func chooseTarget(c compiler, g gpu) (string, error) {
 		// A cubin also runs on the later GPUs of its major architecture.
 		return fmt.Sprintf("sm_%d", best), nil
 	}
-	return "", core.Unsupported("NVRTC %s does not know sm_%d, and its PTX is too new for a CUDA %s driver; update the driver",
+	return "", cudaerr.Unsupported("NVRTC %s does not know sm_%d, and its PTX is too new for a CUDA %s driver; update the driver",
 		version.String(c.version), g.arch, version.String(g.driver))
 }

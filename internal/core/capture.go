@@ -1,21 +1,24 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// capture is the objects that captured work uses. The queue lock guards it.
+// capture collects the objects that captured work uses. Its stream's queue lock
+// guards it.
 type capture struct {
 	ended bool
 	seen  map[*Object]bool
 	uses  []*Object
 }
 
-// keep notes o and reports whether it is new.
-func (c *capture) keep(o *Object) bool {
+// add adds o, and reports whether it was not there before.
+func (c *capture) add(o *Object) bool {
 	if c.seen[o] {
 		return false
 	}
@@ -24,10 +27,10 @@ func (c *capture) keep(o *Object) bool {
 	return true
 }
 
-// Capture records the work that fn queues on a private stream. On success it
-// calls adopt, between Enter and Leave, with the instantiated graph and the
-// objects that it uses, which are adopt's to unpin.
-func (d *Device) Capture(op string, fn func(*Stream) error, adopt func(cu.GraphExec, []*Object)) (err error) {
+// Capture records the work that fn queues on a private stream. On success it calls
+// handOver, between Enter and Leave, with the instantiated graph and the objects
+// that the graph uses. The receiver must later pass those to [DropGraphRefs].
+func (d *Device) Capture(op string, fn func(*Stream) error, handOver func(cu.GraphExec, []*Object)) (err error) {
 	s := &Stream{capture: &capture{seen: map[*Object]bool{}}}
 	err = d.Call(op, func(t calls.Table, c cu.Context) error {
 		if s.handle, err = t.StreamCreate(c, 0); err != nil {
@@ -36,17 +39,17 @@ func (d *Device) Capture(op string, fn func(*Stream) error, adopt func(cu.GraphE
 		if err := t.StreamBeginCapture(c, s.handle); err != nil {
 			return errors.Join(err, t.StreamDestroy(c, s.handle))
 		}
-		d.adopt(s)
+		d.addStream(s)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	adopted := false
+	handedOver := false
 	defer func() { // also after a panic
 		closeErr := s.close()
-		if !adopted {
-			err = first(err, Wrap(op, errors.Join(closeErr, UnpinAll(s.capture.uses))))
+		if !handedOver {
+			err = cmp.Or(err, cudaerr.Wrap(op, errors.Join(closeErr, DropGraphRefs(s.capture.uses))))
 		}
 	}()
 
@@ -65,15 +68,15 @@ func (d *Device) Capture(op string, fn func(*Stream) error, adopt func(cu.GraphE
 		}
 		closeErr := s.close()
 		exec, err := t.GraphInstantiate(c, graph)
-		tidyErr := errors.Join(closeErr, t.GraphDestroy(c, graph))
+		cleanupErr := errors.Join(closeErr, t.GraphDestroy(c, graph))
 		switch {
 		case err != nil:
 			return err
-		case tidyErr != nil:
-			return errors.Join(tidyErr, t.GraphExecDestroy(c, exec))
+		case cleanupErr != nil:
+			return errors.Join(cleanupErr, t.GraphExecDestroy(c, exec))
 		}
-		adopt(exec, s.capture.uses)
-		adopted = true
+		handOver(exec, s.capture.uses)
+		handedOver = true
 		return nil
 	})
 }
@@ -92,11 +95,12 @@ func (s *Stream) abandonCapture() error {
 	return t.GraphDestroy(c, graph)
 }
 
-// UnpinAll ends a graph's claim on its objects.
-func UnpinAll(uses []*Object) error {
+// DropGraphRefs tells objects that a graph no longer needs them. Those that have
+// been closed are released, unless something else still holds them.
+func DropGraphRefs(uses []*Object) error {
 	var errs []error
 	for _, o := range uses {
-		errs = append(errs, o.Unpin())
+		errs = append(errs, o.dropGraphRef())
 	}
 	return errors.Join(errs...)
 }

@@ -8,27 +8,31 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// primary is a GPU's primary context, shared by every Device opened on it.
-type primary struct {
+// primaryContext is a GPU's primary context, shared by every Device opened on it.
+type primaryContext struct {
 	gpuID
 	gpu    cu.Device
 	handle cu.Context
 	refs   int // guarded by primaries
 
-	// keeper owns what belongs to the context as a whole, such as the staging ring.
-	keeper *Device
-	fault  atomic.Pointer[Error]
-	peers  sync.Map // set of the *primary whose memory kernels here may use
+	// owner owns what belongs to the context as a whole, such as the staging ring.
+	owner  *Device
+	fault  atomic.Pointer[error] // the first sticky error
+	peers  sync.Map              // set of the *primaryContext whose memory kernels here may use
 	poller poller
 
-	recording atomic.Int32 // see recordOn
-	crowd     sync.Mutex
+	recording   atomic.Int32 // see recordOn
+	recordQueue sync.Mutex
 
-	spareMu sync.Mutex
-	spare   []*checkpoint
-	lent    sync.WaitGroup // checkpoints that a stream, of any context, is being made to wait for
+	freeMu sync.Mutex
+	free   []*checkpoint // ready for reuse
+
+	// heldCheckpoints counts those that a stream, perhaps of another context, is about
+	// to be made to wait for. Their events must not be destroyed until then.
+	heldCheckpoints sync.WaitGroup
 }
 
 type gpuID struct {
@@ -38,11 +42,11 @@ type gpuID struct {
 
 var primaries = struct {
 	sync.Mutex
-	open map[gpuID]*primary
-}{open: map[gpuID]*primary{}}
+	open map[gpuID]*primaryContext
+}{open: map[gpuID]*primaryContext{}}
 
 // retainPrimary returns the context of a GPU with one more reference.
-func retainPrimary(id gpuID) (*primary, error) {
+func retainPrimary(id gpuID) (*primaryContext, error) {
 	primaries.Lock()
 	p := primaries.open[id]
 	if p != nil {
@@ -66,19 +70,19 @@ func retainPrimary(id gpuID) (*primary, error) {
 	primaries.Lock()
 	p, raced := primaries.open[id]
 	if !raced {
-		p = &primary{gpuID: id, gpu: gpu, handle: handle}
-		p.keeper = newDevice(p)
+		p = &primaryContext{gpuID: id, gpu: gpu, handle: handle}
+		p.owner = newDevice(p)
 		primaries.open[id] = p
 	}
 	p.refs++
 	primaries.Unlock()
 	if raced {
-		_ = id.table.DevicePrimaryCtxRelease(gpu) // the winner's reference keeps the context
+		_ = id.table.DevicePrimaryCtxRelease(gpu) // another goroutine got there first, and has its own reference
 	}
 	return p, nil
 }
 
-// GPU returns the driver's name for an ordinal.
+// GPU returns the driver's handle of the GPU with an ordinal.
 func GPU(t calls.Table, ordinal int) (cu.Device, error) {
 	n, err := t.DeviceGetCount()
 	if err != nil {
@@ -90,13 +94,13 @@ func GPU(t calls.Table, ordinal int) (cu.Device, error) {
 	return t.DeviceGet(ordinal)
 }
 
-func (p *primary) retain() {
+func (p *primaryContext) retain() {
 	primaries.Lock()
 	p.refs++
 	primaries.Unlock()
 }
 
-func (p *primary) release() error {
+func (p *primaryContext) release() error {
 	primaries.Lock()
 	p.refs--
 	last := p.refs == 0
@@ -107,38 +111,40 @@ func (p *primary) release() error {
 	if !last {
 		return nil
 	}
-	errs := []error{p.keeper.shutDown()}
-	p.lent.Wait()
-	for _, c := range p.spare {
-		errs = append(errs, p.unlessLost(p.table.EventDestroy(p.handle, c.event)))
+	errs := []error{p.owner.shutDown()}
+	p.heldCheckpoints.Wait()
+	for _, c := range p.free {
+		errs = append(errs, p.ignoreIfFaulted(p.table.EventDestroy(p.handle, c.event)))
 	}
-	return errors.Join(append(errs, p.unlessLost(p.table.DevicePrimaryCtxRelease(p.gpu)))...)
+	return errors.Join(append(errs, p.ignoreIfFaulted(p.table.DevicePrimaryCtxRelease(p.gpu)))...)
 }
 
-// health returns the first fatal error seen in the context.
-func (p *primary) health() error {
+// health returns the first sticky error seen in the context, or nil.
+func (p *primaryContext) health() error {
 	if e := p.fault.Load(); e != nil {
-		return e
+		return *e
 	}
 	return nil
 }
 
-// observe notes err if it is fatal, and returns it.
-func (p *primary) observe(op string, err error) error {
+// noteError wraps an error from the driver. If it is the first sticky one, it also
+// becomes the context's health.
+func (p *primaryContext) noteError(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	e := wrap(op, err)
-	if fatal(e.Code) {
-		p.fault.CompareAndSwap(nil, e)
+	wrapped := cudaerr.Wrap(op, err)
+	if cudaerr.IsSticky(cudaerr.CodeOf(wrapped)) {
+		p.fault.CompareAndSwap(nil, &wrapped)
 	}
-	return e
+	return wrapped
 }
 
-// unlessLost drops the error of a release in a context that has faulted, where
-// every call fails and the driver frees everything with the context.
-func (p *primary) unlessLost(err error) error {
-	if p.observe("release", err) == nil || p.fault.Load() != nil {
+// ignoreIfFaulted returns the error of a call that releases something, or nil if
+// the context has faulted. Every call fails then, and the driver frees everything
+// along with the context.
+func (p *primaryContext) ignoreIfFaulted(err error) error {
+	if p.noteError("release", err) == nil || p.fault.Load() != nil {
 		return nil
 	}
 	return err

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"sync"
@@ -8,11 +9,13 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// Device is one owner of things in a primary context.
+// Device owns streams and objects in a GPU's primary context, and releases them
+// when it is closed. Several Devices may share one context.
 type Device struct {
-	primary *primary
+	primary *primaryContext
 	closing atomic.Bool
 	once    sync.Once
 
@@ -23,20 +26,20 @@ type Device struct {
 	hooks    [stages]map[*Hook]struct{}
 	lastHook uint64
 
-	slots  [maxSlots]slot
-	ledger ledger
+	values  valueTable
+	objects objectRegistry
 }
 
-// Open returns a new owner in the primary context of a GPU.
+// Open returns a new Device in the primary context of a GPU.
 func Open(t calls.Table, ordinal int) (*Device, error) {
 	p, err := retainPrimary(gpuID{t, ordinal})
 	if err != nil {
-		return nil, Wrap("open device", err)
+		return nil, cudaerr.Wrap("open device", err)
 	}
 	return newDevice(p), nil
 }
 
-func newDevice(p *primary) *Device {
+func newDevice(p *primaryContext) *Device {
 	return &Device{primary: p, streams: map[*Stream]struct{}{}}
 }
 
@@ -46,43 +49,44 @@ func (d *Device) Valid() bool { return d != nil && d.primary != nil }
 // Calls returns the call table and the context to pass to it.
 func (d *Device) Calls() (calls.Table, cu.Context) { return d.primary.table, d.primary.handle }
 
-// GPU returns the driver's name for the device.
+// GPU returns the driver's handle of the GPU.
 func (d *Device) GPU() cu.Device { return d.primary.gpu }
 
 // Ordinal returns the device's number in this process.
 func (d *Device) Ordinal() int { return d.primary.ordinal }
 
-// Keeper returns the owner that all Devices of d's context share. It closes
-// with the last of them.
-func (d *Device) Keeper() *Device { return d.primary.keeper }
+// ContextOwner returns the Device that owns what all Devices of d's context share,
+// such as the staging ring. It is closed with the last of them.
+func (d *Device) ContextOwner() *Device { return d.primary.owner }
 
-// Health returns the first fatal error seen in the context, or nil.
+// Health returns the first sticky error seen in the context, or nil.
 func (d *Device) Health() error { return d.primary.health() }
 
-// Wrap is [Wrap] for errors from the call table: it also notes a fatal one.
+// Wrap is [cudaerr.Wrap] for errors from the call table. A sticky one also becomes
+// the context's health.
 func (d *Device) Wrap(op string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return d.primary.observe(op, err)
+	return d.primary.noteError(op, err)
 }
 
-// UnlessLost returns the error of a call that releases something, or nil if
+// IgnoreIfFaulted returns the error of a call that releases something, or nil if
 // the context has faulted, which leaves nothing to release.
-func (d *Device) UnlessLost(err error) error { return d.primary.unlessLost(err) }
+func (d *Device) IgnoreIfFaulted(err error) error { return d.primary.ignoreIfFaulted(err) }
 
 // Check returns an error unless d is open and healthy.
 func (d *Device) Check(op string) error {
 	switch {
 	case !d.Valid():
-		return Wrap(op, Invalid("the device is nil or was never opened"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the device is nil or was never opened"))
 	case d.closing.Load():
-		return Wrap(op, closed("device"))
+		return cudaerr.Wrap(op, cudaerr.Closed("device"))
 	}
-	return Wrap(op, d.Health())
+	return cudaerr.Wrap(op, d.Health())
 }
 
-// Enter is Check, and on success keeps Close waiting until Leave.
+// Enter is Check, and if that succeeds, Close waits until Leave is called.
 func (d *Device) Enter(op string) error {
 	if d.Valid() {
 		d.mu.Lock()
@@ -113,11 +117,11 @@ func (d *Device) Do(fn func() error) (err error) {
 	if err := d.Enter(op); err != nil {
 		return err
 	}
-	// fn may close the device, so it holds only the context.
+	// fn may close the device, which would wait for Leave. So hold the context instead.
 	p := d.primary
 	p.retain()
 	d.Leave()
-	defer func() { err = first(err, Wrap(op, p.release())) }()
+	defer func() { err = cmp.Or(err, cudaerr.Wrap(op, p.release())) }()
 
 	runtime.LockOSThread()
 	if err := p.table.CtxPushCurrent(p.handle); err != nil {
@@ -127,19 +131,12 @@ func (d *Device) Do(fn func() error) (err error) {
 	defer func() {
 		if _, popErr := p.table.CtxPopCurrent(); popErr != nil {
 			// The thread stays locked, and so ends with this goroutine.
-			err = first(err, d.Wrap(op, popErr))
+			err = cmp.Or(err, d.Wrap(op, popErr))
 			return
 		}
 		runtime.UnlockOSThread()
 	}()
 	return fn()
-}
-
-func first(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
 }
 
 // EnablePeer lets kernels on d use peer's memory, for as long as both contexts last.
@@ -167,7 +164,7 @@ func (d *Device) SameGPU(other *Device) bool { return d.primary == other.primary
 // CheckSameDriver returns an error unless d and other have one call table.
 func (d *Device) CheckSameDriver(other *Device) error {
 	if d.primary != other.primary && d.primary.table != other.primary.table {
-		return Invalid("a simulated device cannot be mixed with a real one or another simulator's")
+		return cudaerr.Invalid("a simulated device cannot be mixed with a real one or another simulator's")
 	}
 	return nil
 }
@@ -178,7 +175,7 @@ func (d *Device) Close() (err error) {
 		return d.Check("close device")
 	}
 	d.once.Do(func() {
-		err = Wrap("close device", errors.Join(d.shutDown(), d.primary.release()))
+		err = cudaerr.Wrap("close device", errors.Join(d.shutDown(), d.primary.release()))
 	})
 	return err
 }
@@ -188,15 +185,16 @@ func (d *Device) shutDown() error {
 	d.closing.Store(true)
 	d.mu.Unlock()
 	d.inFlight.Wait()
-	return errors.Join(d.finishStreams(), d.ledger.closeAll(), d.runHooks())
+	return errors.Join(d.finishStreams(), d.closeObjects(), d.runHooks())
 }
 
-// Need returns an error, which names what is lacking, unless d has the attribute.
-func (d *Device) Need(attr cu.DeviceAttribute, what string) error {
+// Require returns an error unless the GPU has the attribute. what names the
+// feature.
+func (d *Device) Require(attr cu.DeviceAttribute, what string) error {
 	t, _ := d.Calls()
 	has, err := t.DeviceGetAttribute(d.GPU(), attr)
 	if err == nil && has == 0 {
-		return Unsupported("GPU %d does not support %s on this system", d.Ordinal(), what)
+		return cudaerr.Unsupported("GPU %d does not support %s on this system", d.Ordinal(), what)
 	}
 	return err
 }

@@ -6,8 +6,8 @@ import (
 	"iter"
 )
 
-// Fence is the end of the queued work that may still use something: at most
-// one mark for each stream. The zero Fence is done.
+// Fence is the point after which no queued work uses something any more. It has at
+// most one mark for each stream. The zero Fence is done.
 type Fence struct {
 	first Mark
 	rest  *[]Mark // rarely set, so a Fence stays three words
@@ -32,7 +32,7 @@ func (f *Fence) add(m Mark) {
 	}
 }
 
-// Single returns the fence's mark if it has no more than one.
+// Single returns the fence's first mark, and whether it has no others.
 func (f Fence) Single() (Mark, bool) { return f.first, f.rest == nil }
 
 // Marks yields the fence's marks.
@@ -49,11 +49,11 @@ func (f Fence) Marks() iter.Seq[Mark] {
 	}
 }
 
-// Done is [Mark.Done] for every mark.
+// Done reports whether [Mark.Done] holds for every mark.
 func (f Fence) Done() bool {
 	done := true
 	for m := range f.Marks() {
-		done = m.Done() && done // ask each, so that each gets its checkpoint
+		done = m.Done() && done // no short cut: asking is what records the checkpoint
 	}
 	return done
 }
@@ -61,18 +61,18 @@ func (f Fence) Done() bool {
 // Wait waits until the fence is done or ctx ends. A fault counts as done.
 func (f Fence) Wait(ctx context.Context) error {
 	for m := range f.Marks() {
-		if err := m.stream.dev.UnlessLost(m.Wait(ctx)); err != nil {
+		if err := m.stream.dev.IgnoreIfFaulted(m.Wait(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Settle is [Mark.Settle] for every mark.
-func (f Fence) Settle() error {
+// WaitUninterruptibly is [Mark.WaitUninterruptibly] for every mark.
+func (f Fence) WaitUninterruptibly() error {
 	var errs []error
 	for m := range f.Marks() {
-		errs = append(errs, m.Settle())
+		errs = append(errs, m.WaitUninterruptibly())
 	}
 	return errors.Join(errs...)
 }

@@ -12,14 +12,15 @@ import (
 // and its objects have been released.
 type Stage int
 
-// The stages, in order. Within one, the newest hook runs first.
+// The stages, in order. Within a stage, the newest hook runs first.
 const (
-	Caches   Stage = iota // give cached memory back to its supplier
-	Supplies              // give memory and pools back to the driver
+	Caches    Stage = iota // give cached memory back to its supplier
+	Suppliers              // give memory and pools back to the driver
 	stages
 )
 
-// Hook is a release that runs once: when asked, or else when its device closes.
+// Hook is a clean-up function that runs once: when Run is called, or else when its
+// device is closed.
 type Hook struct {
 	dev   *Device
 	stage Stage
@@ -44,7 +45,7 @@ func (d *Device) OnClose(stage Stage, fn func() error) *Hook {
 // Run runs the hook if nobody has, and returns once it has finished.
 func (h *Hook) Run() (err error) {
 	h.once.Do(func() {
-		err = h.dev.UnlessLost(h.fn())
+		err = h.dev.IgnoreIfFaulted(h.fn())
 		h.dev.mu.Lock()
 		delete(h.dev.hooks[h.stage], h)
 		h.dev.mu.Unlock()

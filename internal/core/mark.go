@@ -1,27 +1,31 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// Mark is a point in a stream's work. The zero Mark has always been reached.
+// Mark is a point in a stream's work: the end of the operation with a sequence
+// number. The zero Mark counts as reached.
 type Mark struct {
 	stream *Stream
 	seq    uint64
 }
 
-// Tail marks the end of the work queued so far, without calling the driver.
-// Captured work never runs on its stream, so a capture has only the zero Mark.
+// Tail returns the mark of the end of the work queued so far, without calling the
+// driver. On a stream that is being captured it returns the zero Mark, because
+// that work never runs there.
 func (s *Stream) Tail() Mark {
 	switch {
 	case s.capture != nil:
 		return Mark{}
 	case s.exposed.Load():
-		return Mark{s, s.queued.Add(1)} // a number for whatever was queued unseen
+		return Mark{s, s.queued.Add(1)} // a new number stands for whatever other code has queued
 	}
 	return Mark{s, s.queued.Load()}
 }
@@ -29,53 +33,56 @@ func (s *Stream) Tail() Mark {
 // Checkpoint is Tail with its event recorded now, so that waiting for the mark
 // never includes later work.
 func (s *Stream) Checkpoint(op string) (Mark, error) {
-	m, err := s.liveTail(op)
+	m, err := s.checkedTail(op)
 	if err != nil {
 		return Mark{}, err
 	}
-	return m, s.dev.Wrap(op, s.cover(m.seq))
+	return m, s.dev.Wrap(op, s.ensureEvent(m.seq))
 }
 
-func (s *Stream) liveTail(op string) (Mark, error) {
+func (s *Stream) checkedTail(op string) (Mark, error) {
 	if err := s.Check(op); err != nil {
 		return Mark{}, err
 	}
 	if s.capture != nil {
-		return Mark{}, Wrap(op, ErrCapturing)
+		return Mark{}, cudaerr.Wrap(op, cudaerr.ErrCapturing)
 	}
 	return s.Tail(), nil
 }
 
 // Wait waits for the work queued so far.
 func (s *Stream) Wait(ctx context.Context, op string) error {
-	m, err := s.liveTail(op)
+	m, err := s.checkedTail(op)
 	if err != nil {
 		return err
 	}
 	if err := m.Wait(ctx); err != nil {
-		return Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	if s.failure.Load() != nil {
 		if err := s.failure.Swap(nil); err != nil {
-			return Wrap(op, *err)
+			return cudaerr.Wrap(op, *err)
 		}
 	}
 	return nil
 }
 
-// Pace keeps the host from running too far ahead of s, where the driver would
-// block it beyond cancelling. Callers add up their cost, and each time the sum
-// passes window, one of them waits for the work before the previous such point.
-func (s *Stream) Pace(ctx context.Context, op string, cost, window int64) error {
+// Throttle keeps the host from getting so far ahead of s that the driver's queue
+// fills, since a call that blocks there cannot be cancelled.
+//
+// Each caller adds the cost of its work to a sum. Whenever the sum exceeds window,
+// that caller waits for the work that was queued before the sum began, and a new
+// sum begins.
+func (s *Stream) Throttle(ctx context.Context, op string, cost, window int64) error {
 	if s.backlog.Add(cost) <= window {
 		return nil
 	}
-	if err := (Mark{s, s.paced.Load()}).Wait(ctx); err != nil {
-		return Wrap(op, err)
+	if err := (Mark{s, s.backlogStart.Load()}).Wait(ctx); err != nil {
+		return cudaerr.Wrap(op, err)
 	}
 	m, err := s.Checkpoint(op)
 	if err == nil {
-		s.paced.Store(m.seq)
+		s.backlogStart.Store(m.seq)
 		s.backlog.Store(cost)
 	}
 	return err
@@ -87,10 +94,10 @@ func (s *Stream) After(op string, m Mark) error {
 		return s.Check(op)
 	}
 	if s.Valid() && s.capture != nil {
-		return Wrap(op, ErrCapturing)
+		return cudaerr.Wrap(op, cudaerr.ErrCapturing)
 	}
 	from := m.stream
-	if err := from.cover(m.seq); err != nil {
+	if err := from.ensureEvent(m.seq); err != nil {
 		return from.dev.Wrap(op, err)
 	}
 	point := from.holdCheckpoint(m.seq)
@@ -104,7 +111,7 @@ func (s *Stream) After(op string, m Mark) error {
 		}
 		if s.exposed.Load() {
 			if err := s.checkForeignCapture(); err != nil {
-				return err // waiting for work outside a capture would spoil it
+				return err // waiting for work outside a capture would invalidate it
 			}
 		}
 		return t.StreamWaitEvent(c, h, point.event)
@@ -131,23 +138,24 @@ func (m Mark) Poll() (bool, error) {
 	if s == nil {
 		return true, nil
 	}
-	// Closing a stream that has faulted passes all its marks, so health is asked last.
+	// Closing a stream that has faulted makes all its marks count as reached. Reading
+	// the health second keeps that from looking like success.
 	reached := m.Reached()
 	if err := s.dev.Health(); err != nil || reached {
 		return err == nil, err
 	}
 	if s.recorded.Load() < m.seq {
 		if !s.queue.TryLock() {
-			return false, nil // its holder may be stuck behind a full queue
+			return false, nil // the lock's holder may be blocked by a full driver queue
 		}
-		err := s.coverLocked(m.seq)
+		err := s.ensureEventLocked(m.seq)
 		s.queue.Unlock()
 		if err != nil {
 			return false, s.dev.Wrap("wait", err)
 		}
 	}
 	done, err := s.pollUpTo(m.seq)
-	err = first(err, s.dev.Health())
+	err = cmp.Or(err, s.dev.Health())
 	return done >= m.seq && err == nil, err
 }
 
@@ -168,7 +176,7 @@ func (m Mark) Wait(ctx context.Context) error {
 		if ctx == nil {
 			return errNilContext
 		}
-		if err := s.coverWithin(ctx, m.seq); err != nil {
+		if err := s.ensureEventWithin(ctx, m.seq); err != nil {
 			return s.dev.Wrap("wait", err)
 		}
 		if err := s.dev.Await(ctx, s, m.seq); err != nil {
@@ -178,11 +186,12 @@ func (m Mark) Wait(ctx context.Context) error {
 	return s.dev.Health()
 }
 
-// Settle waits, come what may, until nothing before m can still run. It fails
-// only if the driver can tell that in neither of two ways.
-func (m Mark) Settle() error {
+// WaitUninterruptibly waits until no work before m can still run, as is needed
+// before freeing memory. A fault counts as that. If waiting for an event fails, it
+// synchronises the stream instead, and fails only if that does too.
+func (m Mark) WaitUninterruptibly() error {
 	s := m.stream
-	if m.Reached() || s.dev.UnlessLost(m.Wait(context.Background())) == nil {
+	if m.Reached() || s.dev.IgnoreIfFaulted(m.Wait(context.Background())) == nil {
 		return nil
 	}
 	err := s.whileOpen(func() error {
@@ -191,8 +200,8 @@ func (m Mark) Settle() error {
 		}
 		return s.synchronize(s.queued.Load())
 	})
-	if errors.Is(err, ErrClosed) {
+	if errors.Is(err, cudaerr.ErrClosed) {
 		err = m.Wait(context.Background())
 	}
-	return s.dev.UnlessLost(err)
+	return s.dev.IgnoreIfFaulted(err)
 }

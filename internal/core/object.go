@@ -3,9 +3,11 @@ package core
 import (
 	"slices"
 	"sync/atomic"
+
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// Class is what an object is to its user.
+// Class is the kind of an object, as error messages name it.
 type Class uint8
 
 // The classes of object.
@@ -21,66 +23,75 @@ func (c Class) String() string {
 	return [...]string{"buffer", "module", "event", "graph", "host function"}[c]
 }
 
-// Owner is the thing that an Object tracks.
+// NotCreated says that a handle is nil or a zero value. It matches [cudaerr.ErrInvalid].
+func NotCreated(c Class) error {
+	return cudaerr.Invalid("the %v is nil or did not come from a device", c)
+}
+
+// Owner is the buffer, module or other thing whose lifetime an Object tracks.
 type Owner interface {
 	// Release is called once, after Close, when no call or graph holds the object.
 	// Work before the fence may still be using it.
 	Release(Fence) error
 }
 
-// Shelver is an Owner that can often be released with no lock but its shard's.
-type Shelver interface {
-	// Shelve is tried before Release, with the lock of the given shard held, and
-	// reports whether it has done Release's job. It neither blocks nor fails.
-	Shelve(shard uint8, after Fence) bool
+// FastReleaser is an Owner that can usually be released while the lock of its
+// object's list is held, which saves taking another.
+type FastReleaser interface {
+	// TryRelease is called before Release, with that lock held, and reports whether
+	// it has done Release's job. It must not block.
+	TryRelease(after Fence) bool
 }
 
-// Object is an entry in a device's ledger. Its owner embeds it and calls Track.
+// Object is the lifetime of something on the GPU: who uses it, and whether it has
+// been closed. Its owner embeds it and calls Track.
 type Object struct {
-	dev   *Device
-	owner Owner
-	born  uint64 // the point of allocation on the home stream
-	shard uint8
+	dev      *Device
+	owner    Owner
+	list     *ObjectList
+	allocSeq uint64 // when it was allocated, as a sequence number of home.stream
+
+	// useInterval is the interval (see progress.interval) of the latest recorded
+	// use, or 0 once the object is closed.
+	useInterval atomic.Uint64
+
 	class Class
 
-	// stamped is the interval of the latest stamp, or 0 once the object is closed.
-	stamped atomic.Uint64
-
-	// The rest is guarded by the shard's lock, but for home.stream, which is fixed.
+	// The list's lock guards the rest, except for home.stream, which never changes.
 	closed, released bool
-	index            int32 // its place in the shard
-	holds, pins      int32 // calls in flight, and graphs
-	home             Mark  // the latest use on the stream it was allocated on
-	others           *[]Mark
+	index            int32   // its place in the list
+	holds            int32   // calls that are using it
+	graphRefs        int32   // graphs that use it
+	home             Mark    // its latest use on the stream that it was allocated on
+	others           *[]Mark // its latest use on each other stream
 }
 
-// usage is the terms on which a stream uses an object.
+// usage says when a use of an object is allowed, and how long it lasts.
 type usage uint8
 
 const (
-	whileOpen   usage = iota
-	whileHeld         // it may be closed, so long as it is not released
-	untilClosed       // like whileOpen, for all work queued before it is closed
+	whileOpen   usage = iota // one operation, on an object that is open
+	whileHeld                // one operation, on an object that may be closed but not released
+	untilClosed              // all work that is queued before the object, which is open, is closed
 )
 
-// Track enters o in d's ledger. Other streams will wait for born, which may be
-// zero, before they first use it. Between Enter and Leave, Track cannot fail.
-func (o *Object) Track(d *Device, class Class, owner Owner, born Mark) error {
-	mu := d.ShardLock(born.shard())
-	mu.Lock()
-	defer mu.Unlock()
-	return o.TrackLocked(d, class, owner, born)
+// Track registers o with d. Before another stream first uses o, it will wait for
+// the mark allocated, which may be zero. Between Enter and Leave, Track cannot fail.
+func (o *Object) Track(d *Device, class Class, owner Owner, allocated Mark) error {
+	l := d.objects.listFor(allocated.stream)
+	l.Lock()
+	defer l.Unlock()
+	return o.TrackIn(l, d, class, owner, allocated)
 }
 
-// TrackLocked is Track for a caller that holds the lock of the shard of born's stream.
-func (o *Object) TrackLocked(d *Device, class Class, owner Owner, born Mark) error {
-	o.dev, o.class, o.owner, o.born, o.home, o.shard = d, class, owner, born.seq, born, born.shard()
-	return o.ledger().add(o)
+// TrackIn is Track for a list that was given to [Device.AddList]. The caller holds
+// the list's lock.
+func (o *Object) TrackIn(l *ObjectList, d *Device, class Class, owner Owner, allocated Mark) error {
+	o.dev, o.list, o.class, o.owner, o.allocSeq, o.home = d, l, class, owner, allocated.seq, allocated
+	return l.add(o)
 }
 
-func (o *Object) ledger() *shard { return &o.dev.ledger[o.shard] }
-
-// Device returns the device whose ledger o is in.
+// Device returns the device that o is registered with.
 func (o *Object) Device() *Device { return o.dev }
 
 // Owner returns the thing tracked.
@@ -88,37 +99,39 @@ func (o *Object) Owner() Owner { return o.owner }
 
 // Check returns an error if o has been closed.
 func (o *Object) Check() error {
-	l := o.ledger()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l := o.list
+	l.Lock()
+	defer l.Unlock()
 	return o.usable(whileOpen)
 }
 
 func (o *Object) usable(how usage) error {
 	if o.released || o.closed && how != whileHeld {
-		return closed(o.class.String())
+		return cudaerr.Closed(o.class.String())
 	}
 	return nil
 }
 
-func (o *Object) stamp(s *Stream, seq uint64, how usage) error {
-	l := o.ledger()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// recordUse notes that the work numbered seq on s uses o. The queue lock of s is
+// held.
+func (o *Object) recordUse(s *Stream, seq uint64, how usage) error {
+	l := o.list
+	l.Lock()
+	defer l.Unlock()
 	if err := o.usable(how); err != nil {
 		return err
 	}
 	if s.capture != nil {
-		if s.capture.keep(o) {
-			o.pins++
+		if s.capture.add(o) {
+			o.graphRefs++
 		}
 		return nil
 	}
 	if how == untilClosed {
-		seq = forever
+		seq = endOfStream
 	}
 	if !o.closed {
-		o.stamped.Store(s.openInterval())
+		o.useInterval.Store(s.openInterval())
 	}
 	m := o.markOn(s)
 	if m == nil {
@@ -132,6 +145,7 @@ func (o *Object) stamp(s *Stream, seq uint64, how usage) error {
 	return nil
 }
 
+// markOn returns o's latest use on s, or nil if there is none.
 func (o *Object) markOn(s *Stream) *Mark {
 	if o.home.stream == s {
 		return &o.home
@@ -147,49 +161,51 @@ func (o *Object) markOn(s *Stream) *Mark {
 }
 
 func (o *Object) usedOn(s *Stream) bool {
-	l := o.ledger()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l := o.list
+	l.Lock()
+	defer l.Unlock()
 	return o.markOn(s) != nil
 }
 
 // Pending returns the end of the work queued so far that uses o.
 func (o *Object) Pending() Fence {
-	l := o.ledger()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l := o.list
+	l.Lock()
+	defer l.Unlock()
 	return o.fence()
 }
 
 func (o *Object) fence() (f Fence) {
 	if o.others == nil {
-		f.add(resolve(o.home))
+		f.add(endOpenUse(o.home))
 		return f
 	}
-	if o.home.seq != o.born { // else the others have waited for it
-		f.add(resolve(o.home))
+	if o.home.seq != o.allocSeq { // otherwise only allocated there, which the other streams have waited for
+		f.add(endOpenUse(o.home))
 	}
 	for _, m := range *o.others {
-		f.add(resolve(m))
+		f.add(endOpenUse(m))
 	}
 	return f
 }
 
-// resolve ends an open-ended use at the present.
-func resolve(m Mark) Mark {
-	if m.seq == forever {
+// endOpenUse turns a use that lasts until the object is closed into one that ends
+// with the work queued so far.
+func endOpenUse(m Mark) Mark {
+	if m.seq == endOfStream {
 		return m.stream.Tail()
 	}
 	return m
 }
 
-// Hold puts off o's release until Drop. It fails if o has been closed.
+// Hold keeps o from being released until Drop is called. It fails if o has been
+// closed.
 func (o *Object) Hold() error { return o.hold(whileOpen) }
 
 func (o *Object) hold(how usage) error {
-	l := o.ledger()
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l := o.list
+	l.Lock()
+	defer l.Unlock()
 	if err := o.usable(how); err != nil {
 		return err
 	}
@@ -197,74 +213,76 @@ func (o *Object) hold(how usage) error {
 	return nil
 }
 
-// With runs fn between Hold and Drop, provided that o has been tracked, as an
-// object of the given class, and that its context is healthy.
+// With runs fn between Hold and Drop. It fails instead if o was never tracked, has
+// been closed, or its context has faulted. class names o in the first case.
 func (o *Object) With(op string, class Class, fn func(*Device) error) error {
 	if o.dev == nil {
-		return Wrap(op, Unmade(class))
+		return cudaerr.Wrap(op, NotCreated(class))
 	}
 	if err := o.Hold(); err != nil {
-		return Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
 	defer o.Drop()
 	if err := o.dev.Health(); err != nil {
-		return Wrap(op, err)
+		return cudaerr.Wrap(op, err)
 	}
-	return Wrap(op, fn(o.dev))
+	return cudaerr.Wrap(op, fn(o.dev))
 }
 
-// Fail has the next Wait return err on each stream that may be using o.
+// Fail makes the next Wait return err on each stream that may be using o.
 func (o *Object) Fail(err error) {
 	for m := range o.Pending().Marks() {
 		m.stream.failure.CompareAndSwap(nil, &err)
 	}
 }
 
-// Drop ends a Hold. If that releases o, the Close that asked for it has already
-// returned, and a failure is left for the device's hooks to make good.
+// Drop ends a Hold. If o was closed meanwhile, Drop releases it. An error from
+// that has no caller to go to; the device's hooks free whatever it left behind.
 func (o *Object) Drop() {
-	l := o.ledger()
-	l.mu.Lock()
+	l := o.list
+	l.Lock()
 	o.holds--
 	_ = o.releaseAndUnlock(l)
 }
 
-// Unpin ends a graph's claim on o.
-func (o *Object) Unpin() error {
-	l := o.ledger()
-	l.mu.Lock()
-	o.pins--
+// dropGraphRef notes that a graph no longer uses o.
+func (o *Object) dropGraphRef() error {
+	l := o.list
+	l.Lock()
+	o.graphRefs--
 	return o.releaseAndUnlock(l)
 }
 
 // Close refuses further use of o, and releases it as soon as nothing holds it.
 func (o *Object) Close() error {
-	l := o.ledger()
-	l.mu.Lock()
+	l := o.list
+	l.Lock()
 	o.closed = true
-	if o.stamped.Load() != 0 {
-		o.stamped.Store(0)
+	if o.useInterval.Load() != 0 {
+		o.useInterval.Store(0)
 	}
 	return o.releaseAndUnlock(l)
 }
 
-func (o *Object) releaseAndUnlock(l *shard) error {
-	if !o.closed || o.released || o.holds > 0 || o.pins > 0 && !l.sealed { // a closing device overrides graphs
-		l.mu.Unlock()
+// releaseAndUnlock releases o if it is closed and nothing holds it. It unlocks l
+// in any case.
+func (o *Object) releaseAndUnlock(l *ObjectList) error {
+	if !o.closed || o.released || o.holds > 0 || o.graphRefs > 0 && !l.deviceClosing { // a closing device ignores graphs
+		l.Unlock()
 		return nil
 	}
 	o.released = true
 	fence := o.fence()
 	l.remove(o)
-	if s, ok := o.owner.(Shelver); ok && s.Shelve(o.shard, fence) {
-		l.mu.Unlock()
+	if s, ok := o.owner.(FastReleaser); ok && s.TryRelease(fence) {
+		l.Unlock()
 		return nil
 	}
-	l.releases++
-	l.mu.Unlock()
-	defer l.finished.Add(1)
+	l.releasesStarted++
+	l.Unlock()
+	defer l.releasesFinished.Add(1)
 	if err := o.owner.Release(fence); err != nil {
-		return Wrap("close "+o.class.String(), o.dev.UnlessLost(err))
+		return cudaerr.Wrap("close "+o.class.String(), o.dev.IgnoreIfFaulted(err))
 	}
 	return nil
 }

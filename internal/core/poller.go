@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// While any wait is younger than eagerFor, the poller looks every eagerNap,
-	// plus the kernel's timer slack. After that, being a millisecond late matters
-	// less than the processor time.
-	eagerFor = 12 * time.Millisecond
-	eagerNap = 30 * time.Microsecond
-	lazyNap  = 500 * time.Microsecond
+	// While any wait is younger than fastPollFor, the poller sleeps for
+	// fastPollInterval, plus the kernel's timer slack, between rounds. After that,
+	// saving processor time matters more than being a millisecond late.
+	fastPollFor      = 12 * time.Millisecond
+	fastPollInterval = 30 * time.Microsecond
+	slowPollInterval = 500 * time.Microsecond
 )
 
 // poller is the one goroutine of a context that polls for all sleeping
@@ -23,7 +23,7 @@ type poller struct {
 	mu      sync.Mutex
 	waiting map[probe][]*waiter
 	newest  time.Time     // when the last waiter arrived
-	arrival chan struct{} // cuts a lazy nap short; nil while the poller is not running
+	arrival chan struct{} // ends a long sleep early; nil while the poller is not running
 }
 
 type waiter struct {
@@ -31,7 +31,9 @@ type waiter struct {
 	result chan error
 }
 
-func (p *primary) sleepUntil(ctx context.Context, on probe, target uint64) error {
+// sleepUntil blocks the goroutine until the poller sees a probe reach target, or
+// ctx ends.
+func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64) error {
 	w := &waiter{target, make(chan error, 1)}
 	q := &p.poller
 	q.mu.Lock()
@@ -51,13 +53,13 @@ func (p *primary) sleepUntil(ctx context.Context, on probe, target uint64) error
 	case err := <-w.result:
 		return err
 	case <-ctx.Done():
-		q.dismiss(on, ctx.Err(), func(other *waiter) bool { return other == w })
+		q.wake(on, ctx.Err(), func(other *waiter) bool { return other == w })
 		return <-w.result
 	}
 }
 
-// dismiss gives err to those of a probe's waiters that match.
-func (q *poller) dismiss(on probe, err error, match func(*waiter) bool) {
+// wake ends the waits on a probe that match, with err as their result.
+func (q *poller) wake(on probe, err error, match func(*waiter) bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	left := slices.DeleteFunc(q.waiting[on], func(w *waiter) bool {
@@ -74,7 +76,7 @@ func (q *poller) dismiss(on probe, err error, match func(*waiter) bool) {
 	}
 }
 
-func (p *primary) pollLoop(arrival <-chan struct{}) {
+func (p *primaryContext) pollLoop(arrival <-chan struct{}) {
 	q := &p.poller
 	var probes []probe
 	for {
@@ -88,7 +90,7 @@ func (p *primary) pollLoop(arrival <-chan struct{}) {
 			if err == nil {
 				progress, err = on.poll()
 			}
-			q.dismiss(on, err, func(w *waiter) bool { return err != nil || progress >= w.target })
+			q.wake(on, err, func(w *waiter) bool { return err != nil || progress >= w.target })
 		}
 
 		q.mu.Lock()
@@ -98,17 +100,17 @@ func (p *primary) pollLoop(arrival <-chan struct{}) {
 		}
 		q.mu.Unlock()
 
-		// Napping as long as the round took keeps many streams from costing a whole core.
-		took := min(time.Since(start), lazyNap)
+		// Sleeping for as long as the round took keeps polling of many streams to half a core.
+		took := min(time.Since(start), slowPollInterval)
 		switch {
 		case idle:
 			return
-		case start.Sub(newest) < eagerFor:
-			nap(max(eagerNap, took))
+		case start.Sub(newest) < fastPollFor:
+			preciseSleep(max(fastPollInterval, took))
 		default:
 			select {
 			case <-arrival:
-			case <-time.After(lazyNap):
+			case <-time.After(slowPollInterval):
 			}
 		}
 	}

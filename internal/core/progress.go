@@ -9,21 +9,22 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// forever is the sequence number after all the work that a stream will ever have.
-const forever = math.MaxUint64
+// endOfStream is the sequence number after all the work that a stream will ever have.
+const endOfStream = math.MaxUint64
 
-// progress is a stream's place in its sequence: done ≤ recorded, and recorded
-// ≤ queued until the stream closes.
+// progress is how far a stream has got, in sequence numbers. Always done ≤
+// recorded, and recorded ≤ queued until the stream is closed.
 type progress struct {
 	queued   atomic.Uint64 // the last number given out
-	recorded atomic.Uint64 // the last that a checkpoint covers
+	recorded atomic.Uint64 // the last that has a checkpoint after it
 	done     atomic.Uint64 // the last known to have finished
 
-	// interval names the work since the last checkpoint, uniquely among all
-	// streams, or is 0. The next checkpoint will cover all of it, so an object
-	// needs only one stamp in each. The queue lock guards it.
+	// interval identifies the work queued since the last checkpoint, uniquely among
+	// all streams, or is 0. The next checkpoint will follow all of that work, so only
+	// an object's first use in an interval needs recording. The queue lock guards it.
 	interval uint64
 
 	mu      sync.Mutex
@@ -46,13 +47,13 @@ type checkpoint struct {
 	refs  atomic.Int32 // the pending list, and streams being made to wait for it
 }
 
-func (p *primary) newCheckpoint() (*checkpoint, error) {
+func (p *primaryContext) newCheckpoint() (*checkpoint, error) {
 	var c *checkpoint
-	p.spareMu.Lock()
-	if n := len(p.spare); n > 0 {
-		c, p.spare = p.spare[n-1], p.spare[:n-1]
+	p.freeMu.Lock()
+	if n := len(p.free); n > 0 {
+		c, p.free = p.free[n-1], p.free[:n-1]
 	}
-	p.spareMu.Unlock()
+	p.freeMu.Unlock()
 	if c == nil {
 		event, err := p.table.EventCreate(p.handle, calls.EventDisableTiming)
 		if err != nil {
@@ -64,14 +65,15 @@ func (p *primary) newCheckpoint() (*checkpoint, error) {
 	return c, nil
 }
 
-// recordOn records a checkpoint's event. When many goroutines do so at once, most
-// queue here: in the driver, which has one lock, each would hold a thread.
-func (p *primary) recordOn(stream cu.Stream) (*checkpoint, error) {
-	const abreast = 2
+// recordOn records a new checkpoint on a stream. If many goroutines do so at once,
+// most of them wait here. The driver has one lock, and each goroutine that waited
+// for it there would hold a thread.
+func (p *primaryContext) recordOn(stream cu.Stream) (*checkpoint, error) {
+	const maxConcurrent = 2
 	defer p.recording.Add(-1)
-	if p.recording.Add(1) > abreast {
-		p.crowd.Lock()
-		defer p.crowd.Unlock()
+	if p.recording.Add(1) > maxConcurrent {
+		p.recordQueue.Lock()
+		defer p.recordQueue.Unlock()
 	}
 	c, err := p.newCheckpoint()
 	if err != nil {
@@ -84,36 +86,38 @@ func (p *primary) recordOn(stream cu.Stream) (*checkpoint, error) {
 	return c, nil
 }
 
-func (p *primary) dropCheckpoint(c *checkpoint) {
+func (p *primaryContext) dropCheckpoint(c *checkpoint) {
 	if c.refs.Add(-1) == 0 {
-		p.spareMu.Lock()
-		p.spare = append(p.spare, c)
-		p.spareMu.Unlock()
+		p.freeMu.Lock()
+		p.free = append(p.free, c)
+		p.freeMu.Unlock()
 	}
 }
 
-// cover makes sure that a checkpoint follows the work numbered seq.
-func (s *Stream) cover(seq uint64) error {
+// ensureEvent records a checkpoint, unless one already follows the work numbered
+// seq.
+func (s *Stream) ensureEvent(seq uint64) error {
 	if s.recorded.Load() >= seq {
 		return nil
 	}
 	s.queue.Lock()
 	defer s.queue.Unlock()
-	return s.coverLocked(seq)
+	return s.ensureEventLocked(seq)
 }
 
-// coverWithin is cover that gives up when ctx ends. The queue lock's holder may
-// be stuck in the driver, behind a full queue or another thread's cuMemFree.
-func (s *Stream) coverWithin(ctx context.Context, seq uint64) error {
+// ensureEventWithin is ensureEvent that gives up when ctx ends. Whoever holds the
+// queue lock may be blocked in the driver, by a full queue or another thread's
+// cuMemFree.
+func (s *Stream) ensureEventWithin(ctx context.Context, seq uint64) error {
 	if s.recorded.Load() >= seq {
 		return nil
 	}
 	if s.queue.TryLock() {
 		defer s.queue.Unlock()
-		return s.coverLocked(seq)
+		return s.ensureEventLocked(seq)
 	}
 	covered := make(chan error, 1)
-	go func() { covered <- s.cover(seq) }()
+	go func() { covered <- s.ensureEvent(seq) }()
 	select {
 	case err := <-covered:
 		return err
@@ -122,7 +126,7 @@ func (s *Stream) coverWithin(ctx context.Context, seq uint64) error {
 	}
 }
 
-func (s *Stream) coverLocked(seq uint64) error {
+func (s *Stream) ensureEventLocked(seq uint64) error {
 	if s.recorded.Load() >= seq {
 		return nil
 	}
@@ -143,19 +147,19 @@ func (s *Stream) record(seq uint64) error {
 	c.seq, s.interval = seq, 0
 	s.mu.Lock()
 	s.pending = append(s.pending, c)
-	crowded := len(s.pending)%64 == 0
+	manyPending := len(s.pending)%64 == 0
 	s.mu.Unlock()
 	s.recorded.Store(seq)
-	if crowded {
-		// Streams that only other streams wait for are polled by nobody else.
+	if manyPending {
+		// If only other streams wait for s, nothing else polls it, and the list would grow.
 		_, _ = s.poll()
 	}
 	return nil
 }
 
-// poll retires the checkpoints that have been passed and returns how far s has
-// got. If another goroutine is already asking the driver, it does not.
-func (s *Stream) poll() (uint64, error) { return s.pollUpTo(forever) }
+// poll removes the checkpoints that are done, and returns how far s has got. If
+// another goroutine is already asking the driver, it returns what is known.
+func (s *Stream) poll() (uint64, error) { return s.pollUpTo(endOfStream) }
 
 func (s *Stream) pollUpTo(seq uint64) (uint64, error) {
 	if !s.mu.TryLock() {
@@ -170,7 +174,7 @@ func (s *Stream) pollUpTo(seq uint64) (uint64, error) {
 		}
 		ok, err := p.table.EventQuery(p.handle, c.event)
 		if !ok || err != nil {
-			return s.done.Load(), p.observe("wait", err)
+			return s.done.Load(), p.noteError("wait", err)
 		}
 		s.done.Store(c.seq)
 		p.dropCheckpoint(c)
@@ -179,8 +183,8 @@ func (s *Stream) pollUpTo(seq uint64) (uint64, error) {
 	return s.done.Load(), nil
 }
 
-// holdCheckpoint returns the first checkpoint that covers seq, for the caller
-// to return, or nil if seq has been passed.
+// holdCheckpoint returns the first checkpoint after the work numbered seq, or nil
+// if that work is done. The caller gives it to returnCheckpoint.
 func (s *Stream) holdCheckpoint(seq uint64) *checkpoint {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,50 +193,51 @@ func (s *Stream) holdCheckpoint(seq uint64) *checkpoint {
 		return nil
 	}
 	s.pending[i].refs.Add(1)
-	s.dev.primary.lent.Add(1)
+	s.dev.primary.heldCheckpoints.Add(1)
 	return s.pending[i]
 }
 
-func (p *primary) returnCheckpoint(c *checkpoint) {
+func (p *primaryContext) returnCheckpoint(c *checkpoint) {
 	p.dropCheckpoint(c)
-	p.lent.Done()
+	p.heldCheckpoints.Done()
 }
 
-// seal lets marks be answered after the handle has gone. The queue lock is held.
-func (s *Stream) seal() error {
+// recordLast records a checkpoint after all of s's work, so that its marks can
+// still be waited for once the handle has been destroyed. The queue lock is held.
+func (s *Stream) recordLast() error {
 	if !s.exposed.Load() && s.done.Load() >= s.queued.Load() {
 		s.finish()
 		return nil
 	}
-	err := s.record(forever)
+	err := s.record(endOfStream)
 	if err == nil {
 		return nil
 	}
 	defer s.finish()
-	if err == ErrCapturing { //nolint:errorlint // record returns it bare
-		return err // waiting would spoil the capture, which is its owner's to end
+	if err == cudaerr.ErrCapturing { //nolint:errorlint // record returns it bare
+		return err // synchronising would invalidate the capture that other code is making
 	}
-	return s.synchronize(forever)
+	return s.synchronize(endOfStream)
 }
 
-// synchronize learns without an event that the work up to seq, which is all there
-// is, has finished. It notes a fault before anyone can take it for that. The queue
-// lock is held.
+// synchronize waits for all of s's work, which ends at seq, without using an
+// event. On a fault it leaves the progress as it is, so that nobody takes the work
+// for finished. The queue lock is held.
 func (s *Stream) synchronize(seq uint64) error {
 	t, c := s.dev.Calls()
 	if err := t.StreamSynchronize(c, s.handle); err != nil {
 		return s.dev.Wrap("wait", err)
 	}
 	s.interval = 0
-	s.pass(seq)
+	s.advanceTo(seq)
 	return nil
 }
 
 // finish notes that no work on s will ever run again.
-func (s *Stream) finish() { s.pass(forever) }
+func (s *Stream) finish() { s.advanceTo(endOfStream) }
 
-// pass notes that s has got to seq, and so past all its checkpoints.
-func (s *Stream) pass(seq uint64) {
+// advanceTo notes that s has reached seq, which is past all its checkpoints.
+func (s *Stream) advanceTo(seq uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.pending {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Region describes a whole allocation.
@@ -13,11 +14,11 @@ type Region struct {
 	Size int
 	Host []byte // the CPU's view, or nil
 
-	// Everywhere is set if kernels on other GPUs can use it with no more ado.
-	Everywhere bool
-	// Only, unless it is nil, lists by ordinal the GPUs that it is mapped for.
-	// Peer access between contexts adds none.
-	Only []int
+	// AllGPUs is set if kernels on every GPU can use it without peer access.
+	AllGPUs bool
+	// MappedGPUs, unless it is nil, lists the ordinals of the other GPUs whose kernels
+	// can use it. Enabling peer access between contexts does not add to them.
+	MappedGPUs []int
 }
 
 // MemoryOwner is the Owner of an allocation.
@@ -26,7 +27,8 @@ type MemoryOwner interface {
 	Region() Region
 }
 
-// Span is a range of bytes that an object keeps alive. The zero Span is invalid.
+// Span is a range of GPU memory, together with the object that keeps it alive. The
+// zero Span is invalid.
 type Span struct {
 	object *Object
 	addr   cu.DevicePtr
@@ -43,8 +45,9 @@ type badSpan struct{ err error }
 
 func (badSpan) Release(Fence) error { return nil }
 
-// Err returns why s cannot be used, leaving aside whether it has been closed.
-// The other methods but Addr, Size, Sub and Close need it to be nil.
+// Err returns an error if s is the zero Span or came from BadSpan. It does not ask
+// whether s has been closed. Only Addr, Size, Sub, Check, CheckAccess, Wait and
+// Close may be called on such a Span.
 func (s Span) Err() error {
 	switch {
 	case s.object == nil:
@@ -55,7 +58,7 @@ func (s Span) Err() error {
 	return nil
 }
 
-var errZeroSpan = Invalid("the buffer is nil or the zero value")
+var errZeroSpan = cudaerr.Invalid("the buffer is nil or the zero value")
 
 // Check is Err, and also fails if s has been closed.
 func (s Span) Check() error {
@@ -66,7 +69,8 @@ func (s Span) Check() error {
 }
 
 // Wait is Check, and then waits for the work queued so far that uses s's object.
-// Unlike a fence, it reports a fault, after which that work's results are missing.
+// Unlike [Fence.Wait] it reports a fault, because that work's results are then
+// missing.
 func (s Span) Wait(ctx context.Context) error {
 	if err := s.Check(); err != nil {
 		return err
@@ -112,8 +116,8 @@ func (s Span) Host() []byte {
 	return r.Host[offset : offset+s.size : offset+s.size]
 }
 
-// CheckReach is Err, and also fails if a kernel on d would fault on s.
-func (s Span) CheckReach(d *Device) error {
+// CheckAccess is Err, and also fails if a kernel on d would fault on s.
+func (s Span) CheckAccess(d *Device) error {
 	if s.object != nil && s.object.dev == d {
 		return nil
 	}
@@ -133,16 +137,16 @@ func (s Span) checkForeign(d *Device) error {
 	}
 	if m, ok := s.object.owner.(MemoryOwner); ok {
 		switch r := m.Region(); {
-		case r.Everywhere || slices.Contains(r.Only, d.Ordinal()):
+		case r.AllGPUs || slices.Contains(r.MappedGPUs, d.Ordinal()):
 			return nil
-		case r.Only != nil:
-			return Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
+		case r.MappedGPUs != nil:
+			return cudaerr.Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
 		}
 	}
 	if _, ok := d.primary.peers.Load(home); ok {
 		return nil
 	}
-	return Invalid("the buffer is on GPU %d, which kernels on GPU %d cannot reach without EnablePeerAccess", home.ordinal, d.Ordinal())
+	return cudaerr.Invalid("the buffer is on GPU %d, which kernels on GPU %d cannot reach without EnablePeerAccess", home.ordinal, d.Ordinal())
 }
 
 // Close closes the allocation that s is part of. A global belongs to its
@@ -158,14 +162,15 @@ func (s Span) Close() error {
 // satisfies it.
 type Memory interface{ span() Span }
 
-// Ref is a Span without exported methods, for a public type to embed through
-// an unexported alias. A struct that holds nothing else is passed to kernels as
-// its address.
+// Ref is a Span without exported methods. A public type embeds it through an
+// unexported alias, which adds nothing to its API. A struct that holds only a Ref
+// is passed to kernels as its address.
 type Ref Span
 
 func (r Ref) span() Span { return Span(r) }
 
-// SpanOf returns the Span of a buffer without boxing it.
+// SpanOf returns the Span of a buffer, without converting the buffer to an
+// interface, which would allocate.
 func SpanOf[M Memory](m M) Span {
 	if any(m) == nil {
 		return Span{}
@@ -173,17 +178,27 @@ func SpanOf[M Memory](m M) Span {
 	return m.span()
 }
 
-// Packed is embedded like [Ref]. A struct that holds nothing else is passed to
-// kernels as the 128 bytes, by value, and keeps the Span in use.
+// Packed is bytes that refer to a Span, as a tensor map does. It is embedded like
+// [Ref]. A struct that holds only a Packed is passed to kernels as those bytes,
+// and the launch counts as a use of the Span.
 type Packed struct {
-	keeps Span
-	bytes [128]byte
+	refersTo Span
+	bytes    [PackedSize]byte
 }
 
+// PackedSize is the size of a tensor map.
+const PackedSize = 128
+
 // Pack returns bytes that refer to s.
-func Pack(s Span, bytes [128]byte) Packed { return Packed{s, bytes} }
+func Pack(s Span, bytes [PackedSize]byte) Packed { return Packed{s, bytes} }
 
 // Unpack is the inverse of Pack.
-func Unpack(p Packed) (Span, [128]byte) { return p.keeps, p.bytes }
+func Unpack(p Packed) (Span, [PackedSize]byte) { return p.refersTo, p.bytes }
 
-func (p Packed) span() Span { return p.keeps }
+// UnpackTo is Unpack for a launch: it copies the bytes to dst, and nothing else.
+func UnpackTo(dst []byte, p *Packed) *Span {
+	copy(dst, p.bytes[:])
+	return &p.refersTo
+}
+
+func (p Packed) span() Span { return p.refersTo }

@@ -10,26 +10,25 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Stream is a queue of work that knows how far it has got.
 type Stream struct {
-	queueTag
-
 	dev      *Device
 	handle   cu.Stream
 	id       uint32
 	borrowed bool
 	capture  *capture // set for the private stream of a capture
 
-	// exposed is set once other code has the handle and may queue work unseen.
+	// exposed is set once other code has the handle and may queue work that core does not see.
 	exposed atomic.Bool
 	closed  atomic.Bool           // written under queue
 	failure atomic.Pointer[error] // for the next Wait to report
-	queue   sync.Mutex
+	queue   sync.Mutex            // held while work is queued
 
-	backlog atomic.Int64  // see Pace
-	paced   atomic.Uint64 // where the backlog began
+	backlog      atomic.Int64  // see Throttle
+	backlogStart atomic.Uint64 // the sequence number at which the backlog began
 
 	progress
 }
@@ -41,7 +40,7 @@ func (d *Device) NewStream(priority int) (s *Stream, err error) {
 	err = d.Call("create stream", func(t calls.Table, c cu.Context) error {
 		handle, err := t.StreamCreate(c, priority)
 		if err == nil {
-			s = d.adopt(&Stream{handle: handle})
+			s = d.addStream(&Stream{handle: handle})
 		}
 		return err
 	})
@@ -53,24 +52,24 @@ func (d *Device) BorrowStream(handle cu.Stream) (s *Stream, err error) {
 	err = d.Call("borrow stream", func(t calls.Table, c cu.Context) error {
 		const perThread = 2
 		if handle == perThread {
-			return Invalid("the per-thread default stream changes whenever a goroutine changes threads")
+			return cudaerr.Invalid("the per-thread default stream changes whenever a goroutine changes threads")
 		}
 		owner, err := t.StreamGetCtx(c, handle)
 		if err != nil {
 			return err
 		}
 		if owner != c {
-			return Invalid("the stream is not in the primary context of GPU %d", d.Ordinal())
+			return cudaerr.Invalid("the stream is not in the primary context of GPU %d", d.Ordinal())
 		}
 		s = &Stream{handle: handle, borrowed: true}
 		s.exposed.Store(true)
-		d.adopt(s)
+		d.addStream(s)
 		return nil
 	})
 	return s, err
 }
 
-func (d *Device) adopt(s *Stream) *Stream {
+func (d *Device) addStream(s *Stream) *Stream {
 	s.dev, s.id = d, lastStreamID.Add(1)
 	d.mu.Lock()
 	d.streams[s] = struct{}{}
@@ -78,10 +77,11 @@ func (d *Device) adopt(s *Stream) *Stream {
 	return s
 }
 
-var utilityStream = NewSlot(func(d *Device) (*Stream, error) { return d.NewStream(0) })
+var utilityStream = NewPerDevice(func(d *Device) (*Stream, error) { return d.NewStream(0) })
 
-// Utility returns a stream of d's own, for brief work that has no other.
-func (d *Device) Utility() (*Stream, error) { return utilityStream.Get(d) }
+// UtilityStream returns a stream that d keeps for brief work that comes with no
+// stream.
+func (d *Device) UtilityStream() (*Stream, error) { return utilityStream.Get(d) }
 
 // Valid reports whether s came from a Device. It may have been closed since.
 func (s *Stream) Valid() bool { return s != nil && s.dev != nil }
@@ -98,7 +98,8 @@ func (s *Stream) Closed() bool { return s.closed.Load() }
 // Capturing reports whether s is the private stream of a capture.
 func (s *Stream) Capturing() bool { return s.capture != nil }
 
-// Expose returns the raw handle, or 0 if s is closed.
+// Expose returns the raw handle, or 0 if s is closed. From then on, s assumes that
+// other code may have queued work on it.
 func (s *Stream) Expose() cu.Stream {
 	if !s.Valid() || s.Closed() {
 		return 0
@@ -113,24 +114,25 @@ func (s *Stream) Check(op string) error {
 	case s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil:
 		return nil
 	case !s.Valid():
-		return Wrap(op, Invalid("the stream is nil or did not come from a device"))
+		return cudaerr.Wrap(op, cudaerr.Invalid("the stream is nil or did not come from a device"))
 	case s.Closed() && !s.dev.closing.Load():
-		return Wrap(op, closed("stream"))
+		return cudaerr.Wrap(op, cudaerr.Closed("stream"))
 	}
 	return s.dev.Check(op)
 }
 
-// CheckLive is Check for what cannot be captured in a graph.
-func (s *Stream) CheckLive(op string) error {
+// CheckNotCapturing is Check for operations that a graph cannot hold. It also
+// fails if s is being captured, by this module or by other code.
+func (s *Stream) CheckNotCapturing(op string) error {
 	if err := s.Check(op); err != nil {
 		return err
 	}
-	return s.dev.Wrap(op, s.checkNotCapturing())
+	return s.dev.Wrap(op, s.captureErr())
 }
 
-func (s *Stream) checkNotCapturing() error {
+func (s *Stream) captureErr() error {
 	if s.capture != nil {
-		return ErrCapturing
+		return cudaerr.ErrCapturing
 	}
 	if !s.exposed.Load() {
 		return nil
@@ -145,7 +147,7 @@ func (s *Stream) checkForeignCapture() error {
 	capturing, err := t.StreamIsCapturing(c, s.handle)
 	// The default stream cannot be used while one that synchronises with it is captured.
 	if capturing || errors.Is(err, cu.ErrorStreamCaptureImplicit) {
-		return ErrCapturing
+		return cudaerr.ErrCapturing
 	}
 	return err
 }
@@ -155,7 +157,7 @@ func (s *Stream) whileOpen(fn func() error) error {
 	s.queue.Lock()
 	defer s.queue.Unlock()
 	if s.Closed() {
-		return closed("stream")
+		return cudaerr.Closed("stream")
 	}
 	return fn()
 }
@@ -187,54 +189,56 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 		if o.dev == s.dev && (o.home.stream == s || o.home.stream == nil) {
 			continue // nothing to wait for, and the usual case
 		}
-		if err := s.admit(o); err != nil {
-			return Wrap(op, err)
+		if err := s.waitForAllocation(o); err != nil {
+			return cudaerr.Wrap(op, err)
 		}
 	}
 
 	s.queue.Lock()
 	defer s.queue.Unlock()
 	if s.Closed() {
-		return Wrap(op, closed("stream"))
+		return cudaerr.Wrap(op, cudaerr.Closed("stream"))
 	}
-	// Stamping comes first. Whoever acts on a stamp needs the queue lock to do so,
-	// and so finds the work queued.
+	// Uses are recorded before the work is queued. That is safe, because waiting for
+	// one needs a checkpoint, and recording that needs the queue lock.
 	seq := s.queued.Add(1)
 	for _, o := range uses {
-		if how != untilClosed && s.interval != 0 && o.stamped.Load() == s.interval {
+		if how != untilClosed && s.interval != 0 && o.useInterval.Load() == s.interval {
 			continue
 		}
-		if err := o.stamp(s, seq, how); err != nil {
-			return Wrap(op, err)
+		if err := o.recordUse(s, seq, how); err != nil {
+			return cudaerr.Wrap(op, err)
 		}
 	}
 	t, c := s.dev.Calls()
 	return s.dev.Wrap(op, work(t, c, s.handle))
 }
 
-// Admit makes s wait for the allocation of the objects, as Enqueue does, but does
-// not stamp them. The caller holds them until it has.
-func (s *Stream) Admit(uses []*Object) error {
+// WaitForAllocations makes s wait for the allocation of the objects, as Enqueue
+// does, but records no use of them. The caller holds them until it has queued
+// their work.
+func (s *Stream) WaitForAllocations(uses []*Object) error {
 	for _, o := range uses {
-		if err := s.admit(o); err != nil {
+		if err := s.waitForAllocation(o); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// admit makes an object's first use on s wait for the point of its allocation.
-func (s *Stream) admit(o *Object) error {
+// waitForAllocation makes s wait for the allocation of o, if this is o's first use
+// on s.
+func (s *Stream) waitForAllocation(o *Object) error {
 	if err := o.dev.CheckSameDriver(s.dev); err != nil {
 		return err
 	}
-	born := Mark{o.home.stream, o.born}
-	if born.stream == s || s.capture != nil || born.Reached() || o.usedOn(s) {
+	allocated := Mark{o.home.stream, o.allocSeq}
+	if allocated.stream == s || s.capture != nil || allocated.Reached() || o.usedOn(s) {
 		return nil
 	}
-	err := s.After("wait for allocation", born)
-	if errors.Is(err, ErrCapturing) {
-		return born.Settle() // other code is capturing s, and will replay that unseen
+	err := s.After("wait for allocation", allocated)
+	if errors.Is(err, cudaerr.ErrCapturing) {
+		return allocated.WaitUninterruptibly() // other code is capturing s, and its graph cannot wait for our event
 	}
 	return err
 }
@@ -244,7 +248,7 @@ func (s *Stream) Close() error {
 	if !s.Valid() {
 		return s.Check("close stream")
 	}
-	return Wrap("close stream", s.close())
+	return cudaerr.Wrap("close stream", s.close())
 }
 
 func (s *Stream) close() error {
@@ -260,13 +264,13 @@ func (s *Stream) close() error {
 	if s.capture != nil {
 		err = s.abandonCapture()
 	} else {
-		err = s.seal()
+		err = s.recordLast()
 	}
 	if !s.borrowed {
 		err = errors.Join(err, t.StreamDestroy(c, s.handle))
 	}
 	s.dev.retire(s)
-	return s.dev.UnlessLost(err)
+	return s.dev.IgnoreIfFaulted(err)
 }
 
 // retire moves a closed stream to the draining list, and drops the oldest ones
@@ -289,7 +293,7 @@ func (d *Device) retire(s *Stream) {
 		}
 		old := d.draining[0]
 		d.draining[0], d.draining = nil, d.draining[1:]
-		if old.done.Load() != forever {
+		if old.done.Load() != endOfStream {
 			d.draining = append(d.draining, old)
 		}
 	}
@@ -307,7 +311,7 @@ func (d *Device) finishStreams() error {
 		errs = append(errs, s.close())
 	}
 	for _, s := range d.draining { // no stream is left to change the list
-		errs = append(errs, Mark{s, forever}.Settle())
+		errs = append(errs, Mark{s, endOfStream}.WaitUninterruptibly())
 		s.finish()
 	}
 	return errors.Join(errs...)

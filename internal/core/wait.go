@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // spinFor is how long a waiter polls by itself before it sleeps. It is about
@@ -16,7 +17,8 @@ const spinFor = 80 * time.Microsecond
 // spinners counts the goroutines that are polling by themselves.
 var spinners atomic.Int32
 
-// probe is something whose progress can be asked for. Equal probes are asked once.
+// probe is something whose progress the driver can be asked for: a stream or an
+// event. The poller asks once a round for all the waiters of equal probes.
 type probe interface {
 	poll() (progress uint64, err error)
 }
@@ -32,7 +34,7 @@ func (d *Device) Await(ctx context.Context, p probe, target uint64) error {
 	return d.primary.sleepUntil(ctx, p, target)
 }
 
-var errNilContext = Invalid("the context.Context is nil")
+var errNilContext = cudaerr.Invalid("the context.Context is nil")
 
 // ContextErr is ctx.Err, and an error too if ctx is nil.
 func ContextErr(ctx context.Context) error {
@@ -76,12 +78,13 @@ func (e eventProbe) poll() (uint64, error) {
 		return 0, err
 	}
 	defer e.object.Drop()
-	// A closing device has waited for its own streams, and waits for nobody else's.
-	lastChance := e.object.ledger().isSealed()
+	// A closing device has already waited for its own streams. If the event is still not
+	// done, it is on somebody else's, and the wait must end so that Close can return.
+	closing := e.object.list.isDeviceClosing()
 	t, c := e.object.dev.Calls()
 	if done, err := t.EventQuery(c, e.event); !done {
-		if err == nil && lastChance {
-			err = closed("device")
+		if err == nil && closing {
+			err = cudaerr.Closed("device")
 		}
 		return 0, e.object.dev.Wrap("wait", err)
 	}

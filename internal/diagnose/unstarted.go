@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -185,7 +185,7 @@ func (e Evidence) unexplained() Problem {
 	if e.Machine.OS != "linux" {
 		p.Remedy = "See whether nvidia-smi works, and reinstall the NVIDIA driver if it does not."
 	}
-	switch advice, ok := core.Advise(e.Code); {
+	switch advice, ok := cudaerr.Advise(e.Code); {
 	case e.Code == cu.ErrorNoDevice:
 		p.ID, p.Summary = "no_gpu", "The driver finds no GPU that it can use."
 		p.Remedy += " A GPU in MIG mode needs an instance."

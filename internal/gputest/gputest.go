@@ -15,12 +15,12 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
-	"github.com/purecuda/purecuda/internal/core"
 )
 
 // Calls returns a device's call table and context, to act behind its back.
-func Calls(dev *driver.Device) (calls.Table, cu.Context) { return (*core.Device)(dev).Calls() }
+func Calls(dev *driver.Device) (calls.Table, cu.Context) { return bridge.CoreDevice(dev).Calls() }
 
 // Stream returns a new stream, which the device closes.
 func Stream(t testing.TB, dev *driver.Device) *driver.Stream {

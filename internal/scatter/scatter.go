@@ -21,27 +21,31 @@ const (
 	// Unit is the alignment, of target and source to each other, that is fastest.
 	Unit = 16
 
-	name      = "purecuda_scatter"
-	entrySize = 24
-	entries   = 168 // what fits in the 4 KiB of parameters that every driver allows
+	// KernelName is the name of the kernel in its PTX.
+	KernelName = "purecuda_scatter"
 
-	threads      = 256
-	blockBytes   = 2 * threads * Unit
-	blocksAtMost = 512 // for one entry
+	// MaxEntries is how many copies one launch makes: what fits in the 4 KiB of
+	// parameters that every driver allows.
+	MaxEntries = 168
+	entrySize  = 24
+
+	threads    = 256
+	blockBytes = 2 * threads * Unit
+	maxBlocks  = 512 // for one entry
 )
 
 // Kernel is the loaded kernel, which lasts as long as its context.
 type Kernel struct{ function cu.Function }
 
-var kernels = core.NewSlot(func(keeper *core.Device) (*Kernel, error) {
+var kernels = core.NewPerDevice(func(owner *core.Device) (*Kernel, error) {
 	k := new(Kernel)
-	return k, keeper.Call("load the copy kernel", func(t calls.Table, c cu.Context) error {
+	return k, owner.Call("load the copy kernel", func(t calls.Table, c cu.Context) error {
 		module, _, err := t.ModuleLoadData(c, []byte(ptx+"\x00"))
 		if err != nil {
 			return err
 		}
-		unload := keeper.OnClose(core.Supplies, func() error { return t.ModuleUnload(c, module) })
-		if k.function, err = t.ModuleGetFunction(c, module, name); err != nil {
+		unload := owner.OnClose(core.Suppliers, func() error { return t.ModuleUnload(c, module) })
+		if k.function, err = t.ModuleGetFunction(c, module, KernelName); err != nil {
 			_ = unload.Run() // the first error says more
 		}
 		return err
@@ -50,7 +54,7 @@ var kernels = core.NewSlot(func(keeper *core.Device) (*Kernel, error) {
 
 // Load returns the kernel of d's context. The first call loads it, which can
 // wait for running work.
-func Load(d *core.Device) (*Kernel, error) { return kernels.Get(d.Keeper()) }
+func Load(d *core.Device) (*Kernel, error) { return kernels.Get(d.ContextOwner()) }
 
 // List collects copies for one stream, and launches them whenever it is full.
 type List struct {
@@ -65,11 +69,11 @@ type List struct {
 // NewList returns an empty list, for use within one [core.Work].
 func (k *Kernel) NewList(t calls.Table, c cu.Context, s cu.Stream) *List {
 	// The allocator aligns a block of this size to it, which is more than a launch needs.
-	room := make([]byte, 4096)
+	params := make([]byte, 4096)
 	return &List{table: t, context: c, stream: s, launch: calls.Launch{
 		Function: k.function,
 		Block:    [3]uint32{threads, 1, 1},
-		Args:     [][]byte{room[:entries*entrySize]},
+		Args:     [][]byte{params[:MaxEntries*entrySize]},
 	}}
 }
 
@@ -80,7 +84,7 @@ func (l *List) Add(dst, src cu.DevicePtr, size int) error {
 	binary.LittleEndian.PutUint64(entry[8:], uint64(src))
 	binary.LittleEndian.PutUint64(entry[16:], uint64(size))
 	l.longest = max(l.longest, size)
-	if l.filled++; l.filled < entries {
+	if l.filled++; l.filled < MaxEntries {
 		return nil
 	}
 	return l.Flush()
@@ -91,7 +95,7 @@ func (l *List) Flush() error {
 	if l.filled == 0 {
 		return nil
 	}
-	l.launch.Grid = [3]uint32{uint32(l.filled), uint32(min(l.longest/blockBytes+1, blocksAtMost)), 1}
+	l.launch.Grid = [3]uint32{uint32(l.filled), uint32(min(l.longest/blockBytes+1, maxBlocks)), 1}
 	l.filled, l.longest = 0, 0
 	return l.table.LaunchKernel(l.context, &l.launch, l.stream)
 }

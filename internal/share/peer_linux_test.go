@@ -22,6 +22,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // peer is another process. It obeys commands, one a line, and answers each with a line.
@@ -31,17 +32,9 @@ type peer struct {
 	conn *net.UnixConn
 }
 
-const asPeer = "PURECUDA_TEST_PEER"
-
 // goPeer starts a copy of this test binary that runs TestAsPeer.
 func goPeer(t *testing.T) *peer {
-	if os.Getenv("PURECUDA_TEST_EMULATED") != "" {
-		t.Skip("an emulated binary cannot start itself")
-	}
-	self, err := os.Executable()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), self, "-test.run=^TestAsPeer$")
-	cmd.Env = append(os.Environ(), asPeer+"=1")
+	cmd := testutil.Command(t, "TestAsPeer")
 	cmd.Stdout = t.Output()
 	cmd.Stderr = cmd.Stdout
 	return start(t, cmd)
@@ -192,7 +185,7 @@ func briefly(ctx context.Context, wait func(context.Context) error) (string, err
 
 // TestAsPeer is the body of the process that goPeer starts.
 func TestAsPeer(t *testing.T) {
-	if os.Getenv(asPeer) == "" {
+	if !testutil.IsChild(t) {
 		t.Skip("other tests run this in a process of its own")
 	}
 	// A simulated peer knows the GPU by another ordinal.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Type is what a handle refers to. The values are stored.
@@ -57,17 +58,17 @@ type stored struct {
 func (r Record) Check() error {
 	switch {
 	case r.Type == 0:
-		return core.Invalid("the handle is the zero value")
+		return cudaerr.Invalid("the handle is the zero value")
 	case r.Type > Event:
-		return core.Invalid("the handle has the unknown type %d", r.Type)
+		return cudaerr.Invalid("the handle has the unknown type %d", r.Type)
 	case r.Offset < 0 || r.Size < 0 || r.Total < r.Size || r.Offset > r.Total-r.Size:
-		return core.Invalid("the handle's %d bytes at offset %d do not fit its allocation of %d", r.Size, r.Offset, r.Total)
+		return cudaerr.Invalid("the handle's %d bytes at offset %d do not fit its allocation of %d", r.Size, r.Offset, r.Total)
 	case r.Type == File && r.Total == 0:
-		return core.Invalid("the handle does not say how large its file's allocation is")
+		return cudaerr.Invalid("the handle does not say how large its file's allocation is")
 	case r.Type != File && r.Raw == calls.IPCHandle{}:
-		return core.Invalid("the handle's raw bytes are all zero")
+		return cudaerr.Invalid("the handle's raw bytes are all zero")
 	case r.Type == File && r.Raw != calls.IPCHandle{}, r.Type == Event && r.Total != 0:
-		return core.Invalid("the handle has fields that its type does not use")
+		return cudaerr.Invalid("the handle has fields that its type does not use")
 	}
 	return nil
 }
@@ -76,7 +77,7 @@ func (r Record) Check() error {
 func (r Record) CheckGPU(d *core.Device) error {
 	own, err := UUID(d)
 	if u := r.GPU; err == nil && u != own && u != [16]byte{} {
-		return core.Invalid("the handle is for GPU-%x-%x-%x-%x-%x, which is not this process's GPU %d; open that one with driver.OpenID",
+		return cudaerr.Invalid("the handle is for GPU-%x-%x-%x-%x-%x, which is not this process's GPU %d; open that one with driver.OpenID",
 			u[:4], u[4:6], u[6:8], u[8:10], u[10:], d.Ordinal())
 	}
 	return err
@@ -104,9 +105,9 @@ func (r Record) Encode() ([]byte, error) {
 func CheckPrefix(data []byte) error {
 	switch n := min(len(data), len(magic)); {
 	case string(data[:n]) != magic[:n]:
-		return core.Invalid("the data is not a purecuda handle")
+		return cudaerr.Invalid("the data is not a purecuda handle")
 	case len(data) > n && data[n] != version:
-		return core.Invalid("the handle has format version %d, and this program reads version %d", data[n], version)
+		return cudaerr.Invalid("the handle has format version %d, and this program reads version %d", data[n], version)
 	}
 	return nil
 }
@@ -117,7 +118,7 @@ func Decode(data []byte) (Record, error) {
 		return Record{}, err
 	}
 	if len(data) != Length {
-		return Record{}, core.Invalid("the handle has %d bytes instead of %d", len(data), Length)
+		return Record{}, cudaerr.Invalid("the handle has %d bytes instead of %d", len(data), Length)
 	}
 	var s stored
 	n, err := binary.Decode(data, binary.LittleEndian, &s)
@@ -125,11 +126,11 @@ func Decode(data []byte) (Record, error) {
 	case err != nil:
 		return Record{}, err
 	case crc32.ChecksumIEEE(data[:n]) != binary.LittleEndian.Uint32(data[n:]):
-		return Record{}, core.Invalid("the handle is garbled: its checksum is wrong")
+		return Record{}, cudaerr.Invalid("the handle is garbled: its checksum is wrong")
 	case s.Reserved != 0:
-		return Record{}, core.Invalid("the handle uses fields that this program does not know")
+		return Record{}, cudaerr.Invalid("the handle uses fields that this program does not know")
 	case max(s.Offset, s.Size, s.Total) > math.MaxInt:
-		return Record{}, core.Invalid("the handle's sizes overflow an int")
+		return Record{}, cudaerr.Invalid("the handle's sizes overflow an int")
 	}
 	r := Record{Type: s.Type, GPU: s.GPU, Raw: s.Raw, Offset: int(s.Offset), Size: int(s.Size), Total: int(s.Total)}
 	if err := r.Check(); err != nil {
@@ -154,7 +155,7 @@ func (r Record) EncodeText() ([]byte, error) {
 func DecodeText(encoded []byte) (Record, error) {
 	data, err := text.AppendDecode(nil, bytes.TrimSpace(encoded))
 	if err != nil {
-		return Record{}, core.Invalid("the text is not a whole purecuda handle: %v", err)
+		return Record{}, cudaerr.Invalid("the text is not a whole purecuda handle: %v", err)
 	}
 	return Decode(data)
 }

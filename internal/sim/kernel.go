@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/plain"
 )
 
 // Kernel is a Go function that stands in for a GPU kernel.
@@ -48,30 +49,12 @@ func NewKernelOf[G any](fn any, wrap func(*Grid) G) (*Kernel, error) {
 		if data.Kind() == reflect.Slice {
 			data = data.Elem()
 		}
-		if !plain(data) {
+		if plain.Check(data) != nil {
 			return nil, fmt.Errorf("parameter of type %v: want numbers, arrays or structs of them, or a slice of those", t.In(i))
 		}
 		k.params = append(k.params, t.In(i))
 	}
 	return k, nil
-}
-
-// plain reports whether t can be laid over device memory.
-func plain(t reflect.Type) bool { return t.Size() > 0 && pointerFree(t) }
-
-func pointerFree(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return pointerFree(t.Elem())
-	case reflect.Struct:
-		for i := range t.NumField() {
-			if !pointerFree(t.Field(i).Type) {
-				return false
-			}
-		}
-		return true
-	}
-	return t.Kind() >= reflect.Bool && t.Kind() <= reflect.Complex128
 }
 
 const pointerSize = 8
@@ -151,7 +134,7 @@ func (g *Grid) Global(name string) uint64 {
 // Slice is [Grid.Bytes] as elements of T. It faults if addr is misaligned for T.
 func Slice[T any](g *Grid, addr uint64) []T {
 	t := reflect.TypeFor[[]T]()
-	if !plain(t.Elem()) {
+	if plain.Check(t.Elem()) != nil {
 		panic(explain(cu.ErrorLaunchFailed, "device memory cannot hold a %v", t.Elem()))
 	}
 	return sliceOf(t, g.Bytes(addr)).Interface().([]T)

@@ -40,7 +40,7 @@ type slot struct {
 	mark core.Mark // just after the last GPU copy that uses it
 }
 
-var rings = core.NewSlot(func(owner *core.Device) (*ring, error) { return &ring{owner: owner}, nil })
+var rings = core.NewPerDevice(func(owner *core.Device) (*ring, error) { return &ring{owner: owner}, nil })
 
 // tryAcquire takes a slot if fewer than limit are busy and nobody is waiting, or returns nil.
 func (r *ring) tryAcquire(limit int) (*slot, error) {
@@ -131,7 +131,7 @@ func (r *ring) pin(s *slot) (*slot, error) {
 		if err != nil {
 			return err
 		}
-		free := r.owner.OnClose(core.Supplies, func() error { return t.MemFreeHost(c, mem) })
+		free := r.owner.OnClose(core.Suppliers, func() error { return t.MemFreeHost(c, mem) })
 		if s.addr, err = t.MemHostGetDevicePointer(c, mem); err != nil {
 			_ = free.Run() // report the first error
 			return err
@@ -164,7 +164,7 @@ func (r *ring) release(s *slot) {
 // recycles it. If the wait fails the GPU may still be using the slot, so a new one
 // replaces it.
 func (r *ring) recycleWhenDone(s *slot) {
-	if s.mark.Settle() != nil {
+	if s.mark.WaitUninterruptibly() != nil {
 		s = new(slot)
 	}
 	r.mu.Lock()

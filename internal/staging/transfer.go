@@ -20,6 +20,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // Transfer describes Size bytes to be staged.
@@ -94,13 +95,13 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 	defer d.Leave()
 	for _, o := range t.Uses {
 		if err := o.Hold(); err != nil {
-			return core.Wrap(t.Op, err)
+			return cudaerr.Wrap(t.Op, err)
 		}
 		defer o.Drop()
 	}
 	p.chunkSize = chunkSize(t.Size)
-	if p.ring, err = rings.Get(d.Keeper()); err != nil {
-		return core.Wrap(t.Op, err)
+	if p.ring, err = rings.Get(d.ContextOwner()); err != nil {
+		return cudaerr.Wrap(t.Op, err)
 	}
 	p.job.copyHost, p.job.pieceSize = t.Host, pieceSize
 	if p.mode != 0 {
@@ -112,7 +113,7 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 		defer sharedWorkers.removeJob(&p.job)
 	}
 	defer p.stop()
-	return core.Wrap(t.Op, p.loop(ctx))
+	return cudaerr.Wrap(t.Op, p.loop(ctx))
 }
 
 // stop returns once no goroutine is touching the caller's memory, and releases

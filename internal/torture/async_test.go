@@ -10,7 +10,8 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/plain"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // copying is an operation that any copier can do. Its trial has no run: that is queue.
@@ -205,11 +206,9 @@ func (r *rig) withCursor(b buffer, fn func(*async.Cursor) error) func(context.Co
 	}
 }
 
-func second[T any](_ T, err error) error { return err }
-
 func loadingFile(r *rig) (trial, struct{}) {
 	x, file := r.data(), must(os.CreateTemp(r.dir, ""))
-	must(file.Write(core.Bytes(x)))
+	must(file.Write(plain.Bytes(x)))
 	ensure(file.Close())
 	own(r, lent, removal(file.Name()))
 	return r.newBuffer(x, func(ctx context.Context) (buffer, error) { return async.LoadFile[float32](ctx, r.s, file.Name()) }), struct{}{}
@@ -289,30 +288,30 @@ func asyncOperations() []operation {
 			b, x, got := r.zeros("buffer"), r.data(), make([]float32, r.n)
 			return trial{r.withCursor(b, func(c *async.Cursor) error {
 				return inTurn(
-					func() error { return second(c.Write(core.Bytes(x))) },
-					func() error { return second(c.Seek(0, io.SeekStart)) },
-					func() error { return second(c.Read(core.Bytes(got))) })
+					func() error { return testutil.ErrOf(c.Write(plain.Bytes(x))) },
+					func() error { return testutil.ErrOf(c.Seek(0, io.SeekStart)) },
+					func() error { return testutil.ErrOf(c.Read(plain.Bytes(got))) })
 			}), func() error { return same(got, x) }}
 		}},
 		{"Cursor.WriteAt and Cursor.ReadAt", 0, func(r *rig) trial {
 			b, x, got := r.zeros("buffer"), r.data()[:side], make([]float32, side)
 			return trial{r.withCursor(b, func(c *async.Cursor) error {
 				return inTurn(
-					func() error { return second(c.WriteAt(core.Bytes(x), 4)) },
-					func() error { return second(c.ReadAt(core.Bytes(got), 4)) })
+					func() error { return testutil.ErrOf(c.WriteAt(plain.Bytes(x), 4)) },
+					func() error { return testutil.ErrOf(c.ReadAt(plain.Bytes(got), 4)) })
 			}), func() error { return same(got, x) }}
 		}},
 		{"Cursor.ReadFrom", 0, func(r *rig) trial {
 			b, x := r.zeros("buffer"), r.data()
-			return r.yields(b, x, r.withCursor(b, func(c *async.Cursor) error { return second(c.ReadFrom(bytes.NewBuffer(core.Bytes(x)))) }))
+			return r.yields(b, x, r.withCursor(b, func(c *async.Cursor) error { return testutil.ErrOf(c.ReadFrom(bytes.NewBuffer(plain.Bytes(x)))) }))
 		}},
 		{"Cursor.WriteTo", 0, func(r *rig) trial {
 			b, x := r.filled("buffer")
 			var got bytes.Buffer
 			return trial{r.withCursor(b, func(c *async.Cursor) error {
 				got.Reset()
-				return second(c.WriteTo(&got))
-			}), func() error { return same(core.Elements[float32](got.Bytes()), x) }}
+				return testutil.ErrOf(c.WriteTo(&got))
+			}), func() error { return same(plain.Elements[float32](got.Bytes()), x) }}
 		}},
 		{"LoadFile", slow, func(r *rig) trial {
 			t, _ := atLeast(1<<20+4*side, loadingFile)(r)
@@ -376,9 +375,9 @@ func asyncOperations() []operation {
 			return trial{func(ctx context.Context) error {
 				return inTurn(
 					func() error { return async.Download(ctx, p, first, b) },
-					func() error { return second(p.Commit()) },
+					func() error { return testutil.ErrOf(p.Commit()) },
 					func() error { return async.Download(ctx, p, later, b) },
-					func() error { return second(p.Commit()) },
+					func() error { return testutil.ErrOf(p.Commit()) },
 					func() error { return p.WaitGroup(ctx, 1) })
 			}, func() error { return same(first, x) }}
 		}},

@@ -11,8 +11,10 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // These are meetings of three parties, which the table's ordeals do not arrange.
@@ -35,7 +37,7 @@ func TestClosingAFaultedStreamCompletesNothing(t *testing.T) {
 		if p.function == "cuStreamDestroy" { // its marks have been passed, and Close has yet to return
 			asked = true
 			assert.ErrorIs(t, c.Wait(background), cu.ErrorIllegalAddress)
-			assert.ErrorIs(t, second(c.Poll()), cu.ErrorIllegalAddress)
+			assert.ErrorIs(t, testutil.ErrOf(c.Poll()), cu.ErrorIllegalAddress)
 		}
 	})
 	assert.NoError(t, w.s.Close())
@@ -87,7 +89,7 @@ func TestAWaitBesideCloseHandsBackTheSlice(t *testing.T) {
 	var closer sync.WaitGroup
 	defer closer.Wait()
 	closer.Go(func() { assert.ErrorIs(t, p.Close(), driver.ErrClosed) })
-	require.Eventually(t, func() bool { return second(p.Commit()) != nil }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return testutil.ErrOf(p.Commit()) != nil }, time.Minute, time.Millisecond)
 	time.AfterFunc(20*time.Millisecond, func() { close(mayGoOn) })
 
 	assert.ErrorIs(t, p.WaitAll(background), driver.ErrClosed)
@@ -100,7 +102,7 @@ func TestAWaitBesideCloseHandsBackTheSlice(t *testing.T) {
 
 func TestAWaitForAnEventDoesNotHoldUpItsDevice(t *testing.T) {
 	w := plainWorld(t, 0)
-	other := (*driver.Device)(must(core.Open(w.sim, 0)))
+	other := bridge.PublicDevice(must(core.Open(w.sim, 0)))
 	e := must(other.NewEvent())
 	defer gputest.Stall(t, w.s)()
 	require.NoError(t, w.s.Record(e))

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
@@ -85,7 +86,7 @@ var driverOperations = []operation{
 			if err != nil {
 				return err
 			}
-			other := (*driver.Device)(opened)
+			other := bridge.PublicDevice(opened)
 			s, err := other.NewStream()
 			if err == nil {
 				_, err = alloc.Make[float32](s, r.n) // both are left to the device

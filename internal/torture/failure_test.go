@@ -10,7 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/sim"
 	"github.com/purecuda/purecuda/internal/staging"
 )
@@ -43,11 +43,11 @@ func TestEachDriverCallFailsInTurn(t *testing.T) {
 // atRest counts what an open device holds when it has no work and has trimmed its
 // cache, apart from the events and staging memory that it keeps for reuse.
 func (w world) atRest(t *testing.T) sim.Objects {
-	require.NoError(t, (*core.Device)(w.dev).Leaks())
+	require.NoError(t, bridge.CoreDevice(w.dev).Leaks())
 	for _, dev := range []*driver.Device{w.dev, w.peer} {
 		if dev != nil {
 			require.NoError(t, trimDefaultCache(dev))
-			must((*core.Device)(dev).Utility())
+			must(bridge.CoreDevice(dev).UtilityStream())
 		}
 	}
 	n := w.sim.Live()

@@ -15,10 +15,11 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestKernelFaultReachesEveryWaiter(t *testing.T) {
-	if !gputest.InOwnProcess(t) {
+	if !testutil.InOwnProcess(t) {
 		return
 	}
 	dev := gputest.Device(t)
@@ -59,7 +60,7 @@ func TestKernelFaultReachesEveryWaiter(t *testing.T) {
 	reader, writerTo, readerFrom := cursor(streams[1]), cursor(streams[2]), cursor(streams[3])
 	done := func(c *async.Completion) error {
 		<-c.Done()
-		return second(c.Poll())
+		return testutil.ErrOf(c.Poll())
 	}
 
 	waits := map[string]func() error{
@@ -73,11 +74,11 @@ func TestKernelFaultReachesEveryWaiter(t *testing.T) {
 		"After a group":      func() error { return async.After(ctx, streams[4], group) },
 		"Blocking":           func() error { return async.Fill(ctx, async.Blocking(streams[5]), b, 1) },
 		"Slot.Wait":          func() error { return held.Wait(ctx) },
-		"StreamSet.Acquire":  func() error { return second(set.Acquire(ctx)) },
-		"Cursor.Read":        func() error { return second(reader.Read(make([]byte, 8))) },
-		"Cursor.WriteTo":     func() error { return second(writerTo.WriteTo(io.Discard)) },
+		"StreamSet.Acquire":  func() error { return testutil.ErrOf(set.Acquire(ctx)) },
+		"Cursor.Read":        func() error { return testutil.ErrOf(reader.Read(make([]byte, 8))) },
+		"Cursor.WriteTo":     func() error { return testutil.ErrOf(writerTo.WriteTo(io.Discard)) },
 		"Cursor.ReadFrom, Wait": func() error {
-			return inTurn(func() error { return second(readerFrom.ReadFrom(bytes.NewBufferString("data"))) }, func() error { return streams[3].Wait(ctx) })
+			return inTurn(func() error { return testutil.ErrOf(readerFrom.ReadFrom(bytes.NewBufferString("data"))) }, func() error { return streams[3].Wait(ctx) })
 		},
 		"Map": func() error {
 			return async.Map(ctx, streams[6], make([]float32, few), make([]float32, few), func(async.Chunk[float32, float32]) error { return nil }, async.ChunkLen(side))

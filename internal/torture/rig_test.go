@@ -13,7 +13,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/bridge"
 )
 
 // operation is an entry of the table.
@@ -220,7 +220,7 @@ func (r *rig) double(s *driver.Stream, b buffer) error {
 }
 
 // settle waits for the work on s, even if s has been closed.
-func settle(s *driver.Stream) error { return (*core.Stream)(s).Tail().Wait(background) }
+func settle(s *driver.Stream) error { return bridge.CoreStream(s).Tail().Wait(background) }
 
 // contains checks what b holds after the work on r.s.
 func (r *rig) contains(b buffer, want []float32) error {

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/sim"
@@ -53,9 +54,9 @@ func makeWorld(o operation, dir string, sparse bool) world {
 		config.Devices = 2
 	}
 	simulator := must(sim.New(config))
-	b := newBench((*driver.Device)(must(core.Open(simulator, 0))), dir)
+	b := newBench(bridge.PublicDevice(must(core.Open(simulator, 0))), dir)
 	if o.is(twoGPUs) {
-		b.peer = (*driver.Device)(must(core.Open(simulator, 1)))
+		b.peer = bridge.PublicDevice(must(core.Open(simulator, 1)))
 	}
 	return world{b.newRig(1), simulator}
 }

@@ -20,9 +20,11 @@ import (
 
 	"github.com/purecuda/purecuda/async/tile"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/staging"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 const (
@@ -35,7 +37,7 @@ const (
 var thorough = os.Getenv("PURECUDA_SOAK") != ""
 
 func TestSoak(t *testing.T) {
-	if !gputest.InOwnProcess(t) {
+	if !testutil.InOwnProcess(t) {
 		return
 	}
 	length := 500 * time.Millisecond
@@ -46,7 +48,7 @@ func TestSoak(t *testing.T) {
 	}
 	table, _ := gputest.Calls(gputest.Device(t))
 	counts := &tally{Table: table}
-	dev := (*driver.Device)(must(core.Open(counts, 0)))
+	dev := bridge.PublicDevice(must(core.Open(counts, 0)))
 	defer dev.Close()
 	info := must(dev.Info())
 	s := newSoak(t, newBench(dev, t.TempDir()), info)
@@ -116,7 +118,7 @@ type stock struct {
 }
 
 func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
-	assert.NoError(t, (*core.Device)(dev).Leaks())
+	assert.NoError(t, bridge.CoreDevice(dev).Leaks())
 	require.NoError(t, trimDefaultCache(dev))
 	free, _, err := dev.MemoryInfo()
 	require.NoError(t, err)

@@ -1,4 +1,6 @@
-package core
+// Package plain handles plain data: types that hold no Go pointers, and so can be
+// copied to a GPU byte for byte.
+package plain
 
 import (
 	"math"
@@ -6,6 +8,8 @@ import (
 	"reflect"
 	"sync"
 	"unsafe"
+
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // SizeOf returns the size of T, or an error if T cannot live in GPU memory.
@@ -13,7 +17,7 @@ func SizeOf[T any]() (int, error) {
 	switch any((*T)(nil)).(type) {
 	case *byte, *float32, *int32, *uint32, *float64, *int64, *uint64:
 	default:
-		if err := checkPlain(reflect.TypeFor[T]()); err != nil {
+		if err := Check(reflect.TypeFor[T]()); err != nil {
 			return 0, err
 		}
 	}
@@ -27,9 +31,9 @@ func ByteCount[T any](n int) (int, error) {
 	case err != nil:
 		return 0, err
 	case n < 0:
-		return 0, Invalid("the length %d is negative", n)
+		return 0, cudaerr.Invalid("the length %d is negative", n)
 	case overflows(n, size):
-		return 0, Invalid("%d elements of %d bytes overflow an int", n, size)
+		return 0, cudaerr.Invalid("%d elements of %d bytes overflow an int", n, size)
 	}
 	return n * size, nil
 }
@@ -39,8 +43,8 @@ func overflows(n, size int) bool {
 	return high != 0 || low > math.MaxInt
 }
 
-// Bytes returns the memory of a slice whose type SizeOf accepts. Having no
-// pointers, it can be read and written as bytes behind the collector's back.
+// Bytes returns the memory of a slice whose type SizeOf accepts. The type has no
+// pointers, so changing its bytes cannot confuse the garbage collector.
 func Bytes[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*Width[T]())
 }
@@ -50,23 +54,24 @@ func Elements[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/Width[T]())
 }
 
-var plainTypes sync.Map // set of the reflect.Type that have passed
+var checked sync.Map // set of the reflect.Type that Check has accepted
 
-func checkPlain(t reflect.Type) error {
-	if _, ok := plainTypes.Load(t); ok {
+// Check returns an error unless values of type t can live in GPU memory.
+func Check(t reflect.Type) error {
+	if _, ok := checked.Load(t); ok {
 		return nil
 	}
 	if t.Size() == 0 {
-		return Invalid("the type %v has no size", t)
+		return cudaerr.Invalid("the type %v has no size", t)
 	}
 	switch p := findPointer(t); p {
 	case nil:
-		plainTypes.Store(t, nil)
+		checked.Store(t, nil)
 		return nil
 	case t:
-		return Invalid("the type %v refers to Go memory, which a GPU cannot use", t)
+		return cudaerr.Invalid("the type %v refers to Go memory, which a GPU cannot use", t)
 	default:
-		return Invalid("the type %v holds a %v, which refers to Go memory that a GPU cannot use", t, p)
+		return cudaerr.Invalid("the type %v holds a %v, which refers to Go memory that a GPU cannot use", t, p)
 	}
 }
 
@@ -92,7 +97,7 @@ func findPointer(t reflect.Type) reflect.Type {
 	return nil
 }
 
-// Width returns the size of T, unchecked.
+// Width returns the size of T, without checking that T is plain.
 func Width[T any]() int {
 	var zero T
 	return int(unsafe.Sizeof(zero))

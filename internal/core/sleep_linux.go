@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// nap sleeps for less than time.Sleep can, which in an idle process is a millisecond.
-func nap(d time.Duration) {
+// preciseSleep sleeps for about d. In an idle process, time.Sleep takes at least a
+// millisecond.
+func preciseSleep(d time.Duration) {
 	t := syscall.NsecToTimespec(d.Nanoseconds())
 	_ = syscall.Nanosleep(&t, nil) // a signal only makes it shorter
 }

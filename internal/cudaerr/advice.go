@@ -1,4 +1,4 @@
-package core
+package cudaerr
 
 import "github.com/purecuda/purecuda/driver/cu"
 
@@ -12,8 +12,8 @@ func Advise(code cu.Result) (Advice, bool) {
 }
 
 const (
-	afterFault = "The context is lost: restart the process, and find the kernel with compute-sanitizer."
-	askTheHost = "Look for Xid lines in the kernel log, and have the GPU reset."
+	afterFault    = "The context is lost: restart the process, and find the kernel with compute-sanitizer."
+	hardwareFault = "Look for Xid lines in the kernel log, and have the GPU reset."
 )
 
 var advice = map[cu.Result]Advice{
@@ -41,7 +41,7 @@ var advice = map[cu.Result]Advice{
 		"The PTX has an error, or targets a newer architecture than this GPU's.",
 		"Read the JIT compiler's log, and compile for this GPU or an older one.",
 	},
-	cu.ErrorEccUncorrectable: {"The GPU's memory has an error that ECC could not correct.", askTheHost},
+	cu.ErrorEccUncorrectable: {"The GPU's memory has an error that ECC could not correct.", hardwareFault},
 	cu.ErrorUnsupportedPtxVersion: {
 		"The PTX comes from a toolkit newer than the driver.",
 		"Update the driver, use an older toolkit, or load a cubin.",
@@ -100,8 +100,9 @@ var advice = map[cu.Result]Advice{
 	},
 }
 
-// fatal reports whether code means that the context can run nothing more.
-func fatal(code cu.Result) bool {
+// IsSticky reports whether code means that the context can run nothing more, so
+// that every later call fails too.
+func IsSticky(code cu.Result) bool {
 	switch code {
 	case cu.ErrorEccUncorrectable, cu.ErrorNvlinkUncorrectable, cu.ErrorContained,
 		cu.ErrorIllegalAddress, cu.ErrorLaunchTimeout, cu.ErrorContextIsDestroyed, cu.ErrorAssert,
