@@ -70,6 +70,8 @@ type Streams interface {
 	EventDestroy(c cu.Context, e cu.Event) error
 	EventRecord(c cu.Context, e cu.Event, s cu.Stream) error
 	EventQuery(c cu.Context, e cu.Event) (done bool, err error)
+	// EventSynchronize also writes out what kernels have printed, which EventQuery does not.
+	EventSynchronize(c cu.Context, e cu.Event) error
 	EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, err error)
 }
 

@@ -79,6 +79,10 @@ func (*table) EventQuery(c cu.Context, e cu.Event) (done bool, err error) {
 	return finished(cuEventQuery(c, e))
 }
 
+func (*table) EventSynchronize(c cu.Context, e cu.Event) error {
+	return cuEventSynchronize(c, e).Err()
+}
+
 func (t *table) EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, err error) {
 	elapsedTime := cuEventElapsedTime
 	if t.elapsedTimeV2 {

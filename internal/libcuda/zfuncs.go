@@ -649,6 +649,16 @@ func cuEventQuery(current cu.Context, hEvent cu.Event) cu.Result {
 
 var symEventQuery = capi.Func{Name: "cuEventQuery", Since: 2000}
 
+func cuEventSynchronize(current cu.Context, hEvent cu.Event) cu.Result {
+	entry, failure := symEventSynchronize.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hEvent), 0, 0, 0, 0, 0))
+}
+
+var symEventSynchronize = capi.Func{Name: "cuEventSynchronize", Since: 2000}
+
 func cuEventDestroy_v2(current cu.Context, hEvent cu.Event) cu.Result {
 	entry, failure := symEventDestroyV2.Addr(loader.Driver)
 	if entry == 0 {

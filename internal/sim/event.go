@@ -101,6 +101,20 @@ func (s *Sim) EventQuery(c cu.Context, h cu.Event) (done bool, err error) {
 	return e.shared == nil || e.shared.reached(e.shared.newest()), nil
 }
 
+// EventSynchronize implements [calls.Streams]. For an interprocess event, it waits
+// only for a record made in this process.
+func (s *Sim) EventSynchronize(c cu.Context, h cu.Event) error {
+	e, err := enterWith[*event](s, "cuEventSynchronize", c, "event", uintptr(h))
+	defer s.leave()
+	if err == nil {
+		err = e.uncaptured()
+	}
+	if err != nil || e.mark == nil {
+		return err
+	}
+	return s.await(e.mark)
+}
+
 // EventElapsedTime implements [calls.Streams].
 func (s *Sim) EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, err error) {
 	x, err := s.enter("cuEventElapsedTime", c)

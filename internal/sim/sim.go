@@ -78,6 +78,8 @@ type Sim struct {
 	streams    uint64    // how many have been made
 	abandoned  Objects
 
+	stalls stalls
+
 	counts     map[string]int
 	failures   []*Failure
 	sabotaged  bool // a failure has been injected
@@ -170,6 +172,7 @@ func (s *Sim) enter(call string, c cu.Context) (*context, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.stallInContext(x)
 	return x, x.err
 }
 

@@ -62,7 +62,12 @@ func (s *Sim) enterStream(call string, c cu.Context, h cu.Stream) (*stream, erro
 	if err != nil {
 		return nil, err
 	}
-	return s.stream(x, h)
+	st, err := s.stream(x, h)
+	if err != nil {
+		return nil, err
+	}
+	s.stallOnFullQueue(st)
+	return st, x.err
 }
 
 // StreamCreate implements [calls.Streams].
