@@ -6,6 +6,7 @@ import (
 
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
+	"github.com/purecuda/purecuda/internal/startup"
 )
 
 // NewCallback makes a C function pointer of adaptor, a function of words that
@@ -16,6 +17,9 @@ func NewCallback[P ~uintptr](isNil bool, adaptor any) (pointer P, err error) {
 	}
 	if !ffi.Supported {
 		return 0, fmt.Errorf("%w: this build cannot be called from C", loader.ErrUnavailable)
+	}
+	if err := startup.Err(); err != nil {
+		return 0, fmt.Errorf("%w: %w", loader.ErrUnavailable, err)
 	}
 	defer func() {
 		if cause := recover(); cause != nil { // the process has used them all

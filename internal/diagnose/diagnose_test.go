@@ -146,6 +146,7 @@ func TestEachFaultHasItsOwnDiagnosis(t *testing.T) {
 		"stub at cuInit": {answers(34, healthy), "stub_library", nil},
 		"bad override":   {Evidence{Driver: failed(loader.ErrOverride, loader.ErrRelative)}, "bad_override", []string{"absolute path"}},
 		"broken file":    {Evidence{Driver: failed(loader.ErrUnusable, errors.New("cut short"))}, "library_unusable", []string{"cut short"}},
+		"no glibc":       {Evidence{Driver: failed(loader.ErrNoGlibc, loader.ErrNotFound)}, "no_glibc", []string{"image with glibc"}},
 		"nocuda":         {Evidence{Driver: failed(loader.ErrUnsupported, loader.ErrNotFound)}, "unsupported_build", []string{"nocuda"}},
 		"old driver":     {Evidence{Driver: loaded(hostDriver, 11040), Failure: "old"}, "driver_too_old", []string{"CUDA 11.4", "12.0"}},
 

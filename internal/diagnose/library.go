@@ -39,6 +39,7 @@ const (
 	reasonUnusable    = "unusable"
 	reasonOverride    = "override"
 	reasonUnsupported = "unsupported"
+	reasonNoGlibc     = "no_glibc"
 	reasonRelative    = "relative"
 )
 
@@ -71,6 +72,8 @@ func reasonOf(err error) string {
 		return reasonOverride
 	case errors.Is(err, loader.ErrUnsupported):
 		return reasonUnsupported
+	case errors.Is(err, loader.ErrNoGlibc):
+		return reasonNoGlibc
 	case errors.Is(err, loader.ErrNotFound):
 		return reasonNotFound
 	case errors.Is(err, loader.ErrRelative):

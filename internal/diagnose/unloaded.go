@@ -14,6 +14,10 @@ func (e Evidence) unloaded() Problem {
 	case reasonUnsupported:
 		p = problem("unsupported_build", "This program was built without CUDA support.",
 			"Build it for linux/amd64, linux/arm64 or windows/amd64, without the nocuda tag.")
+	case reasonNoGlibc:
+		p = problem("no_glibc", "This system has no usable glibc. The program runs without it, but NVIDIA's driver does not.",
+			"Run this same file on a host or image with glibc, such as Debian, Ubuntu or distroless base. "+
+				"Alpine's gcompat is not enough.", e.Driver.Error)
 	case reasonStub:
 		remedy := "Take the stubs folder off the library path. " + p.Remedy
 		if overridden {

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/purecuda/purecuda/internal/startup"
 )
 
 // From glibc's dlfcn.h.
@@ -23,7 +25,13 @@ type linkMap struct {
 
 // Open loads a library and returns its handle. A name with no directory is left to the system's
 // search. The library's symbols stay out of the global namespace.
+//
+// In a static program that started without glibc, any call into C is a fatal error. There Open fails,
+// and [Loaded] and [Lookup] find nothing, so nobody gets a function to call.
 func Open(name string) (uintptr, error) {
+	if err := startup.Err(); err != nil {
+		return 0, err
+	}
 	// dlerror answers only on the thread that failed.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -32,6 +40,9 @@ func Open(name string) (uintptr, error) {
 
 // Loaded returns a new reference to a library that is already in the process, or 0.
 func Loaded(name string) uintptr {
+	if startup.Err() != nil {
+		return 0
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	h, _ := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL|rtldNoLoad)
@@ -40,6 +51,9 @@ func Loaded(name string) uintptr {
 
 // Lookup returns the address of a library's symbol, or 0.
 func Lookup(handle uintptr, name string) uintptr {
+	if startup.Err() != nil {
+		return 0
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	addr, _ := purego.Dlsym(handle, name)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/startup"
 )
 
 // ErrUnavailable is matched by every failure to load a library.
@@ -21,6 +23,8 @@ var (
 	ErrOverride = errors.New("the override is unusable")
 	// ErrUnsupported means that this platform, or the nocuda build tag, rules CUDA out.
 	ErrUnsupported = errors.New("this build has no CUDA support")
+	// ErrNoGlibc means that the program was made static, and started without glibc.
+	ErrNoGlibc = startup.ErrNoGlibc
 )
 
 // ErrRelative is the answer of an [Attempt] whose path depends on the working directory.
@@ -53,7 +57,8 @@ func (a Attempt) String() string {
 type LoadError struct {
 	// Library names the files that were wanted, such as "libcuda.so.1".
 	Library string
-	// Reason is [ErrNotFound], [ErrStub], [ErrUnusable], [ErrOverride] or [ErrUnsupported].
+	// Reason is [ErrNotFound], [ErrStub], [ErrUnusable], [ErrOverride] or [ErrUnsupported], or
+	// matches [ErrNoGlibc].
 	Reason error
 	// Remedy says what to do about it.
 	Remedy string

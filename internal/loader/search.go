@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/startup"
 	"github.com/purecuda/purecuda/internal/version"
 )
 
@@ -29,6 +30,9 @@ func (l *Library) search(override string) (*Info, error) {
 	}
 	if !ffi.Supported {
 		return nil, s.fail(ErrUnsupported, "build for linux/amd64, linux/arm64 or windows/amd64, without the nocuda tag")
+	}
+	if err := startup.Err(); err != nil {
+		return nil, s.fail(err, "NVIDIA's libraries need glibc: to use a GPU, run the program on a host or image that has it")
 	}
 
 	// The driver goes first even under an override: a toolkit library asks for it by bare name, and
