@@ -1,7 +1,6 @@
 package cudatest
 
-// These register the simulated forms of the library's own kernels.
 import (
-	_ "github.com/purecuda/purecuda/internal/scattertwin"
-	_ "github.com/purecuda/purecuda/internal/tiletwin"
+	_ "github.com/purecuda/purecuda/internal/scattertwin" // the simulated form of the kernel that copies batches
+	_ "github.com/purecuda/purecuda/internal/tiletwin"    // and those of async/tile's kernels
 )

@@ -47,7 +47,8 @@ func TestAFailedValueIsCreatedAgain(t *testing.T) {
 	value := NewPerDevice(func(*Device) (*int, error) { return new(int), failure })
 	require.Equal(t, failure, testutil.ErrOf(value.Get(d)))
 	failure = nil
-	assert.Same(t, testutil.Must(value.Get(d))(t), testutil.Must(value.Get(d))(t))
+	created := testutil.Must(value.Get(d))(t)
+	assert.Same(t, created, testutil.Must(value.Get(d))(t))
 }
 
 func TestDevicesOfOneGPUShareItsContext(t *testing.T) {
