@@ -44,7 +44,9 @@ func Volatile[R any](text string, args ...any) R { panic(native) }
 
 // Shared returns a T in shared memory, not initialised. Each call that is left
 // after inlining, and before loops are unrolled, has a variable of its own. It is
-// aligned to 128 bytes if it has that many, else to 16 or to what T needs.
+// aligned to 128 bytes if it has that many, else to 16 or to what T needs. In a
+// kernel that requires capability 90, where it may be a swizzled box, it is aligned
+// to the largest of 256, 512 and 1024 that divides its size.
 func Shared[T any]() *T { panic(native) }
 
 // DynamicShared returns as many Ts as fit in the launch's dynamic shared memory,
