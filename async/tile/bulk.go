@@ -6,6 +6,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/tensormap"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -40,7 +41,7 @@ func (o *operation) tensorMapOf(w *window, g mapRegion, dataType uint32, box [3]
 func (o *operation) launchBulkBox(j *job, k *tk.Kernel, kernel *driver.Kernel) error {
 	// A tile is at most 256 elements wide, so all types move as words, unless the
 	// engine has to know which NaN to pad with.
-	width, dataType := 4, uint32(mapUint32)
+	width, dataType := 4, uint32(tensormap.Uint32)
 	if o.src.nan {
 		width, dataType = o.src.width, o.number.mapDataType
 	}

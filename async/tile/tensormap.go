@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/tensormap"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -18,7 +19,8 @@ import (
 //
 // Pass it to [driver.Stream.Launch] for a parameter declared as
 // "const __grid_constant__ tile::TensorMap", or CUtensorMap. The launch then keeps the
-// tensor's buffer in use. A TensorMap is a plain value, with nothing to close.
+// tensor's buffer in use. A launcher takes it for a kernel.TensorMap.
+// A TensorMap is a plain value, with nothing to close.
 type TensorMap struct{ packed }
 
 type packed = core.Packed
@@ -112,7 +114,8 @@ func newMap(w *window, dataType uint32, box []int, o *mapOptions) (core.Packed, 
 	if bytes > int64(room) {
 		return core.Packed{}, cudaerr.Invalid("the box %v has %d bytes, and a block's shared memory holds %d", box, bytes, room)
 	}
-	return encode(dev, w.memory, &t)
+	p, err := encode(dev, w.memory, &t)
+	return core.WithNote(p, uint64(tensormap.New(dataType, w.rank, int(bytes)/w.width, o.swizzle))), err
 }
 
 func describeTensor(t *calls.Tiling, w *window) error {

@@ -64,7 +64,7 @@ func (s *Stream) Wait(ctx context.Context, op string) error {
 			return cudaerr.Wrap(op, *err)
 		}
 	}
-	return nil
+	return cudaerr.Wrap(op, s.TakePanic())
 }
 
 // Throttle keeps the host from getting so far ahead of s that the driver's queue

@@ -17,10 +17,11 @@ const (
 	Event
 	Graph
 	HostFunc
+	PanicRecord
 )
 
 func (c Class) String() string {
-	return [...]string{"buffer", "module", "event", "graph", "host function"}[c]
+	return [...]string{"buffer", "module", "event", "graph", "host function", "panic record"}[c]
 }
 
 // NotCreated says that a handle is nil or a zero value. It matches [cudaerr.ErrInvalid].
@@ -126,6 +127,9 @@ func (o *Object) recordUse(s *Stream, seq uint64, how usage) error {
 			o.graphRefs++
 		}
 		return nil
+	}
+	if o.class == PanicRecord {
+		o.owner.(*panicRecord).watch(Mark{s, seq})
 	}
 	if how == untilClosed {
 		seq = endOfStream

@@ -160,7 +160,10 @@ func (s Span) Close() error {
 
 // Memory is a value that refers to a Span. Only embedding [Ref] or [Packed]
 // satisfies it.
-type Memory interface{ span() Span }
+type Memory interface {
+	span() Span
+	note() uint64
+}
 
 // Ref is a Span without exported methods. A public type embeds it through an
 // unexported alias, which adds nothing to its API. A struct that holds only a Ref
@@ -184,13 +187,14 @@ func SpanOf[M Memory](m M) Span {
 type Packed struct {
 	refersTo Span
 	bytes    [PackedSize]byte
+	remark   uint64 // see WithNote
 }
 
 // PackedSize is the size of a tensor map.
 const PackedSize = 128
 
 // Pack returns bytes that refer to s.
-func Pack(s Span, bytes [PackedSize]byte) Packed { return Packed{s, bytes} }
+func Pack(s Span, bytes [PackedSize]byte) Packed { return Packed{refersTo: s, bytes: bytes} }
 
 // Unpack is the inverse of Pack.
 func Unpack(p Packed) (Span, [PackedSize]byte) { return p.refersTo, p.bytes }
@@ -202,3 +206,16 @@ func UnpackTo(dst []byte, p *Packed) *Span {
 }
 
 func (p Packed) span() Span { return p.refersTo }
+
+// WithNote returns p with a word that says what its opaque bytes describe.
+func WithNote(p Packed, note uint64) Packed {
+	p.remark = note
+	return p
+}
+
+// NoteOf returns the word given to [WithNote], or 0.
+func NoteOf[M Memory](m M) uint64 { return m.note() }
+
+func (p Packed) note() uint64 { return p.remark }
+
+func (Ref) note() uint64 { return 0 }

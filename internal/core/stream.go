@@ -30,6 +30,8 @@ type Stream struct {
 	backlog      atomic.Int64  // see Throttle
 	backlogStart atomic.Uint64 // the sequence number at which the backlog began
 
+	panics streamPanics
+
 	progress
 }
 

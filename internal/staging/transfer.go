@@ -113,7 +113,10 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 		defer sharedWorkers.removeJob(&p.job)
 	}
 	defer p.stop()
-	return cudaerr.Wrap(t.Op, p.loop(ctx))
+	if err = p.loop(ctx); err == nil && !p.up {
+		err = t.Stream.TakePanic()
+	}
+	return cudaerr.Wrap(t.Op, err)
 }
 
 // stop returns once no goroutine is touching the caller's memory, and releases
