@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
@@ -29,15 +30,15 @@ type Library struct {
 // For one that is not, give its file names, the most wanted first:
 // LoadLibrary("cudnn", "libcudnn.so.9", "cudnn64_9.dll").
 func LoadLibrary(name string, files ...string) (Library, error) {
-	spec := loader.Spec{Name: name}
+	var names []catalog.File
 	for _, file := range files {
 		if strings.HasSuffix(strings.ToLower(file), ".dll") {
-			spec.Releases = append(spec.Releases, loader.Release{Windows: file})
+			names = append(names, catalog.File{Windows: file})
 		} else {
-			spec.Releases = append(spec.Releases, loader.Release{Linux: file})
+			names = append(names, catalog.File{Linux: file})
 		}
 	}
-	info, err := loader.New(spec).Load()
+	info, err := loader.For(catalog.Find(name, names...)).Load()
 	if err != nil {
 		return Library{}, cudaerr.Wrap("load library "+name, err)
 	}
@@ -53,24 +54,20 @@ func LoadLibrary(name string, files ...string) (Library, error) {
 //
 // Nothing can check that the two signatures agree. A C int or enum is an int32,
 // a handle a uintptr, and a GPU address a cu.DevicePtr. C must not keep a Go
-// pointer, and a struct cannot be passed by value. Most functions need a current
-// context, so call them within [Device.Do].
+// pointer. Most functions need a current context, so call them within [Device.Do].
+//
+// A struct, an array or a complex number of up to 192 bytes is passed by value,
+// as the C struct with the same layout would be.
 //
 // If the library lacks the symbol, the error matches [errors.ErrUnsupported].
 func (l Library) Bind(fn any, symbol string) error {
 	return cudaerr.Wrap("bind "+symbol, l.bind(fn, symbol))
 }
 
-func (l Library) bind(fn any, symbol string) (err error) {
+func (l Library) bind(fn any, symbol string) error {
 	v := reflect.ValueOf(fn)
 	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Func {
 		return cudaerr.Invalid("a %T does not point to a function variable", fn)
-	}
-	signature := v.Elem().Type()
-	for i := range signature.NumIn() {
-		if signature.In(i).Kind() == reflect.Struct {
-			return cudaerr.Invalid("parameter %d is a struct, which cannot be passed by value", i+1)
-		}
 	}
 	if l.Raw == 0 {
 		return cudaerr.Invalid("the library did not come from LoadLibrary")
@@ -79,11 +76,8 @@ func (l Library) bind(fn any, symbol string) (err error) {
 	if addr == 0 {
 		return cudaerr.Unsupported("%s has no such function", l.Path)
 	}
-	defer func() {
-		if reason := recover(); reason != nil { // how purego refuses a signature
-			err = cudaerr.Invalid("a %v cannot call C: %v", signature, reason)
-		}
-	}()
-	ffi.Bind(fn, addr)
+	if err := ffi.Bind(fn, addr); err != nil {
+		return cudaerr.Invalid("a %v cannot call C: %v", v.Elem().Type(), err)
+	}
 	return nil
 }

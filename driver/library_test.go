@@ -30,7 +30,7 @@ func TestBind(t *testing.T) {
 	assert.ErrorIs(t, lib.Bind(&frexp, "nosuchfunction"), errors.ErrUnsupported)
 	for _, bad := range []any{
 		nil, frexp, new(int), (*func())(nil),
-		new(func(driver.Dim)), new(func(chan int)), new(func() (int32, error)),
+		new(func(struct{ name string })), new(func(chan int)), new(func() (int32, error)),
 	} {
 		assert.ErrorIs(t, lib.Bind(bad, "frexp"), driver.ErrInvalid, "%T", bad)
 	}
@@ -40,4 +40,8 @@ func TestBind(t *testing.T) {
 	var exponent int32
 	assert.Equal(t, 0.75, frexp(24, &exponent))
 	assert.EqualValues(t, 5, exponent)
+
+	var cabs func(z struct{ re, im float64 }) float64
+	require.NoError(t, lib.Bind(&cabs, "cabs"))
+	assert.Equal(t, 5.0, cabs(struct{ re, im float64 }{3, -4}))
 }

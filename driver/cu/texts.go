@@ -1,5 +1,9 @@
 package cu
 
+import "github.com/purecuda/purecuda/internal/capi"
+
+func (r Result) text() string { return capi.Text(texts[:], r) }
+
 // texts says what each status means. It is an array because a map would be
 // built at start-up.
 var texts = [...]string{

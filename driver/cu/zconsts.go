@@ -42,7 +42,7 @@ const (
 	CtxCoredumpEnable     = 32  // CU_CTX_COREDUMP_ENABLE
 	CtxUserCoredumpEnable = 64  // CU_CTX_USER_COREDUMP_ENABLE
 	CtxSyncMemops         = 128 // CU_CTX_SYNC_MEMOPS
-	CtxFlagsMask          = 255 // CU_CTX_FLAGS_MASK
+	CtxFlagsMask          = 255 // CU_CTX_FLAGS_MASK; 31 in CUDA 12.0
 )
 
 // Values of [EventSchedFlags]. They are untyped, because functions take them
@@ -446,7 +446,7 @@ const (
 	DeviceAttributeHostAllocDmaBufSupported                 DeviceAttribute = 146 // CU_DEVICE_ATTRIBUTE_HOST_ALLOC_DMA_BUF_SUPPORTED
 	DeviceAttributeOnlyPartialHostNativeAtomicSupported     DeviceAttribute = 147 // CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED
 	DeviceAttributeAtomicReductionSupported                 DeviceAttribute = 148 // CU_DEVICE_ATTRIBUTE_ATOMIC_REDUCTION_SUPPORTED
-	DeviceAttributeMax                                      DeviceAttribute = 149 // CU_DEVICE_ATTRIBUTE_MAX
+	DeviceAttributeMax                                      DeviceAttribute = 149 // CU_DEVICE_ATTRIBUTE_MAX; 148 in CUDA 13.0
 )
 
 // Values of [PointerAttribute].
@@ -594,7 +594,7 @@ const (
 	JitOverrideDirectiveValues       JitOption = 33 // CU_JIT_OVERRIDE_DIRECTIVE_VALUES
 	JitSplitCompile                  JitOption = 34 // CU_JIT_SPLIT_COMPILE
 	JitBinaryLoaderThreadCount       JitOption = 35 // CU_JIT_BINARY_LOADER_THREAD_COUNT
-	JitNumOptions                    JitOption = 36 // CU_JIT_NUM_OPTIONS
+	JitNumOptions                    JitOption = 36 // CU_JIT_NUM_OPTIONS; 35 in CUDA 13.0
 )
 
 // Values of [Target]. They are untyped, because functions take them as plain
@@ -706,7 +706,7 @@ const (
 	LimitShmemSize                    Limit = 7  // CU_LIMIT_SHMEM_SIZE
 	LimitCigEnabled                   Limit = 8  // CU_LIMIT_CIG_ENABLED
 	LimitCigShmemFallbackEnabled      Limit = 9  // CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED
-	LimitMax                          Limit = 10 // CU_LIMIT_MAX
+	LimitMax                          Limit = 10 // CU_LIMIT_MAX; 7 in CUDA 12.4
 )
 
 // Values of [ResourceType].
@@ -1407,7 +1407,7 @@ const (
 	CoredumpFile              CoredumpSettings = 5 // CU_COREDUMP_FILE
 	CoredumpPipe              CoredumpSettings = 6 // CU_COREDUMP_PIPE
 	CoredumpGenerationFlags   CoredumpSettings = 7 // CU_COREDUMP_GENERATION_FLAGS
-	CoredumpMax               CoredumpSettings = 8 // CU_COREDUMP_MAX
+	CoredumpMax               CoredumpSettings = 8 // CU_COREDUMP_MAX; 7 in CUDA 12.4
 )
 
 // Values of [CoredumpFlags]. They are untyped, because functions take them as
@@ -1466,7 +1466,7 @@ const (
 
 // Macros.
 const (
-	HeaderVersion                                = 13020   // CUDA_VERSION
+	HeaderVersion                                = 13020   // CUDA_VERSION; 13010 in CUDA 13.1
 	IpcHandleSize                                = 64      // CU_IPC_HANDLE_SIZE
 	ComputeAcceleratedTargetBase                 = 0x10000 // CU_COMPUTE_ACCELERATED_TARGET_BASE
 	ComputeFamilyTargetBase                      = 0x20000 // CU_COMPUTE_FAMILY_TARGET_BASE

@@ -1182,9 +1182,9 @@ func IpcOpenEventHandle(phEvent *Event, handle IpcEventHandle) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(phEvent))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	return Result(frame.Call(entry))
 }
 
@@ -1207,9 +1207,9 @@ func IpcOpenMemHandleV2(pdptr *DevicePtr, handle IpcMemHandle, flags uint32) Res
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(pdptr))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	frame.Word(uintptr(flags))
 	return Result(frame.Call(entry))
 }
@@ -2319,10 +2319,10 @@ func MemPrefetchAsyncV2(devPtr DevicePtr, count uint64, location MemLocation, fl
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Word(uintptr(devPtr))
 	frame.Word(uintptr(count))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	frame.Word(uintptr(flags))
 	frame.Word(uintptr(hStream))
 	return Result(frame.Call(entry))
@@ -2336,11 +2336,11 @@ func MemAdviseV2(devPtr DevicePtr, count uint64, advice MemAdvice, location MemL
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Word(uintptr(devPtr))
 	frame.Word(uintptr(count))
 	frame.Word(uintptr(advice))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	return Result(frame.Call(entry))
 }
 
@@ -3162,9 +3162,11 @@ func ParamSetf(hfunc Function, offset int32, value float32) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var call func(hfunc Function, offset int32, value float32) Result
-	ffi.Bind(&call, entry)
-	return call(hfunc, offset, value)
+	var frame ffi.Frame
+	frame.Word(uintptr(hfunc))
+	frame.Word(uintptr(offset))
+	frame.Float32(value)
+	return Result(frame.Call(entry))
 }
 
 var symParamSetf = capi.Func{Name: "cuParamSetf", Since: 2000}
@@ -4438,9 +4440,10 @@ func TexRefSetMipmapLevelBias(hTexRef TexRef, bias float32) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var call func(hTexRef TexRef, bias float32) Result
-	ffi.Bind(&call, entry)
-	return call(hTexRef, bias)
+	var frame ffi.Frame
+	frame.Word(uintptr(hTexRef))
+	frame.Float32(bias)
+	return Result(frame.Call(entry))
 }
 
 var symTexRefSetMipmapLevelBias = capi.Func{Name: "cuTexRefSetMipmapLevelBias", Since: 5000}
@@ -4452,9 +4455,11 @@ func TexRefSetMipmapLevelClamp(hTexRef TexRef, minMipmapLevelClamp float32, maxM
 	if entry == 0 {
 		return Result(failure)
 	}
-	var call func(hTexRef TexRef, minMipmapLevelClamp float32, maxMipmapLevelClamp float32) Result
-	ffi.Bind(&call, entry)
-	return call(hTexRef, minMipmapLevelClamp, maxMipmapLevelClamp)
+	var frame ffi.Frame
+	frame.Word(uintptr(hTexRef))
+	frame.Float32(minMipmapLevelClamp)
+	frame.Float32(maxMipmapLevelClamp)
+	return Result(frame.Call(entry))
 }
 
 var symTexRefSetMipmapLevelClamp = capi.Func{Name: "cuTexRefSetMipmapLevelClamp", Since: 5000}

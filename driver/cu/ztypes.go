@@ -315,8 +315,8 @@ type AsyncNotificationInfoInfoOverBudget struct {
 // AsyncCallback is CUasyncCallback, a pointer to a C function.
 type AsyncCallback uintptr
 
-// NewAsyncCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewAsyncCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewAsyncCallback(fn func(info *AsyncNotificationInfo, userData uintptr, callback AsyncCallbackHandle)) (AsyncCallback, error) {
 	return capi.NewCallback[AsyncCallback](fn == nil, func(info, userData, callback uintptr) uintptr {
 		fn((*AsyncNotificationInfo)(ffi.Pointer(info)), userData, AsyncCallbackHandle(callback))
@@ -414,8 +414,8 @@ type ResourceType int32
 // HostFn is CUhostFn, a pointer to a C function.
 type HostFn uintptr
 
-// NewHostFn makes fn callable from C. Callbacks are few and last for ever: see
-// the package's documentation.
+// NewHostFn makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewHostFn(fn func(userData uintptr)) (HostFn, error) {
 	return capi.NewCallback[HostFn](fn == nil, func(userData uintptr) uintptr {
 		fn(userData)
@@ -851,8 +851,8 @@ type DeviceP2PAttribute int32
 // StreamCallback is CUstreamCallback, a pointer to a C function.
 type StreamCallback uintptr
 
-// NewStreamCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewStreamCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewStreamCallback(fn func(hStream Stream, status Result, userData uintptr)) (StreamCallback, error) {
 	return capi.NewCallback[StreamCallback](fn == nil, func(hStream, status, userData uintptr) uintptr {
 		fn(Stream(hStream), Result(status), userData)
@@ -863,8 +863,8 @@ func NewStreamCallback(fn func(hStream Stream, status Result, userData uintptr))
 // OccupancyB2DSize is CUoccupancyB2DSize, a pointer to a C function.
 type OccupancyB2DSize uintptr
 
-// NewOccupancyB2DSize makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewOccupancyB2DSize makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewOccupancyB2DSize(fn func(blockSize int32) uint64) (OccupancyB2DSize, error) {
 	return capi.NewCallback[OccupancyB2DSize](fn == nil, func(blockSize uintptr) uintptr {
 		return uintptr(fn(int32(blockSize)))
@@ -1884,8 +1884,8 @@ type CoredumpCallbackHandle uintptr
 // function.
 type CoredumpStatusCallback uintptr
 
-// NewCoredumpStatusCallback makes fn callable from C. Callbacks are few and
-// last for ever: see the package's documentation.
+// NewCoredumpStatusCallback makes fn callable from C. A process can make about
+// 2,000 callbacks, and never frees one.
 func NewCoredumpStatusCallback(fn func(userData uintptr, pid int32, dev Device)) (CoredumpStatusCallback, error) {
 	return capi.NewCallback[CoredumpStatusCallback](fn == nil, func(userData, pid, dev uintptr) uintptr {
 		fn(userData, int32(pid), Device(dev))
@@ -1972,8 +1972,8 @@ type LogsCallbackHandle uintptr
 // LogsCallback is CUlogsCallback, a pointer to a C function.
 type LogsCallback uintptr
 
-// NewLogsCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewLogsCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewLogsCallback(fn func(data uintptr, logLevel LogLevel, message *byte, length uint64)) (LogsCallback, error) {
 	return capi.NewCallback[LogsCallback](fn == nil, func(data, logLevel, message, length uintptr) uintptr {
 		fn(data, LogLevel(logLevel), (*byte)(ffi.Pointer(message)), uint64(length))

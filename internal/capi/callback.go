@@ -9,8 +9,8 @@ import (
 	"github.com/purecuda/purecuda/internal/startup"
 )
 
-// NewCallback makes a C function pointer of adaptor, a function of words that
-// calls the user's. isNil says that the user gave none.
+// NewCallback makes a C function pointer for adaptor, which takes C's arguments as
+// words and calls the user's function. isNil says that the user's function is nil.
 func NewCallback[P ~uintptr](isNil bool, adaptor any) (pointer P, err error) {
 	if isNil {
 		return 0, errors.New("the callback is a nil function")
@@ -22,7 +22,7 @@ func NewCallback[P ~uintptr](isNil bool, adaptor any) (pointer P, err error) {
 		return 0, fmt.Errorf("%w: %w", loader.ErrUnavailable, err)
 	}
 	defer func() {
-		if cause := recover(); cause != nil { // the process has used them all
+		if cause := recover(); cause != nil { // the process has reached its limit of callbacks
 			err = fmt.Errorf("cannot make a callback: %v", cause)
 		}
 	}()

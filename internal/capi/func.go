@@ -1,13 +1,14 @@
 // Package capi is what the generated bindings need at run time: finding a
-// function, reporting one that cannot be called, and passing the arguments that
-// do not fit a register.
+// function, reporting one that cannot be called, and naming statuses.
 package capi
 
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/version"
@@ -18,7 +19,7 @@ import (
 // the linker drops the unused ones.
 type Func struct {
 	Name  string
-	Since int // the first release that has it, as 1000*major + 10*minor
+	Since int // the first version of the library that has it
 
 	// LastMajor is set if the symbol may mean something else in another major
 	// version. Only those from Since's to LastMajor are then called.
@@ -39,7 +40,7 @@ func (f *Func) Addr(lib *loader.Library) (uintptr, int32) {
 func (f *Func) resolve(lib *loader.Library) (uintptr, int32) {
 	info, err := lib.Load()
 	if err != nil {
-		return 0, report(f, unloaded, fmt.Errorf("%s: %w", f.Name, err))
+		return 0, report(f, noLibrary, fmt.Errorf("%s: %w", f.Name, err))
 	}
 
 	var addr uintptr
@@ -47,22 +48,26 @@ func (f *Func) resolve(lib *loader.Library) (uintptr, int32) {
 		addr = ffi.Lookup(info.Handle, f.Name)
 	}
 	if addr == 0 {
-		return 0, report(f, absent, f.absence(info))
+		return 0, report(f, noFunction, f.whyMissing(lib.Library, info))
 	}
 	f.addr.Store(addr)
 	return addr, 0
 }
 
-// absence explains why a library that loaded does not offer f.
-func (f *Func) absence(lib *loader.Info) error {
-	have := version.String(lib.Version)
+// whyMissing explains why a library that loaded does not offer f.
+func (f *Func) whyMissing(entry *catalog.Library, lib *loader.Info) error {
+	product := entry.Product
+	have, since := product+" "+lib.Release, product+" "+version.String(f.Since)
+	if entry.Probe.Form == catalog.Text { // which is no release of the product
+		have = entry.Title + " " + lib.Release
+	}
 	switch {
 	case f.LastMajor != 0 && version.Major(lib.Version) > f.LastMajor:
-		return unsupported(fmt.Sprintf("this form of %s ended with CUDA %d, and %s is CUDA %s", f.Name, f.LastMajor, lib.Path, have))
+		return unsupported(fmt.Sprintf("this form of %s ended with %s %d, and %s is %s", f.Name, product, f.LastMajor, lib.Path, have))
 	case lib.Version < f.Since:
-		return unsupported(fmt.Sprintf("%s needs CUDA %s, and %s is CUDA %s", f.Name, version.String(f.Since), lib.Path, have))
+		return unsupported(fmt.Sprintf("%s needs %s, and %s is %s", f.Name, since, lib.Path, have))
 	}
-	return unsupported(fmt.Sprintf("%s came with CUDA %s, but %s (CUDA %s) does not export it", f.Name, version.String(f.Since), lib.Path, have))
+	return unsupported(fmt.Sprintf("%s came with %s, but %s (%s) does not export it", f.Name, since, lib.Path, have))
 }
 
 // unsupported is an error that matches [errors.ErrUnsupported].
@@ -70,3 +75,20 @@ type unsupported string
 
 func (e unsupported) Error() string      { return string(e) }
 func (unsupported) Is(target error) bool { return target == errors.ErrUnsupported }
+
+// Bound is a function that returns a struct, which only [ffi.Bind] can call. It
+// is bound on first use.
+type Bound[F any] struct {
+	once sync.Once
+	fn   F
+}
+
+// Get returns the function at addr, which must be the same in every call.
+func (b *Bound[F]) Get(addr uintptr) F {
+	b.once.Do(func() {
+		if err := ffi.Bind(&b.fn, addr); err != nil {
+			panic(err) // the generator wrote F, and the tests call every such function
+		}
+	})
+	return b.fn
+}

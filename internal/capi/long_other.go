@@ -4,3 +4,6 @@ package capi
 
 // Long is C's long.
 type Long = int
+
+// ULong is C's unsigned long.
+type ULong = uint

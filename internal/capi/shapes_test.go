@@ -216,3 +216,11 @@ func TestAPlainCallDoesNotAllocate(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(100, func() { _ = cu.DeviceGet(dev, -3) }))
 	assert.EqualValues(t, 3, *dev)
 }
+
+func TestOtherResultsAndSmallStructsDoNotAllocate(t *testing.T) {
+	load(t)
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
+		_, _ = cudart.GetErrorString(0)
+		_ = cu.MemPrefetchAsyncV2(1, 2, cu.MemLocation{}, 5, 6)
+	}))
+}

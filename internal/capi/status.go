@@ -11,8 +11,8 @@ import (
 type reason int
 
 const (
-	unloaded reason = iota // there is no library
-	absent                 // the library lacks the function
+	noLibrary reason = iota
+	noFunction
 )
 
 type failure struct {
@@ -21,8 +21,8 @@ type failure struct {
 	err    error // the latest
 }
 
-// failures gives a status of its own to each function and reason that has
-// failed. CUDA's statuses are never negative, so list[i] has -1-i.
+// failures holds an entry for each function and reason that has failed. The
+// libraries' own statuses are never negative, so -1-i can stand for list[i].
 var failures struct {
 	sync.Mutex
 	list []failure
@@ -60,10 +60,10 @@ func Cause[R ~int32](status R) error {
 	return f.err
 }
 
-// Absent reports whether a status says that the library lacks the function.
-func Absent[R ~int32](status R) bool {
+// Missing reports whether a status says that the library lacks the function.
+func Missing[R ~int32](status R) bool {
 	f, ok := lookup(int32(status))
-	return ok && f.reason == absent
+	return ok && f.reason == noFunction
 }
 
 // Status is a library's Result type.
@@ -78,7 +78,7 @@ type Codes[R Status] []Code[R]
 // A Code is one status.
 type Code[R Status] struct {
 	Value R
-	Err   error // Value again, boxed by the compiler
+	Err   error // Value as an error, so that returning it does not allocate
 	Name  string
 }
 
@@ -124,4 +124,12 @@ func (c Codes[R]) Message(status R, text string) string {
 		return fmt.Sprintf("%s (%s, %d)", text, code.Name, int32(status))
 	}
 	return fmt.Sprintf("%s (%d)", text, int32(status))
+}
+
+// Text looks a status up in a list of descriptions that is indexed by value.
+func Text[R ~int32](texts []string, status R) string {
+	if status >= 0 && int(status) < len(texts) && texts[status] != "" {
+		return texts[status]
+	}
+	return "a status that this package does not know"
 }

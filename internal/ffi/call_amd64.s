@@ -40,6 +40,44 @@ TEXT call16<>(SB), NOSPLIT, $80
 	CALL R10
 	RET
 
+// callWide has room for 26 words of arguments, and keeps the address for the result above them.
+#define OUT 208
+
+TEXT callWide<>(SB), NOSPLIT, $224
+	COPY(wideFrame_out, OUT)
+	MOVQ  wideFrame_stacked(DI), CX
+	TESTQ CX, CX
+	JZ    registers
+
+copy:
+	MOVQ (wideFrame_words+40)(DI)(CX*8), AX
+	DECQ CX
+	MOVQ AX, (SP)(CX*8)
+	JNZ  copy
+
+registers:
+	MOVSD (wideFrame_floats+0)(DI), X0
+	MOVSD (wideFrame_floats+8)(DI), X1
+	MOVSD (wideFrame_floats+16)(DI), X2
+	MOVSD (wideFrame_floats+24)(DI), X3
+	MOVSD (wideFrame_floats+32)(DI), X4
+	MOVSD (wideFrame_floats+40)(DI), X5
+	MOVSD (wideFrame_floats+48)(DI), X6
+	MOVSD (wideFrame_floats+56)(DI), X7
+	MOVQ  wideFrame_fn(DI), R10
+	LOAD(wideFrame_words)
+	MOVL  $8, AX // a variadic callee saves this many vector registers
+	CALL  R10
+
+	MOVQ  OUT(SP), CX
+	TESTQ CX, CX
+	JZ    done
+	MOVQ  AX, result_word(CX)
+	MOVSD X0, result_float(CX)
+
+done:
+	RET
+
 // callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
 #define POP      (frame16__size+0)
 #define EXCHANGE (frame16__size+8)
@@ -93,6 +131,9 @@ DATA ·call6Addr(SB)/8, $call6<>(SB)
 
 GLOBL ·call16Addr(SB), NOPTR|RODATA, $8
 DATA ·call16Addr(SB)/8, $call16<>(SB)
+
+GLOBL ·callWideAddr(SB), NOPTR|RODATA, $8
+DATA ·callWideAddr(SB)/8, $callWide<>(SB)
 
 GLOBL ·callInAddr(SB), NOPTR|RODATA, $8
 DATA ·callInAddr(SB)/8, $callIn<>(SB)

@@ -32,6 +32,45 @@ TEXT call16<>(SB), NOSPLIT|NOFRAME, $0
 	LEAVE(64)
 	RET
 
+// callWide has room for 24 words of arguments, and keeps the address for the result above them.
+#define OUT 192
+
+TEXT callWide<>(SB), NOSPLIT|NOFRAME, $0
+	ENTER(208)
+	MOVD wideFrame_out(R0), R9
+	MOVD R9, OUT(RSP)
+	MOVD wideFrame_stacked(R0), R12
+	CBZ  R12, registers
+	ADD  $(wideFrame_words+64), R0, R10
+	MOVD RSP, R11
+
+copy:
+	MOVD.P 8(R10), R9
+	MOVD.P R9, 8(R11)
+	SUB    $1, R12
+	CBNZ   R12, copy
+
+registers:
+	FLDPD (wideFrame_floats+0)(R0), (F0, F1)
+	FLDPD (wideFrame_floats+16)(R0), (F2, F3)
+	FLDPD (wideFrame_floats+32)(R0), (F4, F5)
+	FLDPD (wideFrame_floats+48)(R0), (F6, F7)
+	MOVD  wideFrame_fn(R0), R9
+	LDP   (wideFrame_words+48)(R0), (R6, R7)
+	LDP   (wideFrame_words+32)(R0), (R4, R5)
+	LDP   (wideFrame_words+16)(R0), (R2, R3)
+	LDP   (wideFrame_words+0)(R0), (R0, R1)
+	CALL  (R9)
+
+	MOVD  OUT(RSP), R9
+	CBZ   R9, done
+	MOVD  R0, result_word(R9)
+	FMOVD F0, result_float(R9)
+
+done:
+	LEAVE(208)
+	RET
+
 // callIn keeps a copy of the frame16 at the bottom of its stack frame, and these above it.
 #define POP      (frame16__size+0)
 #define EXCHANGE (frame16__size+8)
@@ -89,6 +128,9 @@ DATA ·call6Addr(SB)/8, $call6<>(SB)
 
 GLOBL ·call16Addr(SB), NOPTR|RODATA, $8
 DATA ·call16Addr(SB)/8, $call16<>(SB)
+
+GLOBL ·callWideAddr(SB), NOPTR|RODATA, $8
+DATA ·callWideAddr(SB)/8, $callWide<>(SB)
 
 GLOBL ·callInAddr(SB), NOPTR|RODATA, $8
 DATA ·callInAddr(SB)/8, $callIn<>(SB)

@@ -4,10 +4,12 @@
 //
 //   - [Call6], [Call16], [CallIn6] and [CallIn16] take integers and pointers, return a 32-bit
 //     status and do not allocate. Pass zero for the arguments that a function does not have.
-//   - [Call] takes any number of them and returns a whole word, such as a pointer.
-//   - [Bind] handles floats, and results that are structs.
+//   - A [Frame] takes up to [MaxArgs] arguments, which may also be floats and structs, and can
+//     return a whole word or a float. It allocates only for a struct that the platform passes by
+//     reference, and for floats on Linux with the noasm tag.
+//   - [Bind] takes any signature, including a struct as the result, and uses reflection.
 //
-// Write a pointer argument as uintptr(unsafe.Pointer(p)) in the call expression itself. The
+// Give the first four a pointer as uintptr(unsafe.Pointer(p)) in the call expression itself. The
 // compiler then keeps the object on the heap and alive until the call returns. A pointer converted
 // any earlier can refer to the goroutine's stack, which moves. The fast calls have a fixed number
 // of arguments because that same guarantee sends a variadic function's slice to the heap.
@@ -18,10 +20,11 @@ package ffi
 
 import "unsafe"
 
-// MaxArgs is the number of arguments of [Call16], and of the longest CUDA signature.
-const MaxArgs = 16
+// MaxArgs is how many arguments a [Frame] can hold on every platform.
+const MaxArgs = 24
 
-// A Scope holds the addresses of the functions that prepare the calling thread, and undo that.
+// A Scope holds the addresses of the functions that set a thread's context and capture mode for one
+// call, and restore them afterwards.
 type Scope struct {
 	Push, Pop uintptr // cuCtxPushCurrent_v2 and cuCtxPopCurrent_v2
 
@@ -32,8 +35,8 @@ type Scope struct {
 // RelaxedMode is CU_STREAM_CAPTURE_MODE_RELAXED, which [Scope.Exchange] is given.
 const RelaxedMode = 2
 
-// Each kind of call has a frame of its own size, because filling and copying unused words shows in
-// a call this short. The trampolines read frames by the offsets in go_asm.h.
+// Each kind of call has a frame of its own size, because filling and copying unused words is
+// measurable in a call this short. The trampolines read frames by the offsets in go_asm.h.
 type (
 	frame6 struct {
 		fn   uintptr
@@ -41,7 +44,7 @@ type (
 	}
 	frame16 struct {
 		fn   uintptr
-		args [MaxArgs]uintptr
+		args [16]uintptr
 	}
 	scopedFrame struct {
 		call  frame16
@@ -65,26 +68,25 @@ func Call16(fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14,
 }
 
 // CallIn6 pushes ctx, calls fn and pops, all on one thread, and returns fn's status. If the push
-// fails, it returns that status without calling or popping. The pop's status is dropped: it cannot
-// undo what fn did, and the caller must learn of that. So is that of an exchange, which fails only
-// if fn does too.
+// fails, it returns that status without calling or popping. The pop's status is ignored, because
+// fn has run by then and the caller needs its result. The status of a mode exchange is ignored too:
+// it fails only when fn also does.
 //
 //go:uintptrescapes
 func CallIn6(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5 uintptr) uint32 {
-	return callIn(&scopedFrame{frame16{fn, [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5}}, *s, ctx})
+	return callIn(&scopedFrame{frame16{fn, [16]uintptr{a0, a1, a2, a3, a4, a5}}, *s, ctx})
 }
 
 // CallIn16 is [CallIn6] for up to sixteen arguments.
 //
 //go:uintptrescapes
 func CallIn16(s *Scope, ctx, fn, a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15 uintptr) uint32 {
-	return callIn(&scopedFrame{frame16{fn, [MaxArgs]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}}, *s, ctx})
+	return callIn(&scopedFrame{frame16{fn, [16]uintptr{a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15}}, *s, ctx})
 }
 
 // Pointer converts the address of memory that C owns. It must not be given an address of Go's.
 func Pointer(addr uintptr) unsafe.Pointer {
-	// Reinterpreting the word says what a plain conversion cannot: that the garbage collector has
-	// no interest in this address.
+	// go vet rejects a plain conversion, which would be wrong for memory that Go manages.
 	return *(*unsafe.Pointer)(unsafe.Pointer(&addr))
 }
 

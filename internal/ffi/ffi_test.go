@@ -20,6 +20,7 @@ import (
 var (
 	fixtureHandle uintptr // loaded once
 	racing        bool    // the race detector is on, and makes sync.Pool drop its contents
+	trampolines   = true  // false with the noasm tag
 )
 
 func symbol(t testing.TB, name string) uintptr {
@@ -40,12 +41,18 @@ func scope(t testing.TB) *ffi.Scope {
 
 func call0(fn uintptr) uint32 { return ffi.Call6(fn, 0, 0, 0, 0, 0, 0) }
 
+func callWord(fn, a uintptr) uintptr {
+	var f ffi.Frame
+	f.Word(a)
+	return f.CallWord(fn)
+}
+
 // arg is a value for argument i that fills the word.
 func arg(i int) uintptr { return ^uintptr(0) / 31 * uintptr(i) }
 
 func TestArguments(t *testing.T) {
 	record, s := symbol(t, "record"), scope(t)
-	type recorded = [ffi.MaxArgs + 1]uintptr
+	type recorded = [17]uintptr
 	for _, tc := range []struct {
 		name string
 		args int
@@ -66,10 +73,6 @@ func TestArguments(t *testing.T) {
 			return ffi.CallIn16(s, 9, record, uintptr(unsafe.Pointer(out)), arg(1), arg(2), arg(3), arg(4), arg(5), arg(6), arg(7),
 				arg(8), arg(9), arg(10), arg(11), arg(12), arg(13), arg(14), arg(15))
 		}},
-		{"Call", 16, 0, func(out *recorded) uint32 {
-			return uint32(ffi.Call(record, uintptr(unsafe.Pointer(out)), arg(1), arg(2), arg(3), arg(4), arg(5), arg(6), arg(7),
-				arg(8), arg(9), arg(10), arg(11), arg(12), arg(13), arg(14), arg(15)))
-		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			out := new(recorded)
@@ -77,8 +80,8 @@ func TestArguments(t *testing.T) {
 			for i := 1; i < tc.args; i++ {
 				assert.Equal(t, arg(i), out[i], "argument %d", i)
 			}
-			assert.Equal(t, tc.ctx, out[ffi.MaxArgs], "context")
-			if tc.name != "Call" && !racing {
+			assert.Equal(t, tc.ctx, out[16], "context")
+			if !racing {
 				assert.Zero(t, testing.AllocsPerRun(100, func() { tc.call(out) }))
 			}
 		})
@@ -86,8 +89,8 @@ func TestArguments(t *testing.T) {
 }
 
 func TestWholeResult(t *testing.T) {
-	assert.Equal(t, arg(30), ffi.Call(symbol(t, "identity"), arg(30)))
-	assert.Equal(t, "hello", ffi.GoString((*byte)(ffi.Pointer(ffi.Call(symbol(t, "greeting"))))))
+	assert.Equal(t, arg(30), callWord(symbol(t, "identity"), arg(30)))
+	assert.Equal(t, "hello", ffi.GoString((*byte)(ffi.Pointer(callWord(symbol(t, "greeting"), 0)))))
 	assert.Empty(t, ffi.GoString(nil))
 	assert.Empty(t, ffi.GoString(new(byte)))
 }
@@ -96,6 +99,8 @@ func TestStackIsAligned(t *testing.T) {
 	fn := symbol(t, "misalignment")
 	assert.Zero(t, call0(fn))
 	assert.Zero(t, ffi.Call16(fn, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
+	assert.Zero(t, new(ffi.Frame).Call(fn))
+	assert.Zero(t, new(ffi.Frame).CallIn(scope(t), 1, fn))
 	assert.Zero(t, ffi.CallIn6(scope(t), 1, fn, 0, 0, 0, 0, 0, 0))
 	assert.Zero(t, ffi.CallIn6(&ffi.Scope{Push: fn, Pop: fn}, 1, fn, 0, 0, 0, 0, 0, 0), "at the push")
 }
@@ -103,7 +108,7 @@ func TestStackIsAligned(t *testing.T) {
 func TestFailedPush(t *testing.T) {
 	record, pops := symbol(t, "record"), symbol(t, "pop_count")
 	before := call0(pops)
-	var out [ffi.MaxArgs + 1]uintptr
+	var out [17]uintptr
 	assert.EqualValues(t, 201, ffi.CallIn6(scope(t), 0, record, uintptr(unsafe.Pointer(&out)), 1, 2, 3, 4, 5))
 	assert.Zero(t, out, "the function must not run")
 	assert.Equal(t, before, call0(pops))
@@ -212,15 +217,34 @@ func TestCallbackMovesStack(t *testing.T) {
 		assert.EqualValues(t, 5, ffi.CallIn6(s, 7, fn, callback, 7, uintptr(unsafe.Pointer(&out)), 0, 0, 0))
 		assert.EqualValues(t, 42, out)
 	})
+	onSmallStack(func() {
+		var out int32
+		var f ffi.Frame
+		f.Word(callback)
+		f.Word(0)
+		f.Pointer(unsafe.Pointer(&out))
+		assert.EqualValues(t, 5, int32(f.CallWord(fn)))
+		assert.EqualValues(t, 42, out)
+	})
 }
 
 func TestPushMovesStack(t *testing.T) {
 	s, record, setOnPush := scope(t), symbol(t, "record"), symbol(t, "set_on_push")
-	ffi.Call(setOnPush, ffi.NewCallback(growStack))
-	defer ffi.Call(setOnPush, 0)
+	callWord(setOnPush, ffi.NewCallback(growStack))
+	defer callWord(setOnPush, 0)
 	onSmallStack(func() {
-		var out [ffi.MaxArgs + 1]uintptr
+		var out [17]uintptr
 		ffi.CallIn16(s, 16, record, uintptr(unsafe.Pointer(&out)), 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+		assert.Equal(t, []uintptr{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}, out[1:])
+	})
+	onSmallStack(func() {
+		var out [17]uintptr
+		var f ffi.Frame
+		f.Pointer(unsafe.Pointer(&out))
+		for i := range uintptr(15) {
+			f.Word(i + 1)
+		}
+		f.CallIn(s, 16, record)
 		assert.Equal(t, []uintptr{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}, out[1:])
 	})
 }
@@ -274,9 +298,9 @@ func BenchmarkCall(b *testing.B) {
 			ffi.CallIn16(s, 1, fn, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16)
 		}
 	})
-	b.Run("Call", func(b *testing.B) {
+	b.Run("CallWord", func(b *testing.B) {
 		for b.Loop() {
-			ffi.Call(fn, 1)
+			callWord(fn, 1)
 		}
 	})
 }

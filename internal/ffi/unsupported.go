@@ -14,11 +14,10 @@ func call6(*frame6) uint32       { return notSupported }
 func call16(*frame16) uint32     { return notSupported }
 func callIn(*scopedFrame) uint32 { return notSupported }
 
-// Call does nothing in this build, and returns a failure status.
-func Call(uintptr, ...uintptr) uintptr { return notSupported }
+func callWide(*wideFrame, floatUse) uint32                    { return notSupported }
+func callWideIn(*Scope, uintptr, *wideFrame, floatUse) uint32 { return notSupported }
 
-// Bind does nothing in this build.
-func Bind(any, uintptr) {}
+func register(any, uintptr) {}
 
 // NewCallback returns 0 in this build.
 func NewCallback(any) uintptr { return 0 }

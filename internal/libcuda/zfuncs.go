@@ -156,9 +156,9 @@ func cuIpcOpenEventHandle(current cu.Context, phEvent *cu.Event, handle cu.IpcEv
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(phEvent))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 
@@ -179,9 +179,9 @@ func cuIpcOpenMemHandle_v2(current cu.Context, pdptr *cu.DevicePtr, handle cu.Ip
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(pdptr))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	frame.Word(uintptr(flags))
 	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
@@ -483,10 +483,10 @@ func cuMemPrefetchAsync_v2(current cu.Context, devPtr cu.DevicePtr, count uint64
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Word(uintptr(devPtr))
 	frame.Word(uintptr(count))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	frame.Word(uintptr(flags))
 	frame.Word(uintptr(hStream))
 	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
@@ -499,11 +499,11 @@ func cuMemAdvise_v2(current cu.Context, devPtr cu.DevicePtr, count uint64, advic
 	if entry == 0 {
 		return cu.Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Word(uintptr(devPtr))
 	frame.Word(uintptr(count))
 	frame.Word(uintptr(advice))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	return cu.Result(frame.CallIn(&relaxed, uintptr(current), entry))
 }
 

@@ -27,7 +27,7 @@ var (
 	ErrNoGlibc = startup.ErrNoGlibc
 )
 
-// ErrRelative is the answer of an [Attempt] whose path depends on the working directory.
+// ErrRelative is the error of an [Attempt] whose path depends on the working directory.
 var ErrRelative = errors.New("not used, because it is not an absolute path")
 
 // An Attempt is one place that was tried.
@@ -36,7 +36,7 @@ type Attempt struct {
 	Path string
 	// Via says why it was tried, like [Info.Via].
 	Via string
-	// Err is what it answered.
+	// Err is why it was not used.
 	Err error
 }
 
@@ -91,7 +91,7 @@ func (e *LoadError) Error() string {
 	return b.String()
 }
 
-// Unwrap returns [ErrUnavailable], the reason and, for an override, what its file answered.
+// Unwrap returns [ErrUnavailable], the reason and, for an override, why its file was refused.
 func (e *LoadError) Unwrap() []error {
 	errs := []error{ErrUnavailable, e.Reason}
 	if errors.Is(e.Reason, ErrOverride) {

@@ -8,21 +8,22 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/ffi"
 )
 
 // A host is the machine that a search looks at. Tests make their own.
 type host struct {
-	root   string // put before every fixed directory
-	system string // System32
-	secure bool   // the process has privileges that whoever set its environment may lack
-	getenv func(name string) string
-	loaded func(file string) uintptr
-	driver *Library
+	root    string // put before every fixed directory
+	system  string // System32
+	secure  bool   // the process has privileges that whoever set its environment may lack
+	getenv  func(name string) string
+	loaded  func(file string) uintptr
+	library func(*catalog.Library) *Library
 }
 
 func thisHost() *host {
-	return &host{system: systemDir(), secure: privileged(), getenv: os.Getenv, loaded: ffi.Loaded, driver: Driver}
+	return &host{system: systemDir(), secure: privileged(), getenv: os.Getenv, loaded: ffi.Loaded, library: For}
 }
 
 // env reads a variable, unless the environment cannot be trusted.
@@ -41,41 +42,41 @@ type candidate struct {
 	onPath bool
 }
 
-// look returns the releases' files that a place has. It reports each spot that has none to miss.
-func (h *host) look(p place, releases []Release, miss func(Attempt)) []candidate {
+// look returns those of the files that a place has. It calls miss for each location that has none.
+func (h *host) look(p catalog.Place, files []catalog.File, miss func(Attempt)) []candidate {
 	var found []candidate
-	spot := func(name string, paths func(file string) []string) {
+	check := func(name string, paths func(file string) []string) {
 		before := len(found)
-		for _, r := range releases {
-			for _, path := range paths(r.file()) {
+		for _, r := range files {
+			for _, path := range paths(r.Name()) {
 				// Lstat, so that a dangling link is reported as one.
 				if _, err := os.Lstat(path); err == nil || os.IsPermission(err) {
-					found = append(found, candidate{path, p.via, r.CUDA, p.onPath})
+					found = append(found, candidate{path, p.Via, r.CUDA, p.OnPath})
 				}
 			}
 		}
 		if len(found) == before {
-			miss(Attempt{name, p.via, ErrNotFound})
+			miss(Attempt{name, p.Via, ErrNotFound})
 		}
 	}
 
-	if p.ldCache {
+	if p.LDCache {
 		name := h.root + "/etc/ld.so.cache"
 		cache, _ := os.ReadFile(name) // a machine need not have one
-		spot(name, func(file string) []string { return h.rooted(lookupLDCache(cache, file)) })
+		check(name, func(file string) []string { return h.rooted(lookupLDCache(cache, file)) })
 	}
-	below := p.below
+	below := p.Below
 	if len(below) == 0 {
 		below = []string{"."}
 	}
 	for _, base := range h.bases(p) {
 		if !filepath.IsAbs(base) {
-			miss(Attempt{base, p.via, ErrRelative})
+			miss(Attempt{base, p.Via, ErrRelative})
 			continue
 		}
 		for _, pattern := range below {
 			dirs := glob(base, pattern)
-			spot(filepath.Join(base, pattern), func(file string) (paths []string) {
+			check(filepath.Join(base, pattern), func(file string) (paths []string) {
 				for _, dir := range dirs {
 					paths = append(paths, filepath.Join(dir, file))
 				}
@@ -86,19 +87,19 @@ func (h *host) look(p place, releases []Release, miss func(Attempt)) []candidate
 	return found
 }
 
-func (h *host) bases(p place) []string {
+func (h *host) bases(p catalog.Place) []string {
 	switch {
-	case p.system:
+	case p.System:
 		return []string{h.system}
-	case p.env != "":
-		return filepath.SplitList(h.env(p.env))
-	case p.program != "":
+	case p.Env != "":
+		return filepath.SplitList(h.env(p.Env))
+	case p.Program != "":
 		return slices.DeleteFunc(filepath.SplitList(h.env("PATH")), func(dir string) bool {
-			_, err := os.Stat(filepath.Join(dir, p.program))
+			_, err := os.Stat(filepath.Join(dir, p.Program))
 			return err != nil
 		})
 	default:
-		return h.rooted(p.dirs)
+		return h.rooted(p.Dirs)
 	}
 }
 
@@ -110,7 +111,7 @@ func (h *host) rooted(paths []string) []string {
 	return out
 }
 
-// glob expands a pattern below base, whose own characters are never special. Later versions come
+// glob expands a pattern below base, which is taken literally. Later versions come
 // first: cuda-12.10 before cuda-12.9.
 func glob(base, pattern string) []string {
 	if !strings.Contains(pattern, "*") {

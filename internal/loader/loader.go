@@ -4,10 +4,10 @@
 //
 //  1. the file that its environment variable names, and then no other;
 //  2. a copy that is already in the process;
-//  3. the places listed in places.go, in order.
+//  3. the places that package catalog lists for it, in order.
 //
 // Files are opened only by absolute path. The system's own search is never used, because it can
-// lead to the working directory and cannot move on from a stub.
+// lead to the working directory and stops at the first file, even if that is a stub.
 //
 // A loaded library stays for the life of the process. Loading does not initialise CUDA.
 package loader
@@ -16,15 +16,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/catalog"
 )
 
-// retryInterval is how long a failure is repeated before the search runs again.
+// retryInterval is how long a failure is remembered before the search runs again.
 const retryInterval = time.Second
 
 // A Library is a shared library that is loaded on first use. It is safe for concurrent use.
 type Library struct {
-	spec Spec
-	kind kind
+	*catalog.Library
 
 	info atomic.Pointer[Info]
 
@@ -33,7 +34,7 @@ type Library struct {
 	last failure
 }
 
-// A failure is a search that found nothing, with what made it fresh.
+// A failure is the latest search that found nothing. Its time and override decide when to search again.
 type failure struct {
 	err      error
 	at       time.Time
@@ -46,19 +47,18 @@ type Info struct {
 	Path string
 	// Via says how it was found: an environment variable, "already loaded", "WSL" and so on.
 	Via string
-	// Version is 1000*major + 10*minor. Of a library from [New] only the CUDA major is known, and
-	// only when it was found by its file name; otherwise Version is 0.
+	// Version is a release of the library's Product, in the form of package version. For a library
+	// with no probe it is the CUDA major that its file name implies, or 0.
 	Version int
+	// Release is the version as the library states it, such as "12.4" or "2.28.3", or "" without a probe.
+	Release string
 	// Handle is the system's handle, for dlsym or GetProcAddress. It is never closed.
 	Handle uintptr
 	// Skipped lists the files that were found first and refused, such as a stub.
 	Skipped []Attempt
 }
 
-// Name returns the library's name, such as "cuda" or "cudart".
-func (l *Library) Name() string { return l.spec.Name }
-
-// Load returns the library, loading it if need be. An error is a [*LoadError].
+// Load returns the library, loading it on the first call. An error is a [*LoadError].
 //
 // A failure is not final: the search runs again after a second, or at once if the library's
 // environment variable has changed.
@@ -78,7 +78,7 @@ func (l *Library) load() (*Info, error) {
 	if l.host == nil {
 		l.host = thisHost()
 	}
-	override := l.host.env(l.spec.Env)
+	override := l.host.env(l.Env)
 	if l.last.err != nil && l.last.override == override && time.Since(l.last.at) < retryInterval {
 		return nil, l.last.err
 	}

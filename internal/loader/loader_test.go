@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/cfixture"
 	"github.com/purecuda/purecuda/internal/ffi"
 )
@@ -36,7 +37,7 @@ func TestNoDriver(t *testing.T) {
 	assertReason(t, err, ErrNotFound)
 	assert.ErrorContains(t, err, "install the NVIDIA driver")
 	assert.ErrorContains(t, err, filepath.Dir(m.path(driverPath())))
-	assert.GreaterOrEqual(t, len(err.Attempts), len(driverPlaces)-1) // LD_LIBRARY_PATH is not set
+	assert.GreaterOrEqual(t, len(err.Attempts), len(Driver.Places())-1) // LD_LIBRARY_PATH is not set
 	for _, a := range err.Attempts {
 		assert.ErrorIs(t, a.Err, ErrNotFound)
 		assert.NotEmpty(t, a.Via)
@@ -48,7 +49,7 @@ func TestUnsupportedBuild(t *testing.T) {
 	if ffi.Supported {
 		t.Skip("this build supports CUDA")
 	}
-	for _, l := range []*Library{Driver, Runtime, NVRTC, New(Spec{Name: "cublas"})} {
+	for _, l := range []*Library{Driver, Runtime, NVRTC, NCCL, For(catalog.Find("cufft"))} {
 		_, err := l.Load()
 		assert.ErrorIs(t, err, ErrUnavailable)
 		assertReason(t, err, ErrUnsupported)
@@ -133,7 +134,7 @@ func TestOverride(t *testing.T) {
 
 			m.env[env] = m.install("/mine/any.name", 12060)
 			info := m.load(l)
-			assert.Equal(t, Info{Path: m.env[env], Via: env, Version: 12060, Handle: info.Handle}, *info)
+			assert.Equal(t, Info{Path: m.env[env], Via: env, Version: 12060, Release: "12.6", Handle: info.Handle}, *info)
 
 			m.env[env] = m.path("/mine/typo")
 			err := m.fail(l)
@@ -165,11 +166,11 @@ func TestAlreadyLoadedComesFirst(t *testing.T) {
 	m := newMachine(t)
 	m.host.loaded = ffi.Loaded
 	m.install(driverPath(), 13000)
-	l := New(Spec{Name: "loadedfirst"}) // a name that no other test loads
+	l := For(catalog.Find("loadedfirst")) // a name that no other test loads
 	m.setenv("CUDA_HOME", "/cuda")
 	m.install(inToolkit("/cuda", l, 13), 13000)
 
-	file := l.spec.Releases[1].file()
+	file := l.Files[1].Name()
 	theirs := m.path("/theirs/" + file)
 	if runtime.GOOS == "linux" {
 		cfixture.Copy(t, cfixture.Build(t, "testdata/other.c", "-Wl,-soname,"+file), theirs)

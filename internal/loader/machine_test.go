@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/cfixture"
 )
 
@@ -39,13 +40,19 @@ func newMachine(t *testing.T) *machine {
 		loaded: func(string) uintptr { return 0 },
 	}
 	m.host.system = m.path("/Windows/System32")
-	m.host.driver = m.library(Driver)
+	loaded := map[*catalog.Library]*Library{}
+	m.host.library = func(entry *catalog.Library) *Library {
+		if loaded[entry] == nil {
+			loaded[entry] = m.library(For(entry))
+		}
+		return loaded[entry]
+	}
 	return m
 }
 
 // library returns a copy of l that is not loaded, and searches this machine.
 func (m *machine) library(l *Library) *Library {
-	return &Library{spec: l.spec, kind: l.kind, host: m.host}
+	return &Library{Library: l.Library, host: m.host}
 }
 
 func (m *machine) path(path string) string { return filepath.Join(m.host.root, path) }
@@ -77,7 +84,7 @@ func (m *machine) answering(path string, status, version int) string {
 
 func (m *machine) install(path string, version int) string { return m.answering(path, 0, version) }
 
-func (m *machine) stub(path string) string { return m.answering(path, statusStub, 0) }
+func (m *machine) stub(path string) string { return m.answering(path, int(Driver.Probe.StubStatus), 0) }
 
 func (m *machine) load(l *Library) *Info {
 	m.t.Helper()
@@ -110,7 +117,7 @@ func inToolkit(dir string, l *Library, major int) string {
 	if runtime.GOOS == "windows" {
 		sub = "/bin/"
 	}
-	return dir + sub + l.spec.Releases[13-major].file()
+	return dir + sub + l.Files[13-major].Name()
 }
 
 func only(t *testing.T, goos string) {

@@ -87,7 +87,7 @@ func checkFile(path string) (err error) {
 	return nil
 }
 
-// preload loads a library's companions from its directory, for good. They are optional: if one is
+// preload loads a library's companions from its directory, and never closes them. They are optional: if one is
 // missing, the call that needs it says so.
 func preload(info *Info, patterns []string) {
 	if !filepath.IsAbs(info.Path) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/cfixture"
 	"github.com/purecuda/purecuda/internal/ffi"
 )
@@ -137,7 +138,7 @@ func TestNeverTheWorkingDirectory(t *testing.T) {
 	m := newMachine(t)
 	for _, dir := range []string{"/cwd", "/cwd/lib", "/cwd/lib64", "/cwd/bin"} {
 		for _, l := range []*Library{Driver, Runtime} {
-			m.install(dir+"/"+l.spec.Releases[0].file(), 13000)
+			m.install(dir+"/"+l.Files[0].Name(), 13000)
 		}
 	}
 	m.write("/cwd/bin/nvcc", nil)
@@ -153,7 +154,7 @@ func TestNeverTheWorkingDirectory(t *testing.T) {
 	assert.ErrorContains(t, err, "an empty entry")
 	assert.Contains(t, err.Attempts, Attempt{"../cwd", "CONDA_PREFIX", ErrRelative})
 
-	file := Runtime.spec.Releases[0].file()
+	file := Runtime.Files[0].Name()
 	for _, relative := range []string{file, "./" + file, "lib/" + file} {
 		m.env["PURECUDA_LIBCUDART"] = relative
 		assert.ErrorIs(t, m.fail(Runtime), ErrRelative, relative)
@@ -198,12 +199,13 @@ func TestOtherLibrary(t *testing.T) {
 	m.setenv("CUDA_HOME", "/cuda")
 	other := cfixture.Build(t, "testdata/other.c")
 
-	blas := New(Spec{Name: "cublas"})
-	assert.Regexp(t, `^(libcublas.so.13 or libcublas.so.12|cublas64_13.dll or cublas64_12.dll)$`, m.fail(blas).Library)
-	cfixture.Copy(t, other, m.path(inToolkit("/cuda", blas, 12)))
-	assert.Equal(t, 12000, m.load(blas).Version)
+	solver := For(catalog.Find("cusolver"))
+	assert.Regexp(t, `^(libcusolver.so.13 or libcusolver.so.12|cusolver64_13.dll or cusolver64_12.dll)$`, m.fail(solver).Library)
+	cfixture.Copy(t, other, m.path(inToolkit("/cuda", solver, 12)))
+	assert.Equal(t, 12000, m.load(solver).Version)
 
-	fft := New(Spec{Name: "cufft", Env: "MY_CUFFT", Releases: []Release{{13, "libcufft.so.12", "cufft64_12.dll"}}})
+	fft := For(catalog.Find("cufft", catalog.File{CUDA: 13, Linux: "libcufft.so.12", Windows: "cufft64_12.dll"}))
+	fft.Env = "MY_CUFFT"
 	cfixture.Copy(t, other, m.path(inToolkit("/cuda", fft, 13)))
 	assert.Equal(t, "CUDA_HOME", m.load(fft).Via)
 	m.env["MY_CUFFT"] = other
@@ -212,6 +214,6 @@ func TestOtherLibrary(t *testing.T) {
 	// A name is not a way out of the places.
 	escape := "../" + filepath.Base(other)
 	cfixture.Copy(t, other, m.path("/cuda/"+filepath.Base(other)))
-	assert.ErrorIs(t, m.fail(New(Spec{Name: "x", Releases: []Release{{0, escape, escape}}})), ErrNotFound)
-	assert.ErrorIs(t, m.fail(New(Spec{})), ErrNotFound)
+	assert.ErrorIs(t, m.fail(For(catalog.Find("x", catalog.File{Linux: escape, Windows: escape}))), ErrNotFound)
+	assert.ErrorIs(t, m.fail(For(catalog.Find(""))), ErrNotFound)
 }

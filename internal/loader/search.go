@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/ffi"
 	"github.com/purecuda/purecuda/internal/startup"
 	"github.com/purecuda/purecuda/internal/version"
@@ -16,16 +17,16 @@ import (
 // A search is one pass over a library's places.
 type search struct {
 	*Library
-	releases []Release // those with a file name on this system
+	files    []catalog.File // those with a name on this system
 	attempts []Attempt
 	tried    map[string]bool // by resolved path
 }
 
 func (l *Library) search(override string) (*Info, error) {
 	s := search{Library: l, tried: map[string]bool{}}
-	for _, r := range l.spec.Releases {
-		if file := r.file(); file != "" && file == filepath.Base(file) {
-			s.releases = append(s.releases, r)
+	for _, r := range l.Files {
+		if file := r.Name(); file != "" && file == filepath.Base(file) {
+			s.files = append(s.files, r)
 		}
 	}
 	if !ffi.Supported {
@@ -35,42 +36,41 @@ func (l *Library) search(override string) (*Info, error) {
 		return nil, s.fail(err, "NVIDIA's libraries need glibc: to use a GPU, run the program on a host or image that has it")
 	}
 
-	// The driver goes first even under an override: a toolkit library asks for it by bare name, and
-	// then gets the copy that was found here.
+	// These go first even under an override, so that the library gets the copies that were found here.
 	driverMajor := 0
-	if l.spec.Name != driverName {
-		if info, err := l.host.driver.Load(); err == nil {
+	for _, entry := range l.After {
+		if info, err := l.host.library(entry).Load(); err == nil && entry == catalog.Driver {
 			driverMajor = version.Major(info.Version)
 		}
 	}
 
 	if override != "" {
-		if info := s.try(candidate{path: override, via: l.spec.Env}); info != nil {
+		if info := s.try(candidate{path: override, via: l.Env}); info != nil {
 			return info, nil
 		}
-		return nil, s.fail(ErrOverride, "set "+l.spec.Env+" to the library's absolute path, or unset it")
+		return nil, s.fail(ErrOverride, "set "+l.Env+" to the library's absolute path, or unset it")
 	}
-	if info := s.adopt(); info != nil {
+	if info := s.alreadyLoaded(); info != nil {
 		return info, nil
 	}
 	if info := s.walk(driverMajor); info != nil {
 		return info, nil
 	}
-	remedy := l.kind.remedy
-	if l.spec.Env != "" && !l.host.secure {
-		remedy += "; " + l.spec.Env + " can name the file"
+	remedy := l.Remedy
+	if l.Env != "" && !l.host.secure {
+		remedy += "; " + l.Env + " can name the file"
 	}
 	return nil, s.fail(s.reason(), remedy)
 }
 
-// adopt takes a copy that is already in the process, so that there are never two.
-func (s *search) adopt() *Info {
-	if runtime.GOOS == "windows" && s.spec.Name == driverName {
-		return nil // only System32's will do, and opening that finds it if it is loaded
+// alreadyLoaded returns a copy that is already in the process, so that there are never two.
+func (s *search) alreadyLoaded() *Info {
+	if runtime.GOOS == "windows" && s.WithDriver {
+		return nil // only the copy in System32 is trusted, and opening it finds it if it is loaded
 	}
-	for _, r := range s.releases {
-		if handle := s.host.loaded(r.file()); handle != 0 {
-			c := candidate{path: cmp.Or(ffi.Path(handle), r.file()), via: "already loaded", cuda: r.CUDA}
+	for _, r := range s.files {
+		if handle := s.host.loaded(r.Name()); handle != 0 {
+			c := candidate{path: cmp.Or(ffi.Path(handle), r.Name()), via: "already loaded", cuda: r.CUDA}
 			s.tried[resolve(c.path)] = true
 			if info := s.accept(c, handle); info != nil {
 				return info
@@ -84,8 +84,8 @@ func (s *search) adopt() *Info {
 // calls will fail, but with an error that gives both versions.
 func (s *search) walk(driverMajor int) *Info {
 	var tooNew []candidate
-	for _, p := range s.kind.places {
-		for _, c := range s.host.look(p, s.releases, s.note) {
+	for _, p := range s.Places() {
+		for _, c := range s.host.look(p, s.files, s.record) {
 			if driverMajor != 0 && c.cuda > driverMajor {
 				tooNew = append(tooNew, c)
 			} else if info := s.try(c); info != nil {
@@ -104,7 +104,7 @@ func (s *search) walk(driverMajor int) *Info {
 // try opens a candidate, unless it is a file that was tried under another name.
 func (s *search) try(c candidate) *Info {
 	if !filepath.IsAbs(c.path) {
-		s.note(Attempt{c.path, c.via, ErrRelative})
+		s.record(Attempt{c.path, c.via, ErrRelative})
 		return nil
 	}
 	file := resolve(c.path)
@@ -114,25 +114,24 @@ func (s *search) try(c candidate) *Info {
 	s.tried[file] = true
 	handle, err := open(c.path)
 	if err != nil {
-		s.note(Attempt{c.path, c.via, err})
+		s.record(Attempt{c.path, c.via, err})
 		return nil
 	}
 	return s.accept(c, handle)
 }
 
-// accept checks an open candidate, and closes it if it will not do.
+// accept checks an open candidate, and closes it if it is not the library.
 func (s *search) accept(c candidate, handle uintptr) *Info {
 	info := &Info{Path: resolve(c.path), Via: c.via, Version: version.Of(c.cuda, 0), Handle: handle}
-	if s.kind.probe != "" {
-		var err error
-		if info.Version, err = s.kind.identify(handle); err != nil {
+	if s.Probe.Symbol != "" {
+		if err := identify(info, s.Probe); err != nil {
 			ffi.Close(handle)
-			s.note(Attempt{c.path, c.via, err})
+			s.record(Attempt{c.path, c.via, err})
 			return nil
 		}
 	}
 	if !c.onPath {
-		preload(info, s.kind.companions)
+		preload(info, s.Companions)
 	}
 	for _, a := range s.attempts {
 		if a.Refused() {
@@ -142,13 +141,13 @@ func (s *search) accept(c candidate, handle uintptr) *Info {
 	return info
 }
 
-func (s *search) note(a Attempt) {
+func (s *search) record(a Attempt) {
 	if !slices.ContainsFunc(s.attempts, func(b Attempt) bool { return b.Path == a.Path }) {
 		s.attempts = append(s.attempts, a)
 	}
 }
 
-// reason sums up the attempts. A broken library is more to the point than a stub beside it.
+// reason sums up the attempts. A broken library is reported in preference to a stub.
 func (s *search) reason() error {
 	reason := ErrNotFound
 	for _, a := range s.attempts {
@@ -163,12 +162,12 @@ func (s *search) reason() error {
 
 func (s *search) fail(reason error, remedy string) error {
 	var files []string
-	for _, r := range s.releases {
-		if !slices.Contains(files, r.file()) {
-			files = append(files, r.file())
+	for _, r := range s.files {
+		if !slices.Contains(files, r.Name()) {
+			files = append(files, r.Name())
 		}
 	}
-	name := cmp.Or(strings.Join(files, " or "), s.spec.Name)
+	name := cmp.Or(strings.Join(files, " or "), s.Name)
 	return &LoadError{Library: name, Reason: reason, Remedy: remedy, Attempts: s.attempts}
 }
 

@@ -16,7 +16,9 @@ func GetErrorString(result Result) (zero string, _ Result) {
 	if entry == 0 {
 		return zero, Result(failure)
 	}
-	return ffi.GoString((*byte)(ffi.Pointer(ffi.Call(entry, uintptr(result))))), Success
+	var frame ffi.Frame
+	frame.Word(uintptr(result))
+	return ffi.GoString((*byte)(ffi.Pointer(frame.CallWord(entry)))), 0
 }
 
 var symGetErrorString = capi.Func{Name: "nvrtcGetErrorString", Since: 12010}

@@ -1,5 +1,17 @@
 package cudart
 
+import "github.com/purecuda/purecuda/driver/cu"
+
+func (r Result) text() string {
+	switch {
+	case r == ErrorApiFailureBase:
+		return "the driver failed in a way that the runtime does not know"
+	case r >= 0 && int(r) < len(texts) && texts[r] != "":
+		return texts[r]
+	}
+	return cu.Result(r).Text()
+}
+
 // texts says what the runtime's own statuses mean. The rest are the driver's.
 var texts = [...]string{
 	ErrorInitializationError:            "the runtime could not initialise the driver",

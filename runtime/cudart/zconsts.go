@@ -576,7 +576,7 @@ const (
 	DevAttrHostMemoryPoolsSupported               DeviceAttr = 144 // cudaDevAttrHostMemoryPoolsSupported
 	DevAttrReserved145                            DeviceAttr = 145 // cudaDevAttrReserved145
 	DevAttrOnlyPartialHostNativeAtomicSupported   DeviceAttr = 147 // cudaDevAttrOnlyPartialHostNativeAtomicSupported
-	DevAttrMax                                    DeviceAttr = 148 // cudaDevAttrMax
+	DevAttrMax                                    DeviceAttr = 148 // cudaDevAttrMax; 144 in CUDA 12.9
 	DevAttrCooperativeMultiDeviceLaunch           DeviceAttr = 96  // cudaDevAttrCooperativeMultiDeviceLaunch
 	DevAttrMaxTimelineSemaphoreInteropSupported   DeviceAttr = 114 // cudaDevAttrMaxTimelineSemaphoreInteropSupported
 )
@@ -850,7 +850,7 @@ const (
 	GraphNodeTypeMemAlloc           GraphNodeType = 10 // cudaGraphNodeTypeMemAlloc
 	GraphNodeTypeMemFree            GraphNodeType = 11 // cudaGraphNodeTypeMemFree
 	GraphNodeTypeConditional        GraphNodeType = 13 // cudaGraphNodeTypeConditional
-	GraphNodeTypeCount              GraphNodeType = 14 // cudaGraphNodeTypeCount
+	GraphNodeTypeCount              GraphNodeType = 14 // cudaGraphNodeTypeCount; 12 in CUDA 12.2
 )
 
 // Values of [GraphChildGraphNodeOwnership].
@@ -1051,7 +1051,7 @@ const (
 
 // Macros.
 const (
-	HeaderVersion                              = 13020 // CUDART_VERSION
+	HeaderVersion                              = 13020 // CUDART_VERSION; 13010 in CUDA 13.1
 	HostAllocDefault                           = 0     // cudaHostAllocDefault
 	HostAllocPortable                          = 1     // cudaHostAllocPortable
 	HostAllocMapped                            = 2     // cudaHostAllocMapped
@@ -1081,7 +1081,7 @@ const (
 	DeviceMapHost                              = 8     // cudaDeviceMapHost
 	DeviceLmemResizeToMax                      = 16    // cudaDeviceLmemResizeToMax
 	DeviceSyncMemops                           = 128   // cudaDeviceSyncMemops
-	DeviceMask                                 = 255   // cudaDeviceMask
+	DeviceMask                                 = 255   // cudaDeviceMask; 31 in CUDA 12.0
 	ArrayDefault                               = 0     // cudaArrayDefault
 	ArrayLayered                               = 1     // cudaArrayLayered
 	ArraySurfaceLoadStore                      = 2     // cudaArraySurfaceLoadStore

@@ -143,9 +143,9 @@ func IpcOpenEventHandle(event *Event, handle IpcEventHandle) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(event))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	return Result(frame.Call(entry))
 }
 
@@ -168,9 +168,9 @@ func IpcOpenMemHandle(devPtr *unsafe.Pointer, handle IpcMemHandle, flags uint32)
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(devPtr))
-	capi.Struct(&frame, handle)
+	ffi.Struct(&frame, handle)
 	frame.Word(uintptr(flags))
 	return Result(frame.Call(entry))
 }
@@ -276,7 +276,9 @@ func GetErrorName(error Result) (zero string, _ Result) {
 	if entry == 0 {
 		return zero, Result(failure)
 	}
-	return ffi.GoString((*byte)(ffi.Pointer(ffi.Call(entry, uintptr(error))))), Success
+	var frame ffi.Frame
+	frame.Word(uintptr(error))
+	return ffi.GoString((*byte)(ffi.Pointer(frame.CallWord(entry)))), 0
 }
 
 var symGetErrorName = capi.Func{Name: "cudaGetErrorName", Since: 12000, LastMajor: 13}
@@ -287,7 +289,9 @@ func GetErrorString(error Result) (zero string, _ Result) {
 	if entry == 0 {
 		return zero, Result(failure)
 	}
-	return ffi.GoString((*byte)(ffi.Pointer(ffi.Call(entry, uintptr(error))))), Success
+	var frame ffi.Frame
+	frame.Word(uintptr(error))
+	return ffi.GoString((*byte)(ffi.Pointer(frame.CallWord(entry)))), 0
 }
 
 var symGetErrorString = capi.Func{Name: "cudaGetErrorString", Since: 12000, LastMajor: 13}
@@ -954,10 +958,10 @@ func LaunchKernel(funcArg unsafe.Pointer, gridDim Dim3, blockDim Dim3, args *uns
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(funcArg)
-	capi.Struct(&frame, gridDim)
-	capi.Struct(&frame, blockDim)
+	ffi.Struct(&frame, gridDim)
+	ffi.Struct(&frame, blockDim)
 	frame.Pointer(unsafe.Pointer(args))
 	frame.Word(uintptr(sharedMem))
 	frame.Word(uintptr(stream))
@@ -984,10 +988,10 @@ func LaunchCooperativeKernel(funcArg unsafe.Pointer, gridDim Dim3, blockDim Dim3
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(funcArg)
-	capi.Struct(&frame, gridDim)
-	capi.Struct(&frame, blockDim)
+	ffi.Struct(&frame, gridDim)
+	ffi.Struct(&frame, blockDim)
 	frame.Pointer(unsafe.Pointer(args))
 	frame.Word(uintptr(sharedMem))
 	frame.Word(uintptr(stream))
@@ -1320,9 +1324,9 @@ func Malloc3D(pitchedDevPtr *PitchedPtr, extent Extent) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(pitchedDevPtr))
-	capi.Struct(&frame, extent)
+	ffi.Struct(&frame, extent)
 	return Result(frame.Call(entry))
 }
 
@@ -1334,10 +1338,10 @@ func Malloc3DArray(array *Array, desc *ChannelFormatDesc, extent Extent, flags u
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(array))
 	frame.Pointer(unsafe.Pointer(desc))
-	capi.Struct(&frame, extent)
+	ffi.Struct(&frame, extent)
 	frame.Word(uintptr(flags))
 	return Result(frame.Call(entry))
 }
@@ -1351,10 +1355,10 @@ func MallocMipmappedArray(mipmappedArray *MipmappedArray, desc *ChannelFormatDes
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(unsafe.Pointer(mipmappedArray))
 	frame.Pointer(unsafe.Pointer(desc))
-	capi.Struct(&frame, extent)
+	ffi.Struct(&frame, extent)
 	frame.Word(uintptr(numLevels))
 	frame.Word(uintptr(flags))
 	return Result(frame.Call(entry))
@@ -1744,10 +1748,10 @@ func Memset3D(pitchedDevPtr PitchedPtr, value int32, extent Extent) Result {
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
-	capi.Struct(&frame, pitchedDevPtr)
+	var frame ffi.Frame
+	ffi.Struct(&frame, pitchedDevPtr)
 	frame.Word(uintptr(value))
-	capi.Struct(&frame, extent)
+	ffi.Struct(&frame, extent)
 	return Result(frame.Call(entry))
 }
 
@@ -1781,10 +1785,10 @@ func Memset3DAsync(pitchedDevPtr PitchedPtr, value int32, extent Extent, stream 
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
-	capi.Struct(&frame, pitchedDevPtr)
+	var frame ffi.Frame
+	ffi.Struct(&frame, pitchedDevPtr)
 	frame.Word(uintptr(value))
-	capi.Struct(&frame, extent)
+	ffi.Struct(&frame, extent)
 	frame.Word(uintptr(stream))
 	return Result(frame.Call(entry))
 }
@@ -1819,10 +1823,10 @@ func MemPrefetchAsync13(devPtr unsafe.Pointer, count uint64, location MemLocatio
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(devPtr)
 	frame.Word(uintptr(count))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	frame.Word(uintptr(flags))
 	frame.Word(uintptr(stream))
 	return Result(frame.Call(entry))
@@ -1872,11 +1876,11 @@ func MemAdvise13(devPtr unsafe.Pointer, count uint64, advice MemoryAdvise, locat
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(devPtr)
 	frame.Word(uintptr(count))
 	frame.Word(uintptr(advice))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	return Result(frame.Call(entry))
 }
 
@@ -2308,12 +2312,12 @@ func CreateChannelDesc(x int32, y int32, z int32, w int32, f ChannelFormatKind) 
 	if entry == 0 {
 		return zero, Result(failure)
 	}
-	var call func(x int32, y int32, z int32, w int32, f ChannelFormatKind) ChannelFormatDesc
-	ffi.Bind(&call, entry)
-	return call(x, y, z, w, f), Success
+	return boundCreateChannelDesc.Get(entry)(x, y, z, w, f), 0
 }
 
 var symCreateChannelDesc = capi.Func{Name: "cudaCreateChannelDesc", Since: 12000, LastMajor: 13}
+
+var boundCreateChannelDesc capi.Bound[func(x int32, y int32, z int32, w int32, f ChannelFormatKind) ChannelFormatDesc]
 
 // CreateTextureObject13 calls cudaCreateTextureObject. CUDA 13.0 and later
 // have it.
@@ -4256,10 +4260,10 @@ func MemPrefetchAsyncV2(devPtr unsafe.Pointer, count uint64, location MemLocatio
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(devPtr)
 	frame.Word(uintptr(count))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	frame.Word(uintptr(flags))
 	frame.Word(uintptr(stream))
 	return Result(frame.Call(entry))
@@ -4284,11 +4288,11 @@ func MemAdviseV2(devPtr unsafe.Pointer, count uint64, advice MemoryAdvise, locat
 	if entry == 0 {
 		return Result(failure)
 	}
-	var frame capi.Frame
+	var frame ffi.Frame
 	frame.Pointer(devPtr)
 	frame.Word(uintptr(count))
 	frame.Word(uintptr(advice))
-	capi.Struct(&frame, location)
+	ffi.Struct(&frame, location)
 	return Result(frame.Call(entry))
 }
 

@@ -174,8 +174,8 @@ type AccessPolicyWindow struct {
 // HostFn is cudaHostFn_t, a pointer to a C function.
 type HostFn uintptr
 
-// NewHostFn makes fn callable from C. Callbacks are few and last for ever: see
-// the package's documentation.
+// NewHostFn makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewHostFn(fn func(userData uintptr)) (HostFn, error) {
 	return capi.NewCallback[HostFn](fn == nil, func(userData uintptr) uintptr {
 		fn(userData)
@@ -1481,8 +1481,8 @@ type AsyncNotificationInfoInfoOverBudget struct {
 // AsyncCallback is cudaAsyncCallback, a pointer to a C function.
 type AsyncCallback uintptr
 
-// NewAsyncCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewAsyncCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewAsyncCallback(fn func(arg0 *AsyncNotificationInfo, arg1 uintptr, arg2 AsyncCallbackHandle)) (AsyncCallback, error) {
 	return capi.NewCallback[AsyncCallback](fn == nil, func(arg0, arg1, arg2 uintptr) uintptr {
 		fn((*AsyncNotificationInfo)(ffi.Pointer(arg0)), arg1, AsyncCallbackHandle(arg2))
@@ -1541,8 +1541,8 @@ type TextureObject uint64
 // StreamCallback is cudaStreamCallback_t, a pointer to a C function.
 type StreamCallback uintptr
 
-// NewStreamCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewStreamCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewStreamCallback(fn func(stream Stream, status Result, userData uintptr)) (StreamCallback, error) {
 	return capi.NewCallback[StreamCallback](fn == nil, func(stream, status, userData uintptr) uintptr {
 		fn(Stream(stream), Result(status), userData)
@@ -1553,8 +1553,8 @@ func NewStreamCallback(fn func(stream Stream, status Result, userData uintptr)) 
 // LogsCallback is cudaLogsCallback_t, a pointer to a C function.
 type LogsCallback uintptr
 
-// NewLogsCallback makes fn callable from C. Callbacks are few and last for
-// ever: see the package's documentation.
+// NewLogsCallback makes fn callable from C. A process can make about 2,000
+// callbacks, and never frees one.
 func NewLogsCallback(fn func(data uintptr, logLevel LogLevel, message *byte, length uint64)) (LogsCallback, error) {
 	return capi.NewCallback[LogsCallback](fn == nil, func(data, logLevel, message, length uintptr) uintptr {
 		fn(data, LogLevel(logLevel), (*byte)(ffi.Pointer(message)), uint64(length))

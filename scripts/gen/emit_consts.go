@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
+	"go/constant"
 	"slices"
 )
 
@@ -33,16 +33,27 @@ func emitConsts(lib *Library, api *API) *file {
 func (f *file) consts(values []*Const, typeName string) {
 	f.line("const (")
 	for _, c := range values {
-		f.line("%s %s = %s // %s", c.GoName(), typeName, number(c.Value), c.C)
+		comment := c.C
+		if c.Earlier != nil {
+			comment += fmt.Sprintf("; %s in %s %s", literal(c.Earlier), f.lib.Product, c.Earlier.Release)
+		}
+		f.line("%s %s = %s // %s", c.GoName(), typeName, literal(c), comment)
 	}
 	f.line(")")
 }
 
-func number(v int64) string {
-	if v >= 1<<16 {
-		return fmt.Sprintf("%#x", v)
+// literal writes a constant, in hexadecimal if it is large and so probably a mask.
+func literal(c *Const) string {
+	switch c.Value.Kind() {
+	case constant.Int:
+		if n, ok := constant.Uint64Val(c.Value); ok && n >= 1<<16 && c.Name != "HeaderVersion" {
+			return fmt.Sprintf("%#x", n)
+		}
+	case constant.Float:
+		x, _ := constant.Float64Val(c.Value)
+		return fmt.Sprintf("%#g", x)
 	}
-	return fmt.Sprint(v)
+	return c.Value.ExactString()
 }
 
 // constsOf returns the constants of a named type, or with "" those of none.
@@ -80,18 +91,4 @@ func mentioned(api *API) map[string]bool {
 		visitSignature(fn.Signature)
 	}
 	return names
-}
-
-// emitResults lists the status codes by value, for the methods of Result.
-func emitResults(lib *Library, api *API) *file {
-	f := newFile(lib, lib.Dir, "zresults.go")
-	codes := constsOf(api, "Result")
-	slices.SortStableFunc(codes, func(a, b *Const) int { return cmp.Compare(a.Value, b.Value) })
-
-	f.line("\nvar results = capi.Codes[Result]{")
-	for _, c := range codes {
-		f.line("{Value: %s, Err: %[1]s, Name: %q},", c.GoName(), c.C)
-	}
-	f.line("}")
-	return f
 }

@@ -31,7 +31,7 @@ func emitScoped(lib *Library, api *API, root string) (*file, error) {
 		if !used[fn.C] {
 			continue
 		}
-		if f.needsReflection(fn) {
+		if !f.returnsStatus(fn) {
 			return nil, fmt.Errorf("%s cannot be called with a context", fn.C)
 		}
 		f.line("")
@@ -65,23 +65,23 @@ func identifiers(dir string) (map[string]bool, error) {
 func availability(lib *Library, api *API, fn *Func) string {
 	switch {
 	case lib.History != "":
-		return fmt.Sprintf("CUDA %s introduced it.", fn.Since)
+		return fmt.Sprintf("%s %s introduced it.", lib.Product, fn.Since)
 	case fn.Release == api.Release:
-		return fmt.Sprintf("CUDA %s and later have it.", fn.Since)
+		return fmt.Sprintf("%s %s and later have it.", lib.Product, fn.Since)
 	}
-	return fmt.Sprintf("CUDA %s to %s have it.", fn.Since, fn.Release)
+	return fmt.Sprintf("%s %s to %s have it.", lib.Product, fn.Since, fn.Release)
 }
 
 // function writes a Go function, and the variable that caches its address.
 func (f *file) function(fn *Func, name string, scoped bool) {
-	status := f.qualify("Result")
+	status := f.status()
 	params := f.params(fn.Params)
 	if scoped {
 		params = "current cu.Context, " + params
 	}
 	results, fail := status, status+"(failure)"
-	if !f.returnsStatus(fn) {
-		results, fail = fmt.Sprintf("(zero %s, _ %s)", f.resultType(fn), status), "zero, "+fail
+	if !f.returnsStatus(fn) && fn.Result.Kind != Void {
+		results, fail = fmt.Sprintf("(zero %s, _ %s)", f.goResult(fn), status), "zero, "+fail
 	}
 
 	f.line("func %s(%s) %s {", name, params, results)
@@ -93,11 +93,9 @@ func (f *file) function(fn *Func, name string, scoped bool) {
 		}
 	}
 	switch {
-	case returnsString(fn):
-		f.line("return ffi.GoString((*byte)(ffi.Pointer(ffi.Call(entry, %s)))), Success", join(fn.Params, f.word))
-	case f.needsReflection(fn):
-		f.reflectedCall(fn)
-	case takes(fn, (*Type).Composite):
+	case fn.Result.Composite():
+		f.line("return bound%s.Get(entry)(%s), 0", fn.GoName(), join(fn.Params, func(p Param) string { return p.Name }))
+	case !f.returnsStatus(fn) || len(fn.Params) > 16 || takes(fn, (*Type).Composite) || takes(fn, (*Type).HasFloats):
 		f.framedCall(fn, scoped)
 	default:
 		f.directCall(fn, scoped)
@@ -109,6 +107,9 @@ func (f *file) function(fn *Func, name string, scoped bool) {
 		fields += fmt.Sprintf(", LastMajor: %d", fn.Release.Major())
 	}
 	f.line("\nvar sym%s = capi.Func{%s}", fn.GoName(), fields)
+	if fn.Result.Composite() {
+		f.line("\nvar bound%s capi.Bound[func(%s) %s]", fn.GoName(), f.params(fn.Params), f.spell(fn.Result))
+	}
 }
 
 // scope returns the arguments that say how a scoped call prepares its thread.
@@ -119,7 +120,7 @@ func (f *file) scope(fn *Func) string {
 	return "&relaxed, uintptr(current)"
 }
 
-// directCall passes integers and pointers, without allocating.
+// directCall passes up to 16 integers and pointers, which is the fastest way to call.
 func (f *file) directCall(fn *Func, scoped bool) {
 	arity := 6
 	if len(fn.Params) > arity {
@@ -133,49 +134,55 @@ func (f *file) directCall(fn *Func, scoped bool) {
 	if scoped {
 		call = "CallIn%d(" + f.scope(fn) + ", entry"
 	}
-	f.line("return %s(ffi."+call+", %s))", f.qualify("Result"), arity, strings.Join(args, ", "))
+	f.line("return %s(ffi."+call+", %s))", f.status(), arity, strings.Join(args, ", "))
 }
 
-// framedCall passes structs by value, which each platform does in its own way.
+// framedCall passes anything, through a frame that knows the platform's calling convention.
 func (f *file) framedCall(fn *Func, scoped bool) {
-	f.line("var frame capi.Frame")
+	f.line("var frame ffi.Frame")
 	for _, p := range fn.Params {
 		switch {
 		case p.Type.Composite():
-			f.line("capi.Struct(&frame, %s)", p.Name)
+			f.line("ffi.Struct(&frame, %s)", p.Name)
+		case p.Type.HasFloats():
+			f.line("frame.Float%d(%s)", 8*p.Type.Size, f.converted(p, fmt.Sprint("float", 8*p.Type.Size)))
 		case p.Type.Kind == Pointer:
 			f.line("frame.Pointer(%s)", f.pointer(p))
 		default:
 			f.line("frame.Word(%s)", f.word(p))
 		}
 	}
-	call := "Call(entry)"
-	if scoped {
-		call = "CallIn(" + f.scope(fn) + ", entry)"
+	const word = "frame.CallWord(entry)"
+	switch result := fn.Result; {
+	case scoped:
+		f.line("return %s(frame.CallIn(%s, entry))", f.status(), f.scope(fn))
+	case f.returnsStatus(fn):
+		f.line("return %s(frame.Call(entry))", f.status())
+	case result.Kind == Void:
+		f.line("frame.Call(entry)\nreturn 0")
+	case returnsString(fn):
+		f.line("return ffi.GoString(%s), 0", f.fromWord(Param{word, result}))
+	case result.HasFloats():
+		f.line("return %s(frame.CallFloat%d(entry)), 0", f.spell(result), 8*result.Size)
+	default:
+		f.line("return %s, 0", f.fromWord(Param{word, result}))
 	}
-	f.line("return %s(frame.%s)", f.qualify("Result"), call)
-}
-
-// reflectedCall passes floats or returns a struct. It is slow, and rare.
-func (f *file) reflectedCall(fn *Func) {
-	f.line("var call func(%s) %s", f.params(fn.Params), f.spell(fn.Result))
-	f.line("ffi.Bind(&call, entry)")
-	call := "call(" + join(fn.Params, func(p Param) string { return p.Name }) + ")"
-	if !f.returnsStatus(fn) {
-		call += ", Success"
-	}
-	f.line("return %s", call)
 }
 
 // word converts an integer or a pointer to uintptr.
 func (f *file) word(p Param) string {
-	switch {
-	case p.Type.Kind == Pointer:
+	if p.Type.Kind == Pointer {
 		return "uintptr(" + f.pointer(p) + ")"
-	case f.spell(p.Type) == "uintptr":
+	}
+	return f.converted(p, "uintptr")
+}
+
+// converted gives a parameter a Go type, unless it has it already.
+func (f *file) converted(p Param, to string) string {
+	if f.spell(p.Type) == to {
 		return p.Name
 	}
-	return "uintptr(" + p.Name + ")"
+	return to + "(" + p.Name + ")"
 }
 
 // pointer converts a pointer to unsafe.Pointer.
@@ -188,11 +195,7 @@ func (f *file) pointer(p Param) string {
 
 func (f *file) returnsStatus(fn *Func) bool { return fn.Result.C == f.lib.Status }
 
-func (f *file) needsReflection(fn *Func) bool {
-	return !f.returnsStatus(fn) || takes(fn, (*Type).HasFloats)
-}
-
-func (f *file) resultType(fn *Func) string {
+func (f *file) goResult(fn *Func) string {
 	if returnsString(fn) {
 		return "string"
 	}

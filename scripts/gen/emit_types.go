@@ -11,9 +11,13 @@ const goAlign = 8
 func emitTypes(lib *Library, api *API) *file {
 	f := newFile(lib, lib.Dir, "ztypes.go")
 	for _, t := range api.Types {
-		if t.C != lib.Status { // which the package declares, with its methods
+		if t.C != lib.Status { // which emitResult declares
 			f.typeDecl(t)
 		}
+	}
+	if mentioned(api)["ULong"] {
+		f.doc("ULong is C's unsigned long: a uint32 on Windows, and a uint elsewhere.")
+		f.line("type ULong = capi.ULong")
 	}
 	return f
 }
@@ -43,7 +47,7 @@ func describe(t *Type) string {
 	case t.Outer != nil:
 		return fmt.Sprintf("%s is the type of [%s.%s]", t.GoName(), t.Outer.GoName(), t.Name)
 	case t.Major != 0:
-		return fmt.Sprintf("%s is %s in CUDA %d", t.GoName(), t.C, t.Major)
+		return fmt.Sprintf("%s is %s in %s %d", t.GoName(), t.C, t.Owner.Product, t.Major)
 	}
 	return fmt.Sprintf("%s is %s", t.GoName(), t.C)
 }
@@ -84,8 +88,8 @@ func (f *file) composite(t *Type) {
 		}
 	}
 	for m := range t.Members() {
-		if m.Type.Outer == t {
-			f.composite(m.Type)
+		if inner := m.Type.Innermost(); inner.Outer == t {
+			f.composite(inner)
 		}
 	}
 }
@@ -114,7 +118,7 @@ func (f *file) callback(t *Type) {
 	if t.Result.Kind != Void {
 		result, body = f.spell(t.Result), "return uintptr("+call+")"
 	}
-	f.doc("New%s makes fn callable from C. Callbacks are few and last for ever: see the package's documentation.", name)
+	f.doc("New%s makes fn callable from C. A process can make about 2,000 callbacks, and never frees one.", name)
 	f.line("func New%s(fn func(%s) %s) (%[1]s, error) {", name, f.params(t.Params), result)
 	f.line("return capi.NewCallback[%s](fn == nil, func(%s uintptr) uintptr {\n%s\n})", name, words, body)
 	f.line("}")

@@ -1,22 +1,26 @@
 // Gen writes the Go bindings of CUDA's C libraries from NVIDIA's headers.
 // scripts/generate fetches the headers and runs it.
 //
-// It works in three steps, for each library that libraries.go describes:
+// It works in three steps, for each library in internal/catalog:
 //
 //   - the parse files read one release's headers into the model of model.go;
-//   - merge.go folds the releases into one API, checking that a single Go
+//   - merge.go combines the releases into one API, checking that a single Go
 //     declaration is right for all of them and splitting it where it is not;
 //   - the emit files print that API.
 //
 // Only names, values and layouts leave the headers. A construct that the
-// generator does not understand is an error, never a guess.
+// generator does not understand is an error, unless the catalogue skips it.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/purecuda/purecuda/internal/catalog"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 func main() {
@@ -27,29 +31,39 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	for _, lib := range libraries {
+	status := 0
+	for _, entry := range catalog.All {
+		lib := newLibrary(entry)
 		if err := generate(lib, *headers, *root); err != nil {
 			fmt.Fprintf(os.Stderr, "gen: %s: %v\n", lib.Dir, err)
-			os.Exit(1)
+			status = 1
 		}
 	}
+	os.Exit(status)
 }
 
 func generate(lib *Library, headers, root string) error {
 	var releases []*API
-	for _, v := range lib.Releases {
-		api, err := parse(lib, v, filepath.Join(headers, v.String()))
+	var errs []error
+	for _, pin := range lib.Pins {
+		api, err := parse(lib, Version(pin.Version), filepath.Join(headers, version.String(pin.CUDA)))
 		if err != nil {
-			return fmt.Errorf("CUDA %s: %w", v, err)
+			errs = append(errs, fmt.Errorf("%s %s: %w", lib.Product, Version(pin.Version), err))
 		}
 		releases = append(releases, api)
 	}
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
 	api, err := merge(lib, releases)
-	if err != nil {
+	if err := errors.Join(err, lib.checkPatterns()); err != nil {
 		return err
 	}
 
-	files := []*file{emitTypes(lib, api), emitConsts(lib, api), emitResults(lib, api), emitFuncs(lib, api), emitFacts(lib, api)}
+	files := []*file{emitTypes(lib, api), emitConsts(lib, api), emitFuncs(lib, api), emitFacts(lib, api)}
+	if lib.statusOwner() == lib {
+		files = append(files, emitResult(lib, api))
+	}
 	if lib.ScopedDir != "" {
 		scoped, err := emitScoped(lib, api, root)
 		if err != nil {

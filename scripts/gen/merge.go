@@ -6,18 +6,18 @@ import (
 	"slices"
 )
 
-// merge folds releases, oldest first, into one API. Each declaration takes its
+// merge combines releases, oldest first, into one API. Each declaration takes its
 // newest form, which must fit every older one. Where a library reuses a name
 // for something else in a new major version, both forms stay.
 func merge(lib *Library, releases []*API) (*API, error) {
+	typeFits, typeExtends, funcFits := comparisons(lib)
 	if lib.ReusesSymbols {
 		split(releases, func(a *API) []*Type { return a.Types }, typeFits)
 		split(releases, func(a *API) []*Func { return a.Funcs }, funcFits)
 	}
 	types, typeErr := newest(releases, func(a *API) []*Type { return a.Types }, typeExtends)
 	funcs, funcErr := newest(releases, func(a *API) []*Func { return a.Funcs }, funcFits)
-	// Masks and counts change with the release. Nothing is laid out by them.
-	consts, _ := newest(releases, func(a *API) []*Const { return a.Consts }, func(_, _ *Const) bool { return true })
+	consts, _ := newest(releases, func(a *API) []*Const { return a.Consts }, noteEarlierValue)
 
 	since := firstSeen(releases)
 	for _, f := range funcs {
@@ -25,7 +25,16 @@ func merge(lib *Library, releases []*API) (*API, error) {
 	}
 
 	api := &API{Release: releases[len(releases)-1].Release, Types: types, Consts: consts, Funcs: funcs}
-	return api, errors.Join(typeErr, funcErr, checkNames(api))
+	return api, errors.Join(typeErr, funcErr, checkNames(api), checkHidden(lib, releases))
+}
+
+// noteEarlierValue accepts any change to a constant, since masks and counts grow with each release
+// and no layout depends on them. It records the latest change for the constant's comment.
+func noteEarlierValue(older, newer *Const) bool {
+	if newer.Earlier == nil && older.Value.ExactString() != newer.Value.ExactString() {
+		newer.Earlier = older
+	}
+	return true
 }
 
 // firstSeen dates each function. The history header knows of releases that are
@@ -93,7 +102,7 @@ func newest[D declaration](releases []*API, list func(*API) []D, fits func(older
 				kept = append(kept, d)
 				byName[d.GoName()] = d
 			case !fits(d, newer):
-				errs = append(errs, fmt.Errorf("%s differs between CUDA %s and %s", d.decl().C, r.Release, newer.decl().Release))
+				errs = append(errs, fmt.Errorf("%s differs between %s %s and %s", d.decl().C, d.decl().Owner.Product, r.Release, newer.decl().Release))
 			}
 		}
 	}
@@ -106,7 +115,7 @@ func checkNames(api *API) error {
 	taken := map[string]string{}
 	claim := func(d declaration) {
 		if other, ok := taken[d.GoName()]; ok {
-			errs = append(errs, fmt.Errorf("%s and %s are both %s: rename one in libraries.go", other, d.decl().C, d.GoName()))
+			errs = append(errs, fmt.Errorf("%s and %s are both %s: rename one in the catalogue", other, d.decl().C, d.GoName()))
 		}
 		taken[d.GoName()] = d.decl().C
 	}

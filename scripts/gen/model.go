@@ -1,20 +1,22 @@
 package main
 
 import (
-	"fmt"
+	"go/constant"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/version"
 )
 
-// Version is a CUDA release, as 1000*major + 10*minor.
+// Version is a release of a library, in the form of package version.
 type Version int
 
 // Major is 13 for CUDA 13.2.
-func (v Version) Major() int { return int(v) / 1000 }
+func (v Version) Major() int { return version.Major(int(v)) }
 
-func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major(), v%1000/10) }
+func (v Version) String() string { return version.String(int(v)) }
 
 // An API is what a library declares: in one release, or in all of them merged.
 type API struct {
@@ -22,13 +24,17 @@ type API struct {
 	Types   []*Type // those with a name of their own
 	Consts  []*Const
 	Funcs   []*Func
+
+	// Mentioned has the names in the headers' text that look like functions of the library.
+	Mentioned []string
 }
 
 // A Decl names a type, a constant or a function in both languages.
 type Decl struct {
-	C       string  // as C code would write it
-	Name    string  // in Go, without the suffix for Major
-	Release Version // whose headers it was read from
+	C       string   // as C code would write it
+	Name    string   // in Go, without the suffix for Major
+	Release Version  // whose headers it was read from
+	Owner   *Library // whose package declares it
 
 	// Major is set where one C name stands for different things in different
 	// major versions, and says which of them this is.
@@ -51,12 +57,12 @@ type Kind int
 // The kinds of type. Those from Defined on are declared in Go.
 const (
 	Void     Kind = iota
-	Scalar        // a number, which Name spells
+	Scalar        // a type that Go or another package already has, which Name spells
 	Pointer       // to Elem
 	Array         // of Len Elems
 	Defined       // a typedef of the scalar Elem
 	Alias         // another name for Elem
-	Handle        // a pointer to a struct that the header keeps to itself
+	Handle        // a pointer to a struct that only the library reads
 	Callback      // a pointer to a function with this Signature
 	Enum          // stored as Elem; its values are among the API's Consts
 	Struct
@@ -95,6 +101,14 @@ func (t *Type) Resolved() *Type {
 	return t
 }
 
+// Innermost returns the element type of an array of any rank, and any other type itself.
+func (t *Type) Innermost() *Type {
+	for t.Kind == Array {
+		t = t.Elem
+	}
+	return t
+}
+
 // Composite reports whether t is a struct or a union.
 func (t *Type) Composite() bool { return t.Resolved().Kind == Struct || t.Resolved().Kind == Union }
 
@@ -106,7 +120,7 @@ func (t *Type) HasFloats() bool {
 	case Struct, Union:
 		return slices.ContainsFunc(t.Fields, func(f *Field) bool { return f.Type.HasFloats() })
 	}
-	return t.Kind == Scalar && strings.HasPrefix(t.Name, "float")
+	return t.Kind == Scalar && (strings.HasPrefix(t.Name, "float") || strings.HasPrefix(t.Name, "complex"))
 }
 
 // Members yields the fields that C code can name, which include those of an
@@ -132,20 +146,28 @@ type Field struct {
 	C, Name  string
 	Type     *Type
 	Offset   int64
-	Overlaid bool // shares its storage, so that Go reaches it by a method
+	Overlaid bool // shares its storage, so Go reaches it through a method
 }
 
 // Anonymous reports whether f is a union whose members belong to f's struct.
 func (f *Field) Anonymous() bool { return f.C == "" }
 
-// Reserved reports whether f is padding or room to grow.
+// Reserved reports whether f is padding, or space for later releases.
 func (f *Field) Reserved() bool { return f.Name == "_" }
 
 // A Const is an enumerator or a macro.
 type Const struct {
 	Decl
 	Type  *Type // nil for a plain number
-	Value int64
+	Value constant.Value
+
+	Earlier *Const // its last form with another value, if it had one
+}
+
+// Int returns the value of a signed integer constant.
+func (c *Const) Int() int64 {
+	v, _ := constant.Int64Val(c.Value)
+	return v
 }
 
 // A Signature is the parameters and result of a function.

@@ -5,12 +5,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/catalog"
 )
 
 // goName exports a C name: it drops the library's prefix and capitalises each
 // word. CU_EVENT_DEFAULT becomes EventDefault, and cuMemAlloc_v2 MemAllocV2.
 func (l *Library) goName(c string) string {
-	if name, ok := l.Renames[c]; ok {
+	if c == l.Status {
+		return "Result"
+	}
+	if name, ok := renamed(l.Renames, c); ok {
 		return name
 	}
 	for _, prefix := range l.Prefixes {
@@ -25,10 +30,38 @@ func (l *Library) goName(c string) string {
 	return camel(c)
 }
 
+func renamed(renames []catalog.Rename, c string) (string, bool) {
+	i := slices.IndexFunc(renames, func(r catalog.Rename) bool { return r.From == c })
+	if i < 0 {
+		return "", false
+	}
+	return renames[i].To, true
+}
+
+// compounds are words that the headers run together.
+var compounds = map[string]string{
+	"16bf":            "16BF",
+	"computemode":     "ComputeMode",
+	"devicemap":       "DeviceMap",
+	"iomemory":        "IoMemory",
+	"writecombined":   "WriteCombined",
+	"deviceptr":       "DevicePtr",
+	"devprop":         "DevProp",
+	"memhostalloc":    "MemHostAlloc",
+	"memhostregister": "MemHostRegister",
+	"memorytype":      "MemoryType",
+	"mempool":         "MemPool",
+	"resourcetype":    "ResourceType",
+	"sharedconfig":    "SharedConfig",
+	"sharedmem":       "SharedMem",
+	"surfref":         "SurfRef",
+	"texref":          "TexRef",
+}
+
 var versionSuffix = regexp.MustCompile(`_v\d+$`)
 
 func camel(c string) string {
-	shouted := isUpper(versionSuffix.ReplaceAllString(c, ""))
+	allCaps := isUpper(versionSuffix.ReplaceAllString(c, ""))
 	var name string
 	for word := range strings.FieldsFuncSeq(c, func(r rune) bool { return r == '_' }) {
 		if name != "" && isDigit(name[len(name)-1]) && isDigit(word[0]) {
@@ -36,16 +69,16 @@ func camel(c string) string {
 		}
 		if compound, ok := compounds[strings.ToLower(word)]; ok {
 			word = compound
-		} else if shouted {
-			word = unshout(word)
+		} else if allCaps {
+			word = lowerWord(word)
 		}
 		name += strings.ToUpper(word[:1]) + word[1:]
 	}
 	return name
 }
 
-// unshout lowers a word's letters, except one after a digit: TEXTURE2D becomes texture2D.
-func unshout(word string) string {
+// lowerWord lowers a word's letters, except one after a digit: TEXTURE2D becomes texture2D.
+func lowerWord(word string) string {
 	letters := []byte(strings.ToLower(word))
 	for i := 1; i < len(word); i++ {
 		if isDigit(word[i-1]) {
@@ -71,7 +104,7 @@ func fieldName(c string) string {
 }
 
 // takenNames are the identifiers that the body of a generated function uses.
-var takenNames = []string{"call", "capi", "cu", "current", "done", "entry", "failure", "ffi", "frame", "loader", "relaxed", "scope", "unsafe", "zero"}
+var takenNames = []string{"call", "capi", "cu", "cublas", "current", "done", "entry", "failure", "ffi", "frame", "loader", "relaxed", "scope", "unsafe", "zero"}
 
 func paramName(c string) string {
 	name := lowerFirst(camel(c))

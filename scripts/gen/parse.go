@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"sync"
 
 	"modernc.org/cc/v4"
 )
@@ -13,7 +14,10 @@ import (
 // A parser turns one release's declarations into an API.
 type parser struct {
 	lib *Library
+	dir string // of the headers
 	api *API
+
+	owner *Library // of the declaration being read: lib, or the library that it shares types with
 
 	typedefs map[string]*Type
 	tags     map[string]*Type // structs, unions and enums; for an opaque struct, its handle
@@ -23,23 +27,24 @@ type parser struct {
 
 // parse reads the headers in dir, which are those of release v.
 func parse(lib *Library, v Version, dir string) (*API, error) {
-	ast, err := translate(dir, lib.Header)
+	ast, err := translate(lib, dir, "")
 	if err != nil {
 		return nil, err
 	}
 	p := &parser{
 		lib:      lib,
+		dir:      dir,
 		api:      &API{Release: v},
 		typedefs: map[string]*Type{},
 		tags:     map[string]*Type{},
 		named:    map[*Type]bool{},
 	}
 	for unit := ast.TranslationUnit; unit != nil; unit = unit.TranslationUnit {
-		d := unit.ExternalDeclaration.Declaration
-		if d != nil && d.Case == cc.DeclarationDecl && p.owns(d.Token.Position().Filename) {
-			p.declaration(d)
-		}
+		p.external(unit.ExternalDeclaration)
 	}
+	p.owner = lib
+	p.api.Types = slices.DeleteFunc(p.api.Types, func(t *Type) bool { return t.Owner != lib })
+	p.api.Consts = slices.DeleteFunc(p.api.Consts, func(c *Const) bool { return c.Owner != lib })
 	p.macros(ast.Macros)
 	for _, t := range p.api.Types {
 		p.nameFieldTypes(t)
@@ -47,28 +52,33 @@ func parse(lib *Library, v Version, dir string) (*API, error) {
 	if lib.History != "" {
 		p.errs = append(p.errs, date(p.api.Funcs, filepath.Join(dir, lib.History)))
 	}
-	return p.api, errors.Join(p.errs...)
+	p.api.Mentioned, err = functionNames(lib, dir)
+	return p.api, errors.Join(append(p.errs, err)...)
 }
 
-func translate(dir, header string) (*cc.AST, error) {
-	config, err := cc.NewConfig(runtime.GOOS, runtime.GOARCH)
+// hostConfig asks the C compiler for its predefined macros and include paths, once.
+var hostConfig = sync.OnceValues(func() (*cc.Config, error) { return cc.NewConfig(runtime.GOOS, runtime.GOARCH) })
+
+// translate compiles the library's header in dir, followed by more source.
+func translate(lib *Library, dir, more string) (*cc.AST, error) {
+	host, err := hostConfig()
 	if err != nil {
 		return nil, err
 	}
+	config := *host
 	config.Header = true
 	config.IncludePaths = append([]string{dir}, config.IncludePaths...)
 	config.SysIncludePaths = append([]string{dir}, config.SysIncludePaths...)
-	return cc.Translate(config, []cc.Source{
-		{Name: "<predefined>", Value: config.Predefined},
+	predefined := config.Predefined
+	for _, name := range lib.Defines {
+		predefined += "\n#define " + name + "\n"
+	}
+	return cc.Translate(&config, []cc.Source{
+		{Name: "<predefined>", Value: predefined},
 		{Name: "<builtin>", Value: cc.Builtin},
-		{Name: filepath.Join(dir, header)},
+		{Name: filepath.Join(dir, lib.Header)},
+		{Name: "<more>", Value: more + "\n"},
 	})
-}
-
-// owns reports whether a header's declarations belong to the library.
-func (p *parser) owns(file string) bool {
-	file = filepath.Base(file)
-	return file == p.lib.Header || slices.Contains(p.lib.Sources, file)
 }
 
 func (p *parser) errorf(format string, args ...any) {
@@ -76,7 +86,19 @@ func (p *parser) errorf(format string, args ...any) {
 }
 
 func (p *parser) decl(c string) Decl {
-	return Decl{C: c, Name: p.lib.goName(c), Release: p.api.Release}
+	return Decl{C: c, Name: p.owner.goName(c), Release: p.api.Release, Owner: p.owner}
+}
+
+// external reads a declaration or a definition at the top level of a header.
+func (p *parser) external(e *cc.ExternalDeclaration) {
+	switch d, f := e.Declaration, e.FunctionDefinition; {
+	case d != nil && d.Case == cc.DeclarationDecl:
+		if p.owner = p.lib.owner(d.Token.Position().Filename); p.owner != nil {
+			p.declaration(d)
+		}
+	case f != nil && p.lib.owner(f.Declarator.Position().Filename) == p.lib && !p.lib.skips(f.Declarator.Name()):
+		p.errorf("%s is an inline function: list it among the catalogue's skips", f.Declarator.Name())
+	}
 }
 
 func (p *parser) declaration(d *cc.Declaration) {
@@ -88,11 +110,13 @@ func (p *parser) declaration(d *cc.Declaration) {
 		declarator := list.InitDeclarator.Declarator
 		name := declarator.Name()
 		switch t := declarator.Type(); {
+		case p.owner.skips(name):
 		case declarator.IsTypename() && exactScalars[name] != "":
 		case declarator.IsTypename() && declarator.Pointer == nil && declarator.DirectDeclarator.Case == cc.DirectDeclaratorIdent:
 			p.typedef(name, p.convert(specified))
 		case declarator.IsTypename():
 			p.typedef(name, p.convert(t))
+		case p.owner != p.lib: // only its types are needed
 		case t.Kind() == cc.Function:
 			p.api.Funcs = append(p.api.Funcs, &Func{
 				Decl:      p.decl(name),
@@ -111,9 +135,11 @@ func (p *parser) typedef(name string, t *Type) {
 	switch {
 	case t.Kind == Scalar:
 		t = p.declare(&Type{Decl: p.decl(name), Kind: Defined, Elem: t, Size: t.Size, Align: t.Align})
+	case t.Kind == Pointer && t.Elem.Composite():
+		t = p.declare(&Type{Decl: p.decl(name), Kind: Handle, Size: t.Size, Align: t.Align})
 	case t.Kind < Defined:
 		p.errorf("typedef %s is a plain pointer or an array", name)
-	case !p.named[t] || versionSuffix.ReplaceAllString(t.C, "") == name || t.Name == p.lib.goName(name):
+	case !p.named[t] || versionSuffix.ReplaceAllString(t.C, "") == name || t.Name == p.owner.goName(name):
 		p.declare(t).Decl = p.decl(name)
 	default:
 		t = p.declare(&Type{Decl: p.decl(name), Kind: Alias, Elem: t, Size: t.Size, Align: t.Align})
@@ -133,9 +159,13 @@ func (p *parser) declare(t *Type) *Type {
 // nameFieldTypes names the anonymous types inside t after their fields.
 func (p *parser) nameFieldTypes(t *Type) {
 	for f := range t.Members() {
-		if inner := f.Type; inner.Composite() && inner.C == "" {
+		if inner := f.Type.Innermost(); inner.Composite() && inner.C == "" {
+			member := f.C
+			for array := f.Type; array != inner; array = array.Elem {
+				member += "[0]"
+			}
 			inner.Outer = t
-			inner.Decl = Decl{C: fmt.Sprintf("__typeof__(((%s *)0)->%s)", t.C, f.C), Name: f.Name, Release: t.Release}
+			inner.Decl = Decl{C: fmt.Sprintf("__typeof__(((%s *)0)->%s)", t.C, member), Name: f.Name, Release: t.Release, Owner: t.Owner}
 			p.nameFieldTypes(inner)
 		}
 	}

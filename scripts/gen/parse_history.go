@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -29,16 +28,20 @@ func date(funcs []*Func, history string) error {
 	}
 
 	for _, f := range funcs {
-		base, form := f.C, 1
-		if suffix := versionSuffix.FindString(f.C); suffix != "" {
-			base = strings.TrimSuffix(f.C, suffix)
-			if _, err := fmt.Sscanf(suffix, "_v%d", &form); err != nil {
-				return err
-			}
-		}
+		base, form := splitForm(f.C)
 		if versions := slices.Compact(slices.Sorted(slices.Values(forms[base]))); form <= len(versions) {
 			f.Since = min(f.Since, versions[form-1])
 		}
 	}
 	return nil
+}
+
+// splitForm returns cuMemAlloc and 2 for cuMemAlloc_v2. A symbol with no such suffix is form 1.
+func splitForm(symbol string) (base string, form int) {
+	suffix := versionSuffix.FindString(symbol)
+	form, err := strconv.Atoi(strings.TrimPrefix(suffix, "_v"))
+	if err != nil {
+		return symbol, 1
+	}
+	return strings.TrimSuffix(symbol, suffix), form
 }

@@ -2,71 +2,122 @@ package main
 
 import (
 	"cmp"
+	"fmt"
+	"go/constant"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"modernc.org/cc/v4"
 )
 
-// macros adds the macros that stand for a constant or a type. The rest rename
-// functions or hold attributes.
+// macros adds the library's macros. One that names a type or a function is another name for it, and
+// an empty one has nothing to translate. Any other must be a constant, or be skipped.
 func (p *parser) macros(all map[string]*cc.Macro) {
 	own := slices.DeleteFunc(slices.Collect(maps.Values(all)), func(m *cc.Macro) bool {
-		name := m.Name.SrcStr()
-		return m.IsFnLike || !p.owns(m.Position().Filename) || !strings.HasPrefix(strings.ToLower(name), "cu")
+		return p.lib.owner(m.Position().Filename) != p.lib || len(replacement(m)) == 0 || p.lib.skips(m.Name.SrcStr())
 	})
 	slices.SortFunc(own, func(a, b *cc.Macro) int {
 		return cmp.Or(cmp.Compare(a.Position().Filename, b.Position().Filename), cmp.Compare(a.Position().Line, b.Position().Line))
 	})
+	funcs := map[string]*Func{}
+	for _, f := range p.api.Funcs {
+		funcs[f.C] = f
+	}
 
+	var constants []*Const
 	for _, m := range own {
 		name, words := m.Name.SrcStr(), replacement(m)
-		if len(words) == 1 && p.typedefs[words[0]] != nil {
-			p.typedef(name, p.typedefs[words[0]])
-		} else if t, value, ok := p.evaluate(words); ok {
-			p.api.Consts = append(p.api.Consts, &Const{Decl: p.decl(name), Type: t, Value: value})
-		} else if slices.ContainsFunc(words, func(w string) bool { return isDigit(w[0]) }) {
-			p.errorf("cannot evaluate macro %s: %s", name, strings.Join(words, " "))
+		switch last := words[len(words)-1]; {
+		case m.IsFnLike:
+			p.errorf("macro %s takes arguments: list it among the catalogue's skips", name)
+		case len(words) == 1 && p.typedefs[last] != nil:
+			p.typedef(name, p.typedefs[last])
+		case funcs[last] != nil:
+			if p.lib.MacroNames {
+				funcs[last].Name = p.lib.goName(name)
+			}
+		default:
+			c := &Const{Decl: p.decl(name), Type: p.macroType(words)}
+			if words[0] == p.lib.VersionMacro {
+				c.Name += "Version"
+			}
+			p.api.Consts = append(p.api.Consts, c)
+			constants = append(constants, c)
 		}
 	}
+	p.evaluate(constants)
 }
 
 // replacement returns a macro's tokens, without parentheses.
 func replacement(m *cc.Macro) []string {
 	var words []string
 	for _, token := range m.ReplacementList() {
-		if word := strings.Trim(token.SrcStr(), "() \t"); word != "" {
+		if word := strings.Trim(token.SrcStr(), "() \t\n"); word != "" {
 			words = append(words, word)
 		}
 	}
 	return words
 }
 
-// evaluate understands a number or an earlier constant, after any casts and
-// minus signs. The type is nil unless the library declares it.
-func (p *parser) evaluate(words []string) (t *Type, value int64, ok bool) {
-	if len(words) == 0 {
-		return nil, 0, false
+// macroType returns the library's type that a macro casts to, or that of the constant which it
+// renames. It is nil for anything else.
+func (p *parser) macroType(words []string) *Type {
+	if len(words) > 1 {
+		return p.typedefs[words[0]]
 	}
-	word, rest := words[0], words[1:]
-	if len(rest) == 0 {
-		if i := slices.IndexFunc(p.api.Consts, func(c *Const) bool { return c.C == word }); i >= 0 {
-			return p.api.Consts[i].Type, p.api.Consts[i].Value, true
-		}
-		value, err := strconv.ParseInt(strings.TrimRight(word, "uUlL"), 0, 64)
-		return nil, value, err == nil
+	if i := slices.IndexFunc(p.api.Consts, func(c *Const) bool { return c.C == words[0] }); i >= 0 {
+		return p.api.Consts[i].Type
 	}
+	return nil
+}
 
-	t, value, ok = p.evaluate(rest)
-	switch {
-	case word == "-":
-		return t, -value, ok
-	case word == "int" || word == "void" || word == "*":
-		return nil, value, ok
-	case p.typedefs[word] != nil:
-		return p.typedefs[word], value, ok
+// evaluate sets the values of macros. It compiles the header again, followed by a variable for
+// each, so that casts, shifts and sizeof mean what they do in C.
+func (p *parser) evaluate(macros []*Const) {
+	if len(macros) == 0 {
+		return
 	}
-	return nil, 0, false
+	var source strings.Builder
+	byVariable := map[string]*Const{}
+	for _, c := range macros {
+		// The line directive makes an error name the macro.
+		fmt.Fprintf(&source, "#line 1 \"cannot evaluate macro %s\"\n__typeof__(%[1]s) valueOf%[1]s = %[1]s;\n", c.C)
+		byVariable["valueOf"+c.C] = c
+	}
+	ast, err := translate(p.lib, p.dir, source.String())
+	if err != nil {
+		p.errs = append(p.errs, err)
+		return
+	}
+	for unit := ast.TranslationUnit; unit != nil; unit = unit.TranslationUnit {
+		d := unit.ExternalDeclaration.Declaration
+		if d == nil || d.InitDeclaratorList == nil {
+			continue
+		}
+		variable := d.InitDeclaratorList.InitDeclarator
+		if c := byVariable[variable.Declarator.Name()]; c != nil && variable.Initializer.AssignmentExpression != nil {
+			c.Value = constantOf(variable.Initializer.AssignmentExpression.Value())
+		}
+	}
+	for _, c := range macros {
+		if c.Value == nil {
+			p.errorf("cannot evaluate macro %s", c.C)
+		}
+	}
+}
+
+// constantOf converts the C front end's value. It returns nil for one that is not a constant.
+func constantOf(v cc.Value) constant.Value {
+	switch v := v.(type) {
+	case cc.Int64Value:
+		return constant.MakeInt64(int64(v))
+	case cc.UInt64Value:
+		return constant.MakeUint64(uint64(v))
+	case cc.Float64Value:
+		return constant.MakeFloat64(float64(v))
+	case cc.StringValue:
+		return constant.MakeString(strings.TrimSuffix(string(v), "\x00"))
+	}
+	return nil
 }

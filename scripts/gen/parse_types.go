@@ -2,10 +2,15 @@ package main
 
 import (
 	"fmt"
+	"go/constant"
+	"go/token"
 	"math"
 	"slices"
+	"strings"
 
 	"modernc.org/cc/v4"
+
+	"github.com/purecuda/purecuda/internal/catalog"
 )
 
 var scalars = map[cc.Kind]string{
@@ -16,14 +21,27 @@ var scalars = map[cc.Kind]string{
 	cc.Int:       "int32",
 	cc.UInt:      "uint32",
 	cc.Long:      "capi.Long", // narrower on Windows
+	cc.ULong:     "ULong",
 	cc.LongLong:  "int64",
 	cc.ULongLong: "uint64",
 	cc.Float:     "float32",
 	cc.Double:    "float64",
 }
 
+// exactScalars are the typedefs that keep their width on every 64-bit system,
+// whichever C type stands behind them.
+var exactScalars = map[string]string{
+	"size_t":     "uint64",
+	"int32_t":    "int32",
+	"int64_t":    "int64",
+	"uint32_t":   "uint32",
+	"uint64_t":   "uint64",
+	"cuuint32_t": "uint32",
+	"cuuint64_t": "uint64",
+}
+
 func scalar(name string, size int64) *Type {
-	return &Type{Decl: Decl{Name: name}, Kind: Scalar, Size: size, Align: size}
+	return &Type{Decl: Decl{Name: name}, Kind: Scalar, Size: size, Align: min(size, goAlign)}
 }
 
 // convert returns the model of a C type. A type with a name has only one.
@@ -34,6 +52,9 @@ func (p *parser) convert(c cc.Type) *Type {
 		}
 		if t, ok := p.typedefs[d.Name()]; ok {
 			return t
+		}
+		if name, ok := renamed(catalog.ExternalTypes, d.Name()); ok && p.lib.owner(d.Position().Filename) == nil {
+			return scalar(name, c.Size())
 		}
 	}
 	switch c := c.(type) {
@@ -80,9 +101,9 @@ func (p *parser) pointer(to cc.Type) *Type {
 	return t
 }
 
-// tagged returns a struct, union or enum, which it fills on first sight.
-func (p *parser) tagged(kind Kind, keyword string, token cc.Token, c cc.Type, fill func(*Type)) *Type {
-	tag := token.SrcStr()
+// tagged returns a struct, union or enum, and fills it in the first time.
+func (p *parser) tagged(kind Kind, keyword string, tagToken cc.Token, c cc.Type, fill func(*Type)) *Type {
+	tag := tagToken.SrcStr()
 	if t, ok := p.tags[tag]; ok {
 		return t
 	}
@@ -99,19 +120,18 @@ func (p *parser) tagged(kind Kind, keyword string, token cc.Token, c cc.Type, fi
 func (p *parser) enumerators(t *Type, c *cc.EnumType) {
 	t.Elem = scalar("int32", 4)
 	for _, e := range c.Enumerators() {
-		var value int64
-		switch v := e.Value().(type) {
-		case cc.Int64Value:
-			value = int64(v)
-		case cc.UInt64Value:
-			value = int64(v)
-		default:
-			p.errorf("%s has no value", e.Token.SrcStr())
+		name, value := e.Token.SrcStr(), constantOf(e.Value())
+		if value == nil {
+			p.errorf("%s has no value", name)
+			continue
 		}
-		if value > math.MaxInt32 {
+		if constant.Compare(value, token.GTR, constant.MakeInt64(math.MaxInt32)) {
 			t.Elem = scalar("uint32", 4)
 		}
-		p.api.Consts = append(p.api.Consts, &Const{Decl: p.decl(e.Token.SrcStr()), Type: t, Value: value})
+		if p.owner.skips(name) {
+			continue
+		}
+		p.api.Consts = append(p.api.Consts, &Const{Decl: p.decl(name), Type: t, Value: value})
 	}
 }
 
@@ -129,6 +149,8 @@ func (p *parser) fields(t *Type, c composite) {
 		}
 		f := &Field{C: cf.Name(), Type: p.convert(cf.Type()), Offset: cf.Offset(), Overlaid: t.Kind == Union}
 		switch {
+		case p.lib.matches(p.lib.UsedFields, t.C+"."+f.C):
+			f.Name = camel(f.C)
 		case !f.Anonymous():
 			f.Name, f.Type = fieldName(f.C), asInteger(f.Type, f.C)
 		case f.Type.Kind != Union || t.Kind != Struct:
@@ -141,11 +163,15 @@ func (p *parser) fields(t *Type, c composite) {
 	}
 }
 
+// maxWords is ffi.MaxArgs. Importing that package would make the generator depend on purego.
+const maxWords = 24
+
 func (p *parser) signature(function string, c *cc.FunctionType) Signature {
 	if c.IsVariadic() {
 		p.errorf("%s is variadic", function)
 	}
 	s := Signature{Result: p.convert(c.Result())}
+	var words int64
 	for i, param := range c.Parameters() {
 		if param.Type().Kind() == cc.Void {
 			break
@@ -154,22 +180,38 @@ func (p *parser) signature(function string, c *cc.FunctionType) Signature {
 		if name == "" {
 			name = fmt.Sprint("arg", i)
 		}
-		t := asInteger(p.convert(param.Type().Decay()), name, function+"."+name)
+		t := p.asDevicePointer(asInteger(p.convert(param.Type().Decay()), name, function+"."+name), function+"."+name)
 		if t.Kind == Callback && t.C == "" { // declared in place
 			t = scalar("uintptr", 8)
 		}
-		if t.Composite() && t.HasFloats() { // which capi.Frame would put in the wrong registers
+		if t.HasFloats() && (t.Composite() || strings.HasPrefix(t.Name, "complex")) { // which ffi.Struct cannot pass
 			p.errorf("%s takes floats in a struct by value", function)
 		}
+		words += (t.Size + 7) / 8
 		s.Params = append(s.Params, Param{paramName(name), t})
+	}
+	if words > maxWords {
+		p.errorf("%s takes %d words of arguments, and the limit is %d", function, words, maxWords)
 	}
 	return s
 }
 
+// asDevicePointer replaces a pointer with a GPU address, if the catalogue lists its parameter.
+func (p *parser) asDevicePointer(t *Type, param string) *Type {
+	switch address := scalar("cu.DevicePtr", 8); {
+	case t.Kind != Pointer || p.lib.matches(p.lib.HostPointers, param):
+	case p.lib.matches(p.lib.DevicePointers, param):
+		return address
+	case p.lib.matches(p.lib.DeviceResults, param):
+		return &Type{Kind: Pointer, Elem: address, Size: t.Size, Align: t.Align}
+	}
+	return t
+}
+
 // asInteger replaces the void pointer in t with uintptr, if one of the names
-// is listed among the integers.
+// is listed in [catalog.Integers].
 func asInteger(t *Type, names ...string) *Type {
-	listed := slices.ContainsFunc(names, func(name string) bool { return slices.Contains(integers, name) })
+	listed := slices.ContainsFunc(names, func(name string) bool { return slices.Contains(catalog.Integers, name) })
 	switch {
 	case !listed || t.Kind != Pointer:
 		return t

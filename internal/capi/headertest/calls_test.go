@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -16,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/catalog"
+	"github.com/purecuda/purecuda/internal/version"
 )
-
-const newest = "13.2"
 
 // recorders outlive a test, because a process loads each library only once.
 var recorders = map[string]*recorder{}
@@ -27,25 +26,24 @@ var recorders = map[string]*recorder{}
 // release declares it, C must receive exactly those. If not, C must not be called.
 func TestCalls(t *testing.T) {
 	release := cmp.Or(os.Getenv("PURECUDA_TEST_RELEASE"), newest)
-	var major, minor int
-	_, err := fmt.Sscanf(release, "%d.%d", &major, &minor)
-	require.NoError(t, err)
+	cuda := version.Parse(release)
+	require.NotZero(t, cuda, release)
+	major := version.Major(cuda)
 
 	for _, lib := range libraries {
-		t.Run(lib.name, func(t *testing.T) {
-			dir := include(t, release)
-			if _, err := os.Stat(filepath.Join(dir, lib.header)); err != nil && lib.name == "nvrtc" {
-				t.Skip("NVRTC is not pinned for this release")
+		t.Run(lib.Name, func(t *testing.T) {
+			if !slices.ContainsFunc(lib.Binding.Pins, func(p catalog.Pin) bool { return p.CUDA == cuda }) {
+				t.Skip("not pinned with this release")
 			}
-			if recorders[lib.name] == nil {
-				recorders[lib.name] = newRecorder(t, lib, dir, major)
+			if dir := include(t, release); recorders[lib.Name] == nil {
+				recorders[lib.Name] = newRecorder(t, lib, dir, major)
 			}
-			rec, random := recorders[lib.name], rand.New(rand.NewPCG(1, 2))
+			rec, random := recorders[lib.Name], rand.New(rand.NewPCG(1, 2))
 
 			var passed, refused int
 			for _, f := range lib.funcs {
 				fn := reflect.ValueOf(f.goFunc)
-				if f.symbol == lib.probe || fn.Type().NumOut() != 1 {
+				if f.symbol == lib.Probe.Symbol || fn.Type().Out(0).Kind() == reflect.Struct {
 					continue // the tests of package capi cover these
 				}
 				args := make([]reflect.Value, fn.Type().NumIn())
@@ -53,15 +51,16 @@ func TestCalls(t *testing.T) {
 					args[i] = reflect.New(fn.Type().In(i)).Elem()
 					randomise(args[i], random)
 				}
-				status := fn.Call(args)[0]
+				results := fn.Call(args)
 
-				if rec.declared[f.symbol] && (f.major == 0 || f.major == major) {
-					require.EqualValues(t, recordedStatus, status.Int(), "%s: %v", f.symbol, status)
+				if resultType, ok := rec.declared[f.symbol]; ok && (f.major == 0 || f.major == major) {
+					assertReturned(t, f.symbol, resultType, results)
 					assertReceived(t, f.symbol, args, rec.take())
 					passed++
 				} else {
-					assert.ErrorIs(t, status.Interface().(error), errors.ErrUnsupported, f.symbol)
-					assert.ErrorContains(t, status.Interface().(error), f.symbol)
+					status := results[len(results)-1].Interface().(error)
+					assert.ErrorIs(t, status, errors.ErrUnsupported, f.symbol)
+					assert.ErrorContains(t, status, f.symbol)
 					assert.Empty(t, rec.take(), f.symbol)
 					refused++
 				}
@@ -69,6 +68,19 @@ func TestCalls(t *testing.T) {
 			assert.Equal(t, len(rec.declared)-1, passed, "every function but the probe")
 			t.Logf("CUDA %s: %d functions called, %d refused", release, passed, refused)
 		})
+	}
+}
+
+// assertReturned checks what Go made of the result of a recorder's function, whose C type is given.
+func assertReturned(t *testing.T, symbol, resultType string, results []reflect.Value) {
+	status := results[len(results)-1]
+	if r, ok := otherResults[resultType]; ok {
+		require.Zero(t, status.Int(), "%s: %v", symbol, status)
+		if r.goValue != nil {
+			assert.Equal(t, r.goValue, results[0].Interface(), symbol)
+		}
+	} else {
+		require.EqualValues(t, recordedStatus, status.Int(), "%s: %v", symbol, status)
 	}
 }
 

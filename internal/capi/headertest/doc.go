@@ -1,7 +1,7 @@
-// Package headertest holds the generated bindings against NVIDIA's headers as a
+// Package headertest checks the generated bindings against NVIDIA's headers as a
 // C compiler reads them, and against NVIDIA's libraries. It has only tests.
 //
-// They skip unless scripts/fetch-headers has run. These variables steer them:
+// They skip unless scripts/fetch-headers has run. They read these variables:
 //
 //	PURECUDA_TEST_HEADERS    the directory that it printed; makes a skip a failure
 //	PURECUDA_TEST_RELEASE    the release whose functions to call; the newest by default

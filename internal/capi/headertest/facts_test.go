@@ -2,16 +2,21 @@ package headertest
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/ffi"
+	"github.com/purecuda/purecuda/internal/version"
 )
 
 // facts pairs a package's declarations with their C names.
@@ -29,7 +34,7 @@ type typeFact struct {
 
 type constFact struct {
 	release, c string
-	value      int64
+	value      any // an int64, a uint64, a float64 or a string
 }
 
 type funcFact struct {
@@ -41,17 +46,57 @@ type funcFact struct {
 
 type library struct {
 	facts
-	name, header, env string
+	*catalog.Library
 
-	// The loader calls probe for the library's version. The fixture runs
+	// The loader calls the library's probe for its version. A recorder runs
 	// probeBody instead of recording that call.
-	probe, probeBody string
+	probeBody string
+
+	// exports is a file that exports the library's symbols, relative to the
+	// directory that holds its header, if the header's package has one.
+	exports string
 }
 
+const cublasProbe = "*value = type == 0 ? CUBLAS_VER_MAJOR : type == 1 ? CUBLAS_VER_MINOR : 0;"
+
 var libraries = []library{
-	{cuFacts, "cu", "cuda.h", "PURECUDA_LIBCUDA", "cuDriverGetVersion", "*driverVersion = CUDA_VERSION;"},
-	{cudartFacts, "cudart", "cuda_runtime_api.h", "PURECUDA_LIBCUDART", "cudaRuntimeGetVersion", "*runtimeVersion = CUDART_VERSION;"},
-	{nvrtcapiFacts, "nvrtc", "nvrtc.h", "PURECUDA_LIBNVRTC", "nvrtcVersion", "*major = 12; *minor = 0;"},
+	{cuFacts, catalog.Driver, "*driverVersion = CUDA_VERSION;", ""},
+	{cudartFacts, catalog.Runtime, "*runtimeVersion = CUDART_VERSION;", ""},
+	{nvrtcapiFacts, catalog.NVRTC, "*major = 12; *minor = 0;", ""},
+	{nvmlFacts, catalog.NVML, `strcpy(version, NVML_API_VERSION_STR ".1.2");`, "../lib/stubs/libnvidia-ml.so"},
+	{cublasFacts, catalog.CUBLAS, cublasProbe, "../lib/stubs/libcublas.so"},
+	{cublasltFacts, catalog.CUBLASLt, cublasProbe, "../lib/stubs/libcublasLt.so"},
+	{ncclFacts, catalog.NCCL, "*version = NCCL_VERSION_CODE;", "../lib/libnccl.so.2"},
+}
+
+func TestEveryLibraryIsChecked(t *testing.T) {
+	require.Len(t, libraries, len(catalog.All))
+	for i, lib := range libraries {
+		require.Same(t, catalog.All[i], lib.Library)
+	}
+}
+
+// newest is the latest pinned release of CUDA.
+var newest = version.String(catalog.Toolkits[len(catalog.Toolkits)-1].Version)
+
+// includeHeader returns C source that includes the library's header as the generator does.
+func (l library) includeHeader() string {
+	var source strings.Builder
+	for _, name := range l.Binding.Defines {
+		fmt.Fprintf(&source, "#define %s\n", name)
+	}
+	fmt.Fprintf(&source, "#include <stddef.h>\n#include <%s>\n", l.Binding.Header)
+	return source.String()
+}
+
+// skips reports whether the catalogue leaves out a function that C can see.
+func (l library) skips(symbol string) bool {
+	return slices.ContainsFunc(l.Binding.Skips, func(s catalog.Skip) bool {
+		return !s.Hidden && slices.ContainsFunc(s.Patterns, func(pattern string) bool {
+			ok, _ := path.Match(pattern, symbol)
+			return ok
+		})
+	})
 }
 
 func compiler() []string { return strings.Fields(cmp.Or(os.Getenv("PURECUDA_TEST_CC"), "gcc")) }

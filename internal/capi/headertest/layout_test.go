@@ -19,10 +19,10 @@ func TestLayouts(t *testing.T) {
 			claims[f.release] = append(claims[f.release], layoutClaims(t, f)...)
 		}
 		for _, f := range lib.consts {
-			claims[f.release] = append(claims[f.release], fmt.Sprintf("(long long)(%s) == %dLL", f.c, f.value))
+			claims[f.release] = append(claims[f.release], valueClaim(f))
 		}
 		for release, claims := range claims {
-			t.Run(lib.name+"/"+release, func(t *testing.T) {
+			t.Run(lib.Name+"/"+release, func(t *testing.T) {
 				out, err := check(t, lib, release, claims)
 				require.NoError(t, err, out)
 				t.Logf("%d claims hold", len(claims))
@@ -39,11 +39,23 @@ func TestAFalseClaimIsCaught(t *testing.T) {
 
 func check(t *testing.T, lib library, release string, claims []string) (string, error) {
 	var source strings.Builder
-	fmt.Fprintf(&source, "#include <stddef.h>\n#include <%s>\n", lib.header)
+	source.WriteString(lib.includeHeader())
 	for _, claim := range claims {
 		fmt.Fprintf(&source, "_Static_assert(%s, %[1]q);\n", claim)
 	}
 	return compile(source.String(), "-fsyntax-only", "-I", include(t, release))
+}
+
+func valueClaim(f constFact) string {
+	switch v := f.value.(type) {
+	case string:
+		return fmt.Sprintf("__builtin_strcmp(%s, %q) == 0", f.c, v)
+	case float64:
+		return fmt.Sprintf("(%s) == %x", f.c, v)
+	case uint64:
+		return fmt.Sprintf("(%s) > 0 && (%[1]s) == %dULL", f.c, v)
+	}
+	return fmt.Sprintf("(long long)(%s) == %dLL", f.c, f.value)
 }
 
 func layoutClaims(t *testing.T, f typeFact) []string {

@@ -99,3 +99,57 @@ int by_float(float *out, float a, word b, float c, float d) {
 	out[2] = d;
 	return b;
 }
+
+// Stores 23 arguments through the first, and then the current context.
+int record24(
+	word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7,
+	word a8, word a9, word a10, word a11, word a12, word a13, word a14, word a15,
+	word a16, word a17, word a18, word a19, word a20, word a21, word a22, word a23) {
+	word all[] = {a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15, a16, a17, a18, a19, a20, a21, a22, a23, current()};
+	memcpy((void *)a0, all, sizeof all);
+	return -2;
+}
+
+// The functions below store each number that they are given, in order.
+#define STORE(...) double all[] = {__VA_ARGS__}; memcpy(out, all, sizeof all)
+
+// More integers and more floats than there are registers, so that they interleave on the stack.
+double mixed(
+	double *out, float a, int b, double c, int d, float e, int f, double g, int h, float i, int j,
+	double k, int l, float m, int n, double o, int p, float q, int r, double s) {
+	STORE(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s);
+	return s - a;
+}
+
+float half_of(int x) { return x / 2.0f; }
+
+typedef struct { unsigned x, y, z; } dim3;
+typedef struct { unsigned char bytes[128]; } id;
+typedef struct { float x, y; } float2;
+typedef struct { float x, y, z; } float3;
+typedef struct { double x, y, z, w; } double4;
+typedef struct { int i; float f; double d; } blend;
+typedef struct { unsigned char r, g, b; } rgb;
+
+// The shape of ncclCommInitRank.
+int by_id(double *out, int ranks, id v, int rank) {
+	STORE(ranks, v.bytes[0], v.bytes[64], v.bytes[127], rank);
+	v.bytes[0] = 0;
+	return 3;
+}
+
+// The last dim3 finds one integer register left, on both System V and arm64.
+void by_dims(double *out, rgb a, dim3 b, int c, dim3 d, dim3 e, int f) {
+	STORE(a.r, a.g, a.b, b.x, b.y, b.z, c, d.x, d.y, d.z, e.x, e.y, e.z, f);
+}
+
+// The last float3 finds too few float registers on arm64.
+float by_float_structs(double *out, float2 a, blend b, double4 c, float3 d, float e) {
+	STORE(a.x, a.y, b.i, b.f, b.d, c.x, c.y, c.z, c.w, d.x, d.y, d.z, e);
+	return -e;
+}
+
+// The address of the result takes the first integer register on x86-64.
+format struct_in_and_out(dim3 a, dim3 b, dim3 c, const char *text, _Bool negate, const int *list) {
+	return (format){a.x, b.y, c.z, strlen(text), negate ? -list[1] : list[1]};
+}

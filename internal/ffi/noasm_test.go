@@ -1,0 +1,5 @@
+//go:build noasm
+
+package ffi_test
+
+func init() { trampolines = false }
