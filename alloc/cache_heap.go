@@ -23,11 +23,11 @@ type freeList = fit.List[blockTag]
 // blockTag is what the cache knows about a block, besides its place and size.
 type blockTag struct {
 	segment *segment
-	fence   core.Fence  // the end of the work that used it when it was last live
-	next    *cacheBlock // the next in a shard's bin
-	serial  uint32      // how often it has been freed, to detect a double free
-	shard   uint8       // of the stream that last allocated it
-	padding uint8       // the bytes at its end beyond the size requested
+	fence   core.Fence           // the end of the work that used it when it was last live
+	next    *fit.Range[blockTag] // the next in a shard's bin
+	serial  uint32               // how often it has been freed, to detect a double free
+	shard   uint8                // of the stream that last allocated it
+	padding uint8                // the bytes at its end beyond the size requested
 }
 
 // shardFor returns the shard for a block that is freed with the given fence: that
