@@ -18,7 +18,7 @@ type Module struct {
 	Version       Version
 	Target        string   // such as "sm_90a" or "compute_80"
 	TargetOptions []string // such as "debug" or "texmode_independent"
-	AddressSize   int      // 32 or 64, or 0 if the module does not say, which means 32
+	AddressSize   int      // 32 or 64, or 0 if the module does not say
 	Decls         []Decl   // in the order of the text: PTX declares a name before using it
 }
 
