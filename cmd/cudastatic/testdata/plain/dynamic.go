@@ -1,0 +1,5 @@
+//go:build dynamic
+
+package main
+
+import _ "github.com/ebitengine/purego"
