@@ -132,6 +132,7 @@ func TestRefusals(t *testing.T) {
 		"for Windows":     {text("MZ\x90\x00"), "GOOS=linux"},
 		"a script":        {text("#!/bin/sh\n"), "not a Linux program"},
 		"an object file":  {withHeader(func(h *elf.Header64) { h.Type = uint16(elf.ET_REL) }), "not a program"},
+		"PIE":             {withHeader(func(h *elf.Header64) { h.Type = uint16(elf.ET_DYN) }), "-buildmode=exe"},
 		"for RISC-V":      {withHeader(func(h *elf.Header64) { h.Machine = uint16(elf.EM_RISCV) }), "only linux/amd64 and linux/arm64"},
 		"a bad header":    {withHeader(func(h *elf.Header64) { h.Version = 9 }), "damaged"},
 		"not Go":          {replaced("\xff Go buildinf:", "\xff No buildinf:"), "not a Go program"},
@@ -155,7 +156,6 @@ func TestRefusals(t *testing.T) {
 			needTool(t, "gcc")
 			return build(t, "plain", "-tags=dynamic", "CGO_ENABLED=1")
 		}, "CGO_ENABLED=0"},
-		"PIE": {func(t *testing.T) []byte { return build(t, "plain", "-buildmode=pie") }, "-buildmode=exe"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			image, dir := c.image(t), t.TempDir()
