@@ -11,12 +11,12 @@ import (
 	"github.com/purecuda/purecuda/internal/startup/record"
 )
 
-// These give record.s the record's layout and version, through go_asm.h.
+// These give data.s the record's layout and version, through go_asm.h.
 type linkedRecord record.Record
 
 const recordVersion = record.Version
 
-// program is this program's record. record.s defines it.
+// program is this program's record. data.s defines it.
 var program linkedRecord
 
 // failure says why the stub did not use the loader. It is zero if the stub did, or never ran.

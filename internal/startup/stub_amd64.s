@@ -7,12 +7,8 @@
 #define SYS_exit_group 231
 #define ARCH_SET_FS 0x1002
 
-// Compiled Go code compares the stack pointer with a limit in the current goroutine's descriptor. This
-// descriptor is all zeros, so the stack never seems to need growing.
-GLOBL goroutine<>(SB), NOPTR, $1024
-
-// Go finds that descriptor in the word below the thread pointer.
-DATA threadLocal<>(SB)/8, $goroutine<>(SB)
+// Go finds the current goroutine's descriptor in the word below the thread pointer.
+DATA threadLocal<>(SB)/8, $·goroutine(SB)
 GLOBL threadLocal<>(SB), NOPTR, $16
 
 GLOBL nul<>(SB), NOPTR, $1

@@ -5,15 +5,11 @@
 #define SYS_write 64
 #define SYS_exit_group 94
 
-// Compiled Go code compares the stack pointer with a limit in the current goroutine's descriptor. This
-// descriptor is all zeros, so the stack never seems to need growing.
-GLOBL goroutine<>(SB), NOPTR, $1024
-
 GLOBL nul<>(SB), NOPTR, $1
 
 // func entry()
 TEXT ·entry(SB), NOSPLIT|NOFRAME|TOPFRAME, $0-0
-	MOVD $goroutine<>(SB), g
+	MOVD $·goroutine(SB), g
 	MOVD RSP, R0
 	SUB  $16, RSP
 	MOVD R0, 8(RSP) // start's argument

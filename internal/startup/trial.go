@@ -14,7 +14,7 @@ const trialSeconds = 2
 // trialDynamic replaces the program's dynamic section in the trial.
 var trialDynamic [64]dynamicEntry
 
-// trialPreinit is an array of one function pointer, to [endTrial]. record.s defines it.
+// trialPreinit is an array of one function pointer, to [endTrial]. data.s defines it.
 var trialPreinit uintptr
 
 // endTrial is a C function. It writes a NUL to standard error, which tells the parent that the trial has
