@@ -31,6 +31,9 @@ func (r *rig) checkShareByFile(ctx context.Context) error {
 
 // lend has a child process invert every bit of a buffer.
 func (r *rig) lend(ctx context.Context, how alloc.Option, export func(buffer) (alloc.Handle, []*os.File, error)) error {
+	if _, err := os.Executable(); err != nil { // as in a root without /proc
+		return skipped("cudainfo cannot start a child process here: " + err.Error())
+	}
 	if mode, err := r.info.Attribute(cu.DeviceAttributeComputeMode); err == nil && mode == cu.ComputeModeExclusiveProcess {
 		return skipped("the GPU's compute mode admits one process")
 	}

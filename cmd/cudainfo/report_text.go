@@ -66,6 +66,10 @@ func writeMachine(p *page, m diagnose.Machine) {
 }
 
 func writeLibrary(p *page, l diagnose.Library, optional bool) {
+	if l.NeedsGlibc() { // the problem that follows has the details
+		p.row(l.Name, "cannot be loaded without glibc")
+		return
+	}
 	if !l.Loaded() {
 		p.row(l.Name, l.Error+when(optional && l.Absent(), " (optional)"))
 		return

@@ -88,6 +88,9 @@ func (l Library) Loaded() bool { return l.Path != "" }
 // Absent reports whether no file was found, and none was asked for.
 func (l Library) Absent() bool { return l.Reason == reasonNotFound }
 
+// NeedsGlibc reports whether nothing was searched, because the program started without glibc.
+func (l Library) NeedsGlibc() bool { return l.Reason == reasonNoGlibc }
+
 // answers lists what each place answered, a line each.
 func (l Library) answers() (lines []string) {
 	for _, a := range l.Tried {

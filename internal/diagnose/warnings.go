@@ -14,7 +14,7 @@ func (e Evidence) Warnings() (warnings []Problem) {
 			"Remove the file, or take its folder off the library path.", e.Driver.answers()...))
 	}
 	for _, l := range []Library{e.Runtime, e.NVRTC} {
-		if l.Error != "" && !l.Absent() && l.Reason != reasonUnsupported && l.Reason != reasonNoGlibc {
+		if l.Error != "" && !l.Absent() && l.Reason != reasonUnsupported && !l.NeedsGlibc() {
 			add(problem("optional_library_unusable", l.Name+" cannot be loaded: "+l.Error+".",
 				"Repair or remove the file, or correct the variable that names it.", l.answers()...))
 		}
