@@ -20,7 +20,7 @@ import (
 )
 
 type benchmark struct {
-	subject
+	deviceHeader
 	Results diagnose.List[result] `json:"results"`
 }
 
@@ -37,37 +37,37 @@ func (b benchmark) ok() bool { return len(b.Problems) == 0 }
 
 func (t tool) bench() benchmark {
 	s, j := t.choose(benchJob)
-	b := benchmark{subject: s}
+	b := benchmark{deviceHeader: s}
 	if s.Device != nil {
 		var err error
 		if b.Results, err = supervise[[]result](j, t.err.progress); err != nil {
-			b.Problems = problems{stopped(err)}
+			b.Problems = problems{jobProblem(err)}
 		}
 	}
 	return b
 }
 
-// A trial is one way to do an operation. Each run does it reps times.
-type trial struct {
+// A benchCase is one way to do an operation that is being timed. Each run does it reps times.
+type benchCase struct {
 	name string
 	reps int
 	run  func() error
 }
 
-// bencher measures on a rig.
+// bencher runs the measurements of cudainfo bench on one GPU.
 type bencher struct {
-	*rig
+	*session
 	ctx     context.Context
-	budget  time.Duration // for each trial
+	budget  time.Duration // for each case
 	sizes   []int
 	results *[]result
-	begin   voice
+	begin   progressFunc
 	step    int
 }
 
-func (j job) bench(results *[]result, begin voice) error {
+func (j job) bench(results *[]result, begin progressFunc) error {
 	begin("opening the GPU")
-	r, err := j.rig()
+	r, err := j.session()
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (j job) bench(results *[]result, begin voice) error {
 	if err != nil {
 		return err
 	}
-	b := &bencher{rig: r, ctx: context.Background(), budget: 50 * time.Millisecond, sizes: []int{4 << 10, 1 << 20}, results: results, begin: begin}
+	b := &bencher{session: r, ctx: context.Background(), budget: 50 * time.Millisecond, sizes: []int{4 << 10, 1 << 20}, results: results, begin: begin}
 	if j.Simulate {
 		b.budget, b.sizes[1] = time.Millisecond, 256<<10
 	}
@@ -85,20 +85,21 @@ func (j job) bench(results *[]result, begin voice) error {
 			b.sizes = append(b.sizes, size)
 		}
 	}
-	return inTurn(b.copies, b.launches, b.allocations)
+	return runSteps(b.copies, b.launches, b.allocations)
 }
 
-// time has the trials take turns, so that they can be compared.
-func (b *bencher) time(group string, size int, isCopy bool, trials ...trial) (err error) {
+// time measures the cases and records their results. They run in turns, so that a change
+// in the machine's load affects them alike.
+func (b *bencher) time(group string, size int, isCopy bool, cases ...benchCase) (err error) {
 	b.step++
 	b.begin(fmt.Sprintf("measuring %s%s, %d of %d", group, when(isCopy, " of "+inBytes(size)), b.step, 3*len(b.sizes)+2))
-	runs := make([]func(), len(trials))
-	for i, t := range trials {
+	runs := make([]func(), len(cases))
+	for i, t := range cases {
 		runs[i] = func() {
 			if err == nil {
 				err = t.run()
 			} else {
-				time.Sleep(b.budget) // ends the measuring soon
+				time.Sleep(b.budget) // after an error, use up the time budget without more work
 			}
 		}
 	}
@@ -106,7 +107,7 @@ func (b *bencher) time(group string, size int, isCopy bool, trials ...trial) (er
 	if err != nil {
 		return err
 	}
-	for i, t := range trials {
+	for i, t := range cases {
 		r := result{Group: group, Name: t.name, Bytes: size, Nanoseconds: float64(max(times[i], 1)) / float64(t.reps)}
 		if isCopy {
 			r.Speed = float64(size) / r.Nanoseconds
@@ -145,26 +146,26 @@ func (b *bencher) copiesOf(data, back []byte, pinned, first, second alloc.Buffer
 		return err
 	}
 	copy(host, data)
-	// The driver's own copy of Go memory has no place in the public packages.
+	// The public packages do not offer the driver's own copy of Go memory, so this calls it directly.
 	pageable := func(work core.Work) func() error {
 		return func() error { return errors.Join(bridge.CoreStream(b.s).Enqueue("copy", work), b.s.Wait(ctx)) }
 	}
-	up := []trial{
+	up := []benchCase{
 		{"pinned", 1, func() error { return async.Copy(ctx, c, first, pinned) }},
 		{"pageable", 1, pageable(func(t calls.Table, c cu.Context, s cu.Stream) error {
 			return t.MemcpyHtoDAsync(c, first.Addr(), data, s)
 		})},
 		{"staged", 1, func() error { return async.Upload(ctx, c, first, data) }},
 	}
-	across := trial{"device", 1, func() error { return async.Copy(ctx, c, second, first) }}
-	down := []trial{
+	across := benchCase{"device", 1, func() error { return async.Copy(ctx, c, second, first) }}
+	down := []benchCase{
 		{"pinned", 1, func() error { return async.Copy(ctx, c, pinned, second) }},
 		{"pageable", 1, pageable(func(t calls.Table, c cu.Context, s cu.Stream) error {
 			return t.MemcpyDtoHAsync(c, back, second.Addr(), s)
 		})},
 		{"staged", 1, func() error { return async.Download(ctx, c, back, second) }},
 	}
-	err = inTurn(
+	err = runSteps(
 		func() error { return b.time("upload", len(data), true, up...) },
 		func() error { return b.time("copy", len(data), true, across) },
 		func() error { return b.time("download", len(data), true, down...) },
@@ -175,7 +176,7 @@ func (b *bencher) copiesOf(data, back []byte, pinned, first, second alloc.Buffer
 	for i, end := range [][]byte{host, back, back} {
 		wipeDevice := func() error { return errors.Join(async.Fill(ctx, c, first, 0), async.Fill(ctx, c, second, 0)) }
 		wipeHost := func() error { clear(end); return nil }
-		if err := inTurn(wipeDevice, up[i].run, across.run, wipeHost, down[i].run); err != nil {
+		if err := runSteps(wipeDevice, up[i].run, across.run, wipeHost, down[i].run); err != nil {
 			return err
 		}
 		if !bytes.Equal(end, data) {
@@ -185,9 +186,10 @@ func (b *bencher) copiesOf(data, back []byte, pinned, first, second alloc.Buffer
 	return nil
 }
 
-// repeat makes a trial of many runs and then a wait, for what is too quick to time alone.
-func (b *bencher) repeat(name string, reps int, once func() error) trial {
-	return trial{name, reps, func() error {
+// repeat returns a case that calls once reps times and then waits for the stream. It is for
+// operations that are too quick to time singly.
+func (b *bencher) repeat(name string, reps int, once func() error) benchCase {
+	return benchCase{name, reps, func() error {
 		for range reps {
 			if err := once(); err != nil {
 				return err
@@ -215,17 +217,17 @@ func (b *bencher) allocations() error {
 			return errors.Join(err, buf.Close())
 		}
 	}
-	trials := []trial{b.repeat("cache", 1000, from())}
+	cases := []benchCase{b.repeat("cache", 1000, from())}
 	if featuresOf(b.info)["pools"] {
 		pool, err := alloc.NewPool(b.dev, math.MaxInt64)
 		if err != nil {
 			return err
 		}
-		trials = append(trials, b.repeat("driver's pool", 20, from(alloc.From(pool))))
+		cases = append(cases, b.repeat("driver's pool", 20, from(alloc.From(pool))))
 	}
 	supplier, err := alloc.NewSupplier(b.dev, alloc.DeviceMemory)
 	if err != nil {
 		return err
 	}
-	return b.time("allocation", size, false, append(trials, b.repeat("cuMemAlloc", 1, from(alloc.From(supplier))))...)
+	return b.time("allocation", size, false, append(cases, b.repeat("cuMemAlloc", 1, from(alloc.From(supplier))))...)
 }

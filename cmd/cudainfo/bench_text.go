@@ -29,14 +29,14 @@ func (b benchmark) write(p *page) {
 		p.heading(g.title + when(b.Simulated, " (simulated)"))
 		most := 0.0
 		for _, r := range results {
-			most = max(most, r.figure())
+			most = max(most, r.displayValue())
 		}
 		for i, r := range results {
 			label := r.Name
 			if r.Speed > 0 {
 				label = fmt.Sprintf("%7s  %s", when(i == 0 || results[i-1].Bytes != r.Bytes, inBytes(r.Bytes)), r.Name)
 			}
-			p.line("  %-17s %8s  %s", label, threeDigits(r.figure()), p.paint(cyan, bar(r.figure()/most)))
+			p.line("  %-17s %8s  %s", label, threeDigits(r.displayValue()), p.paint(cyan, bar(r.displayValue()/most)))
 		}
 	}
 	p.problems("Problem", red, b.Problems)
@@ -45,8 +45,8 @@ func (b benchmark) write(p *page) {
 	}
 }
 
-// figure is the number shown: GB/s for a copy, and else microseconds.
-func (r result) figure() float64 {
+// displayValue is the number shown: GB/s for a copy, and else microseconds.
+func (r result) displayValue() float64 {
 	if r.Speed > 0 {
 		return r.Speed
 	}
@@ -61,7 +61,7 @@ func threeDigits(x float64) string {
 	return fmt.Sprintf("%.*f", decimals, x)
 }
 
-// bar draws a fraction to an eighth of a character, and never as nothing.
+// bar draws a fraction as a bar, in eighths of a character. It is always at least one eighth long.
 func bar(fraction float64) string {
 	const width = 48
 	eighths := max(1, int(fraction*width*8+0.5))

@@ -22,53 +22,55 @@ const (
 type outcome struct {
 	Name   string `json:"name"`
 	Status status `json:"status"`
-	Detail string `json:"detail"` // what was done, or why not
+	Detail string `json:"detail"` // what was checked, or why it failed or was skipped
 }
 
-type checkup struct {
-	subject
+// checkResult is the document that cudainfo check prints.
+type checkResult struct {
+	deviceHeader
 	Passed bool                   `json:"passed"` // none failed
 	Checks diagnose.List[outcome] `json:"checks"`
 }
 
-// A check does something and verifies the result. An error that matches
-// [errors.ErrUnsupported] is the reason for a skip.
+// A check uses one feature and verifies the result. If its error matches
+// [errors.ErrUnsupported], it is skipped and does not fail.
 type check struct {
 	name  string
-	does  string
-	needs string // a feature
-	run   func(*rig, context.Context) error
+	does  string // shown when it passes
+	needs string // the key of a feature that the GPU must have, or ""
+	run   func(*session, context.Context) error
 }
 
-const opening = "driver" // the name of the first check, which opens the GPU
+const openCheckName = "driver" // the name of the first check, which opens the GPU
 
-// checks ends with the optional libraries, so that a crash in one hides the least.
+// checks lists the checks in order. The optional libraries come last, so that a crash in
+// one of them does not keep the other checks from running.
 func checks() []check {
 	return []check{
-		{"cached memory", "zeroed, also when it is reused", "", (*rig).checkCache},
+		{"cached memory", "zeroed, also when it is reused", "", (*session).checkCache},
 		{"device memory", "written, changed by a kernel, read back", "", memoryOf(alloc.DeviceMemory)},
 		{"pinned memory", "a kernel changed it in place", "mapped_host_memory", memoryOf(alloc.PinnedMemory)},
 		{"managed memory", "a kernel changed it in place", "managed_memory", memoryOf(alloc.ManagedMemory)},
-		{"registered memory", "a kernel changed a Go slice in place", "host_register", (*rig).checkRegistered},
-		{"pool memory", "from the driver's stream-ordered pool", "pools", (*rig).checkPool},
-		{"copies", "up, across and down, from 4 bytes to megabytes", "", (*rig).checkCopies},
-		{"pipeline", "copies in the background", "", (*rig).checkPipeline},
-		{"peer copy", "to another GPU and back", "", (*rig).checkPeers},
-		{"kernel", "compiled from PTX, launched, every result right", "", (*rig).checkKernel},
-		{"graph", "captured once, replayed twice", "", (*rig).checkGraph},
+		{"registered memory", "a kernel changed a Go slice in place", "host_register", (*session).checkRegistered},
+		{"pool memory", "from the driver's stream-ordered pool", "pools", (*session).checkPool},
+		{"copies", "up, across and down, from 4 bytes to megabytes", "", (*session).checkCopies},
+		{"pipeline", "copies in the background", "", (*session).checkPipeline},
+		{"peer copy", "to another GPU and back", "", (*session).checkPeers},
+		{"kernel", "compiled from PTX, launched, every result right", "", (*session).checkKernel},
+		{"graph", "captured once, replayed twice", "", (*session).checkGraph},
 		{"tiles", "copy, transpose and reduce with plain loads", "", tilesBy(tile.Plain)},
 		{"tiles by cp.async", "copy, transpose and reduce", "cp_async", tilesBy(tile.Pipelined)},
 		{"tiles by bulk copy", "copy, transpose and reduce", "bulk_tensor_copies", tilesBy(tile.Bulk)},
-		{"sharing by handle", "a child process read and wrote it", "ipc", (*rig).checkShareByHandle},
-		{"sharing by file", "a child process read and wrote it", "vmm", (*rig).checkShareByFile},
-		{"libcudart", "its memory and copies work with ours", "", (*rig).checkRuntime},
-		{"NVRTC", "compiled a kernel, which ran right", "", (*rig).checkNVRTC},
+		{"sharing by handle", "a child process read and wrote it", "ipc", (*session).checkShareByHandle},
+		{"sharing by file", "a child process read and wrote it", "vmm", (*session).checkShareByFile},
+		{"libcudart", "its memory and copies work with ours", "", (*session).checkRuntime},
+		{"NVRTC", "compiled a kernel, which ran right", "", (*session).checkNVRTC},
 	}
 }
 
-func (t tool) check() checkup {
+func (t tool) check() checkResult {
 	s, j := t.choose(checkJob)
-	c := checkup{subject: s, Passed: true}
+	c := checkResult{deviceHeader: s, Passed: true}
 	var err error
 	if s.Device == nil {
 		err = errors.New(s.Problems[0].Summary)
@@ -79,9 +81,10 @@ func (t tool) check() checkup {
 	return c
 }
 
-// complete lists the checks that gave no outcome. The first of them is where err arose.
-func (c *checkup) complete(err error) {
-	names := []string{opening}
+// complete adds outcomes for the checks that err kept from finishing: the first has failed,
+// and the others are skipped.
+func (c *checkResult) complete(err error) {
+	names := []string{openCheckName}
 	for _, check := range checks() {
 		names = append(names, check.name)
 	}
@@ -91,24 +94,24 @@ func (c *checkup) complete(err error) {
 			c.Checks = append(c.Checks, outcome{name, skip, fmt.Sprintf("not run, because %q failed", names[done])})
 		}
 	}
-	if b := (*breakdown)(nil); errors.As(err, &b) {
-		c.Problems = append(c.Problems, stopped(err))
+	if b := (*crashError)(nil); errors.As(err, &b) {
+		c.Problems = append(c.Problems, jobProblem(err))
 	}
 	c.Passed = err == nil && c.count(fail) == 0
 }
 
-func (j job) check(outcomes *[]outcome, begin voice) error {
+func (j job) check(outcomes *[]outcome, begin progressFunc) error {
 	begin("opening the GPU")
-	r, err := j.rig()
+	r, err := j.session()
 	if err != nil {
 		return err
 	}
 	defer r.dev.Close()
-	*outcomes = []outcome{{opening, pass, fmt.Sprintf("opened the GPU; CUDA %v, compute capability %v", r.info.Driver, r.info.Capability)}}
+	*outcomes = []outcome{{openCheckName, pass, fmt.Sprintf("opened the GPU; CUDA %v, compute capability %v", r.info.Driver, r.info.Capability)}}
 	return r.runAll(checks(), outcomes, begin)
 }
 
-func (r *rig) runAll(checks []check, outcomes *[]outcome, begin voice) error {
+func (r *session) runAll(checks []check, outcomes *[]outcome, begin progressFunc) error {
 	has := featuresOf(r.info)
 	for _, c := range checks {
 		begin("checking " + c.name)
@@ -132,13 +135,13 @@ func (r *rig) runAll(checks []check, outcomes *[]outcome, begin voice) error {
 	return nil
 }
 
-// skipped is the reason for a skip.
+// skipped is an error that skips a check. Its text says why.
 type skipped string
 
 func (s skipped) Error() string { return string(s) }
 func (skipped) Unwrap() error   { return errors.ErrUnsupported }
 
-func (c checkup) count(s status) (n int) {
+func (c checkResult) count(s status) (n int) {
 	for _, o := range c.Checks {
 		if o.Status == s {
 			n++
@@ -147,18 +150,18 @@ func (c checkup) count(s status) (n int) {
 	return n
 }
 
-func (c checkup) ok() bool { return c.Passed }
+func (c checkResult) ok() bool { return c.Passed }
 
-func (c checkup) write(p *page) {
+func (c checkResult) write(p *page) {
 	c.writeTitle(p, "check")
 	shown := c.Checks
-	if c.Device == nil { // the rest were skipped, for the one reason
+	if c.Device == nil { // no GPU was opened, so the other checks need not be listed
 		p.line("")
 		shown = shown[:min(1, len(shown))]
 	}
 	colours := map[status]colour{pass: green, fail: red, skip: yellow}
 	for _, o := range shown {
-		p.hang(fmt.Sprintf("  %s  %-20s", p.paint(colours[o.Status], string(o.Status)), o.Name), 28, strings.Fields(o.Detail))
+		p.wrap(fmt.Sprintf("  %s  %-20s", p.paint(colours[o.Status], string(o.Status)), o.Name), 28, strings.Fields(o.Detail))
 	}
 	p.problems("Problem", red, c.Problems)
 	p.verdict(c.Passed, fmt.Sprintf("%d passed, %d failed, %d skipped%s.", c.count(pass), c.count(fail), c.count(skip), when(c.Simulated, ", on the simulator")))

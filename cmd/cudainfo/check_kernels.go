@@ -9,17 +9,17 @@ import (
 	"github.com/purecuda/purecuda/driver"
 )
 
-func (r *rig) checkKernel(ctx context.Context) error { return r.runImage(ctx, kernelsPTX) }
+func (r *session) checkKernel(ctx context.Context) error { return r.runImage(ctx, kernelsPTX) }
 
-func (r *rig) runImage(ctx context.Context, image []byte) error {
+func (r *session) runImage(ctx context.Context, image []byte) error {
 	buf, err := alloc.Make[uint32](r.s, words)
 	if err != nil {
 		return err
 	}
-	return r.exercise(ctx, image, buf)
+	return r.runAddKernel(ctx, image, buf)
 }
 
-func (r *rig) checkGraph(ctx context.Context) error {
+func (r *session) checkGraph(ctx context.Context) error {
 	k, err := r.kernel(kernelsPTX, "add")
 	if err != nil {
 		return err
@@ -41,13 +41,13 @@ func (r *rig) checkGraph(ctx context.Context) error {
 		}
 		add(want, 3)
 	}
-	return r.holds(ctx, buf, want)
+	return r.verify(ctx, buf, want)
 }
 
 // tilesBy cuts a window from a matrix, transposes it, and adds it to another.
 // The rows are aligned well enough for every path.
-func tilesBy(path tile.Path) func(*rig, context.Context) error {
-	return func(r *rig, ctx context.Context) error {
+func tilesBy(path tile.Path) func(*session, context.Context) error {
+	return func(r *session, ctx context.Context) error {
 		const rows, cols, top, left, height, width = 300, 400, 8, 16, 200, 260
 		x, want := random(rows*cols), random(height*width)
 		all, err := r.upload(ctx, slices.Concat(x, want, want, want))
@@ -64,11 +64,11 @@ func tilesBy(path tile.Path) func(*rig, context.Context) error {
 			}
 		}
 		by := tile.Prefer(path)
-		return inTurn(
+		return runSteps(
 			func() error { return tile.Copy(r.s, cut, window, by) },
 			func() error { return tile.Transpose(r.s, turned, cut, by) },
 			func() error { return tile.Reduce(r.s, tile.Add, sum, turned, by) },
-			func() error { return r.holds(ctx, part(2), want) },
+			func() error { return r.verify(ctx, part(2), want) },
 		)
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/purecuda/purecuda/runtime/cudart"
 )
 
-// optional skips a library that is not installed. One that is there must work.
-func (r *rig) optional(library *loader.Library) error {
+// loadOptional loads an optional library. The check is skipped if the library is not installed,
+// and fails if it is installed but does not load.
+func (r *session) loadOptional(library *loader.Library) error {
 	if r.Simulate {
 		return skipped("it cannot use a simulated device")
 	}
@@ -24,8 +25,8 @@ func (r *rig) optional(library *loader.Library) error {
 	return err
 }
 
-func (r *rig) checkRuntime(ctx context.Context) error {
-	if err := r.optional(loader.Runtime); err != nil {
+func (r *session) checkRuntime(ctx context.Context) error {
+	if err := r.loadOptional(loader.Runtime); err != nil {
 		return err
 	}
 	want := random(words)
@@ -52,7 +53,7 @@ func (r *rig) checkRuntime(ctx context.Context) error {
 		if err := cudaruntime.Check("cudaMemcpyAsync", result); err != nil {
 			return err
 		}
-		return r.holds(ctx, theirs, want)
+		return r.verify(ctx, theirs, want)
 	})
 }
 
@@ -61,8 +62,8 @@ const addSource = `extern "C" __global__ void add(unsigned *x, unsigned a, unsig
 	if (i < n) x[i] += a + i;
 }`
 
-func (r *rig) checkNVRTC(ctx context.Context) error {
-	if err := r.optional(loader.NVRTC); err != nil {
+func (r *session) checkNVRTC(ctx context.Context) error {
+	if err := r.loadOptional(loader.NVRTC); err != nil {
 		return err
 	}
 	program, err := nvrtc.Compile(r.dev, addSource)

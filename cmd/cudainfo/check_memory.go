@@ -12,7 +12,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 )
 
-// words is the length of most checks' data. It fills no whole number of blocks.
+// words is the length of most checks' data. It is not a multiple of any block size.
 const words = 70_001
 
 type buffer = alloc.Buffer[uint32]
@@ -35,8 +35,8 @@ func compare(got, want []uint32) error {
 	return nil
 }
 
-// holds returns an error unless buf holds want after the work queued so far.
-func (r *rig) holds(ctx context.Context, buf buffer, want []uint32) error {
+// verify waits for the work queued so far, and returns an error unless buf then contains want.
+func (r *session) verify(ctx context.Context, buf buffer, want []uint32) error {
 	got := make([]uint32, len(want))
 	if err := async.Download(ctx, r.s, got, buf); err != nil {
 		return err
@@ -44,8 +44,9 @@ func (r *rig) holds(ctx context.Context, buf buffer, want []uint32) error {
 	return compare(got, want)
 }
 
-// upload returns a new buffer of x, which the caller closes. After an error the device does.
-func (r *rig) upload(ctx context.Context, x []uint32) (buffer, error) {
+// upload returns a new buffer with a copy of x. The caller closes it. After an error, closing
+// the device frees it.
+func (r *session) upload(ctx context.Context, x []uint32) (buffer, error) {
 	buf, err := alloc.Make[uint32](r.s, len(x))
 	if err != nil {
 		return buf, err
@@ -57,9 +58,9 @@ func launchAdd(s *driver.Stream, k *driver.Kernel, buf buffer, a uint32) error {
 	return s.Launch(k, driver.Cover(buf.Len(), 256), buf, a, uint32(buf.Len()))
 }
 
-// exercise has the add kernel of image change buf, then closes buf. Memory that the
-// CPU can reach is written and read in place.
-func (r *rig) exercise(ctx context.Context, image []byte, buf buffer) (err error) {
+// runAddKernel runs image's add kernel on buf, verifies the result, and closes buf. Memory that
+// the CPU can reach is written and read in place.
+func (r *session) runAddKernel(ctx context.Context, image []byte, buf buffer) (err error) {
 	defer func() { err = errors.Join(err, buf.Close()) }()
 	k, err := r.kernel(image, "add")
 	if err != nil {
@@ -81,7 +82,7 @@ func (r *rig) exercise(ctx context.Context, image []byte, buf buffer) (err error
 	}
 	add(want, 7)
 	if host == nil {
-		return r.holds(ctx, buf, want)
+		return r.verify(ctx, buf, want)
 	}
 	if err := r.s.Wait(ctx); err != nil {
 		return err
@@ -89,38 +90,38 @@ func (r *rig) exercise(ctx context.Context, image []byte, buf buffer) (err error
 	return compare(host, want)
 }
 
-func memoryOf(kind alloc.Kind) func(*rig, context.Context) error {
-	return func(r *rig, ctx context.Context) error {
+func memoryOf(kind alloc.Kind) func(*session, context.Context) error {
+	return func(r *session, ctx context.Context) error {
 		buf, err := alloc.New[uint32](r.dev, kind, words)
 		if err != nil {
 			return err
 		}
-		return r.exercise(ctx, kernelsPTX, buf)
+		return r.runAddKernel(ctx, kernelsPTX, buf)
 	}
 }
 
-func (r *rig) checkCache(ctx context.Context) error {
+func (r *session) checkCache(ctx context.Context) error {
 	for range 2 {
 		buf, err := alloc.Make[uint32](r.s, words)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(r.holds(ctx, buf, make([]uint32, words)), async.Upload(ctx, r.s, buf, random(words)), buf.Close()); err != nil {
+		if err := errors.Join(r.verify(ctx, buf, make([]uint32, words)), async.Upload(ctx, r.s, buf, random(words)), buf.Close()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *rig) checkRegistered(ctx context.Context) error {
+func (r *session) checkRegistered(ctx context.Context) error {
 	buf, err := alloc.Register(r.dev, make([]uint32, words))
 	if err != nil {
 		return err
 	}
-	return r.exercise(ctx, kernelsPTX, buf)
+	return r.runAddKernel(ctx, kernelsPTX, buf)
 }
 
-func (r *rig) checkPool(ctx context.Context) error {
+func (r *session) checkPool(ctx context.Context) error {
 	pool, err := alloc.NewPool(r.dev, 0)
 	if err != nil {
 		return err
@@ -130,11 +131,11 @@ func (r *rig) checkPool(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.exercise(ctx, kernelsPTX, buf)
+	return r.runAddKernel(ctx, kernelsPTX, buf)
 }
 
 // roundTrip sends n words up on c, across to a buffer of via's GPU, and down again.
-func (r *rig) roundTrip(ctx context.Context, c async.Copier, via *driver.Device, n int) error {
+func (r *session) roundTrip(ctx context.Context, c async.Copier, via *driver.Device, n int) error {
 	first, err := alloc.New[uint32](r.dev, alloc.DeviceMemory, n)
 	if err != nil {
 		return err
@@ -147,7 +148,7 @@ func (r *rig) roundTrip(ctx context.Context, c async.Copier, via *driver.Device,
 	defer second.Close()
 
 	want, got := random(n), make([]uint32, n)
-	err = inTurn(
+	err = runSteps(
 		func() error { return async.Upload(ctx, c, first, want) },
 		func() error { return async.Copy(ctx, c, second, first) },
 		func() error { return async.Fill(ctx, c, first, 0) },
@@ -167,8 +168,8 @@ func (r *rig) roundTrip(ctx context.Context, c async.Copier, via *driver.Device,
 	return compare(got, want)
 }
 
-// inTurn runs steps until one fails.
-func inTurn(steps ...func() error) error {
+// runSteps runs steps until one fails.
+func runSteps(steps ...func() error) error {
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
@@ -177,7 +178,7 @@ func inTurn(steps ...func() error) error {
 	return nil
 }
 
-func (r *rig) checkCopies(ctx context.Context) error {
+func (r *session) checkCopies(ctx context.Context) error {
 	largest := 8<<20 + 1 // enough for the staging ring to serve several goroutines
 	if r.Simulate {
 		largest = 1<<20 + 1
@@ -190,7 +191,7 @@ func (r *rig) checkCopies(ctx context.Context) error {
 	return nil
 }
 
-func (r *rig) checkPipeline(ctx context.Context) error {
+func (r *session) checkPipeline(ctx context.Context) error {
 	p, err := async.NewPipeline(r.dev)
 	if err != nil {
 		return err
@@ -199,7 +200,7 @@ func (r *rig) checkPipeline(ctx context.Context) error {
 	return r.roundTrip(ctx, p, r.dev, words)
 }
 
-func (r *rig) checkPeers(ctx context.Context) error {
+func (r *session) checkPeers(ctx context.Context) error {
 	infos, err := r.gpus.list()
 	if err != nil {
 		return err
@@ -208,7 +209,7 @@ func (r *rig) checkPeers(ctx context.Context) error {
 	if len(others) == 0 {
 		return skipped("there is one GPU")
 	}
-	// Each context takes memory and time, and the other GPUs are not the ones in question.
+	// One peer is enough: each context costs memory and time, and the check is of this GPU.
 	peer, err := r.gpus.open(others[0].Ordinal)
 	if err != nil {
 		return skipped(fmt.Sprintf("GPU %d does not open: %v", others[0].Ordinal, err))

@@ -12,25 +12,25 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 )
 
-func (r *rig) checkShareByHandle(ctx context.Context) error {
-	return r.lend(ctx, alloc.ShareByHandle(), func(buf buffer) (alloc.Handle, []*os.File, error) {
+func (r *session) checkShareByHandle(ctx context.Context) error {
+	return r.shareWithChild(ctx, alloc.ShareByHandle(), func(buf buffer) (alloc.Handle, []*os.File, error) {
 		h, err := buf.Export()
 		return h, nil, err
 	})
 }
 
-func (r *rig) checkShareByFile(ctx context.Context) error {
+func (r *session) checkShareByFile(ctx context.Context) error {
 	if runtime.GOOS == "windows" {
 		return skipped("cudainfo cannot pass a file to a child on Windows")
 	}
-	return r.lend(ctx, alloc.ShareByFile(), func(buf buffer) (alloc.Handle, []*os.File, error) {
+	return r.shareWithChild(ctx, alloc.ShareByFile(), func(buf buffer) (alloc.Handle, []*os.File, error) {
 		h, file, err := buf.ExportFile()
 		return h, []*os.File{file}, err
 	})
 }
 
-// lend has a child process invert every bit of a buffer.
-func (r *rig) lend(ctx context.Context, how alloc.Option, export func(buffer) (alloc.Handle, []*os.File, error)) error {
+// shareWithChild shares a buffer with a child process, which inverts every bit, and verifies the result.
+func (r *session) shareWithChild(ctx context.Context, how alloc.Option, export func(buffer) (alloc.Handle, []*os.File, error)) error {
 	if _, err := os.Executable(); err != nil { // as in a root without /proc
 		return skipped("cudainfo cannot start a child process here: " + err.Error())
 	}
@@ -59,7 +59,7 @@ func (r *rig) lend(ctx context.Context, how alloc.Option, export func(buffer) (a
 	if err != nil {
 		return fmt.Errorf("in the child process: %w", err)
 	}
-	return r.holds(ctx, buf, invert(want))
+	return r.verify(ctx, buf, invert(want))
 }
 
 func invert(x []uint32) []uint32 {
@@ -69,10 +69,10 @@ func invert(x []uint32) []uint32 {
 	return x
 }
 
-// share is the child's side of lend.
-func (j job) share(*struct{}, voice) error {
+// share is the child's side of shareWithChild.
+func (j job) share(*struct{}, progressFunc) error {
 	ctx := context.Background()
-	r, err := j.rig()
+	r, err := j.session()
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (j job) share(*struct{}, voice) error {
 		return err
 	}
 	x := make([]uint32, buf.Len())
-	return inTurn(
+	return runSteps(
 		func() error { return async.Download(ctx, r.s, x, buf) },
 		func() error { return async.Upload(ctx, async.Blocking(r.s), buf, invert(x)) },
 		buf.Close,

@@ -23,7 +23,7 @@ func with(s status, outcomes []outcome) (names []string) {
 }
 
 func TestSimulatedCheck(t *testing.T) {
-	c := decode[checkup](t, run("-simulate", "check", "-json", "-device", "1"))
+	c := decode[checkResult](t, run("-simulate", "check", "-json", "-device", "1"))
 	require.True(t, c.Passed, render(c, false))
 	assert.True(t, c.Simulated)
 	assert.Equal(t, 1, c.Device.Ordinal)
@@ -36,7 +36,7 @@ func TestSimulatedCheck(t *testing.T) {
 // checkOn runs the named checks on a simulator.
 func checkOn(t *testing.T, names []string, options ...cudatest.Option) (outcomes []outcome, err error) {
 	t.Helper()
-	r := &rig{job: job{Simulate: true, Timeout: time.Minute}, dev: cudatest.Simulated(t, options...)}
+	r := &session{job: job{Simulate: true, Timeout: time.Minute}, dev: cudatest.Simulated(t, options...)}
 	r.info, err = r.dev.Info()
 	require.NoError(t, err)
 	r.s, err = r.dev.NewStream()
@@ -73,18 +73,18 @@ func TestWhatTheGPULacksIsSkipped(t *testing.T) {
 }
 
 func TestAFaultEndsTheChecks(t *testing.T) {
-	r, err := job{Simulate: true}.rig()
+	r, err := job{Simulate: true}.session()
 	require.NoError(t, err)
 	defer r.dev.Close()
 	all := checks()
-	all[1].run = func(r *rig, ctx context.Context) error {
+	all[1].run = func(r *session, ctx context.Context) error {
 		require.NoError(t, cudatest.SimulatorOf(r.dev).Fault(0, cu.ErrorIllegalAddress))
 		return r.checkKernel(ctx)
 	}
-	outcomes := []outcome{{opening, pass, ""}}
+	outcomes := []outcome{{openCheckName, pass, ""}}
 	err = r.runAll(all, &outcomes, func(string) {})
 
-	c := checkup{Checks: outcomes}
+	c := checkResult{Checks: outcomes}
 	c.complete(err)
 	assert.False(t, c.Passed)
 	assert.Equal(t, []string{all[1].name}, with(fail, c.Checks))

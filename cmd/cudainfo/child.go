@@ -10,9 +10,9 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 )
 
-// Whatever touches the driver runs in a child process, so that a hang or a crash is
-// something to report. The child finds its job in a variable, and answers with
-// marked lines among whatever else the driver prints.
+// All driver calls run in a child process, so that the parent can report a hang or a
+// crash. The child reads its job from the environment variable jobEnv. It answers on
+// standard output, in lines that start with marker, since the driver may print there too.
 const (
 	jobEnv = "PURECUDA_CUDAINFO_JOB"
 	marker = "cudainfo> "
@@ -27,22 +27,24 @@ const (
 	shareJob jobKind = "share"
 )
 
+// A job is the work of one child process.
 type job struct {
 	Kind     jobKind
 	Simulate bool
 	Timeout  time.Duration // for each step
 
-	Device   string // what -device gave, for a probe
+	Device   string // for a probe: the value of -device
 	Memory   bool
 	Root     string
 	Confined bool // keep the driver from changing the machine
 
-	Ordinal int           // the GPU, for the others
+	Ordinal int           // for the other kinds of job: the GPU to use
 	Handle  *alloc.Handle // of the memory to share
 	ByFile  bool
 }
 
-// A message says that a step begins or the job has ended, and all that is known so far.
+// A message tells the parent that a step begins or that the job has ended. It carries all
+// the results so far.
 type message struct {
 	Step  string
 	Done  bool
@@ -50,9 +52,10 @@ type message struct {
 	State json.RawMessage
 }
 
-// A voice tells the parent that a step begins, and the state so far.
-type voice func(step string)
+// A progressFunc is called at the start of each step of a job.
+type progressFunc func(step string)
 
+// serveIfChild runs this process's job and exits, if it has one.
 func serveIfChild() {
 	text, ok := os.LookupEnv(jobEnv)
 	if !ok {
@@ -63,7 +66,7 @@ func serveIfChild() {
 		fmt.Fprintf(os.Stderr, "cudainfo: %s is for the program's own use: %v\n", jobEnv, err)
 		os.Exit(exitUsage)
 	}
-	go func() { // never outlive the parent, which holds the other end
+	go func() { // standard input ends when the parent does, and the child must not outlive it
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(exitFailed)
 	}()
@@ -85,7 +88,8 @@ func (j job) serve(w io.Writer) {
 	}
 }
 
-func serve[S any](w io.Writer, work func(state *S, begin voice) error) {
+// serve runs work, and sends its state to w at the start of each step and at the end.
+func serve[S any](w io.Writer, work func(state *S, begin progressFunc) error) {
 	var state S
 	send := func(m message) {
 		var err error

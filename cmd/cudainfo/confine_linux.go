@@ -10,15 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A refusal is a system call that does nothing, and the error that it gives.
-type refusal struct {
+// A blockedCall is a system call that the filter blocks, and the error that the caller gets.
+type blockedCall struct {
 	call   uint32
 	answer unix.Errno
 }
 
-// The answers are ones that the driver takes in its stride. cuInit unlinks the name
-// of a socket before binding it, and fails on any error but ENOENT.
-var refusals = []refusal{
+// Each error is one that the driver tolerates. For example, cuInit unlinks the name of a
+// socket before binding it, and fails on any error but ENOENT.
+var blockedCalls = []blockedCall{
 	{unix.SYS_UNLINKAT, unix.ENOENT}, {unix.SYS_MKDIRAT, unix.EEXIST},
 	{unix.SYS_MKNODAT, unix.EPERM}, {unix.SYS_SYMLINKAT, unix.EPERM},
 	{unix.SYS_FCHMODAT, unix.EPERM}, {unix.SYS_FCHOWNAT, unix.EPERM},
@@ -27,13 +27,14 @@ var refusals = []refusal{
 }
 
 // confine keeps this process from running programs and from altering directories,
-// and reports whether it could. Left alone, cuInit loads kernel modules and creates
-// device nodes: by itself as root, and otherwise through the setuid nvidia-modprobe.
+// and reports whether it could. Otherwise cuInit loads kernel modules and creates
+// device nodes: by itself as root, or else through the setuid nvidia-modprobe.
 //
-// It is a seccomp filter that restrains a well-meaning library, not a sandbox.
+// It installs a seccomp filter. That stops the driver's ordinary behaviour, but it is not a
+// sandbox for hostile code.
 func confine() bool {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
-	for _, r := range slices.Concat(refusals, olderRefusals) {
+	for _, r := range slices.Concat(blockedCalls, legacyBlockedCalls) {
 		filter = append(filter,
 			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: r.call, Jf: 1},
 			unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(r.answer)},
@@ -41,7 +42,7 @@ func confine() bool {
 	}
 	filter = append(filter, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 
-	runtime.LockOSThread() // the first call is of one thread, and the second spreads it to all
+	runtime.LockOSThread() // prctl affects one thread, and seccomp then copies its settings to all
 	defer runtime.UnlockOSThread()
 	if unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != nil {
 		return false

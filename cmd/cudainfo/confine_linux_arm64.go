@@ -1,3 +1,3 @@
 package main
 
-var olderRefusals []refusal
+var legacyBlockedCalls []blockedCall

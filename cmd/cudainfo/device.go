@@ -17,18 +17,18 @@ type device struct {
 	Cores      int    `json:"cores,omitempty"` // unknown for a new architecture
 	Memory     int64  `json:"memory_bytes"`
 	FreeMemory *int64 `json:"free_memory_bytes,omitempty"`
-	Error      string `json:"error,omitempty"` // of opening it
+	Error      string `json:"error,omitempty"` // from opening it
 
 	Features   map[string]bool    `json:"features"`
 	Attributes map[string]int     `json:"attributes"` // without any that the driver does not know
 	Peers      diagnose.List[int] `json:"peers"`      // the ordinals whose memory its kernels can reach
 }
 
-// features are in the order shown.
+// features lists the optional features of a GPU, in the order in which they are shown.
 var features = []struct {
 	key, label string
-	attribute  cu.DeviceAttribute // or, if 0,
-	capability int                // the least major
+	attribute  cu.DeviceAttribute // says whether a GPU has the feature
+	capability int                // if there is no attribute: the lowest major compute capability that has it
 }{
 	{key: "ipc", label: "IPC", attribute: cu.DeviceAttributeIpcEventSupported},
 	{key: "vmm", label: "VMM", attribute: cu.DeviceAttributeVirtualMemoryManagementSupported},
@@ -100,7 +100,7 @@ func describe(info driver.Info, all []driver.Info) device {
 	d := device{
 		Ordinal: info.Ordinal, Name: info.Name, UUID: info.UUID.String(), PCIAddress: info.PCIAddress,
 		Capability: info.Capability.String(), Memory: info.Memory,
-		Cores:    info.Multiprocessors * lanes(info.Capability),
+		Cores:    info.Multiprocessors * coresPerSM(info.Capability),
 		Features: featuresOf(info), Attributes: map[string]int{},
 	}
 	for key, attribute := range attributes {
@@ -129,9 +129,9 @@ func featuresOf(info driver.Info) map[string]bool {
 	return has
 }
 
-// lanes returns a multiprocessor's 32-bit floating-point cores, which the driver
-// does not tell, or 0.
-func lanes(capability driver.Version) int {
+// coresPerSM returns the number of 32-bit floating-point cores in a multiprocessor, which the
+// driver does not report. It is 0 for an unknown architecture.
+func coresPerSM(capability driver.Version) int {
 	switch major := capability.Major; {
 	case major == 7, capability.Minor == 0 && (major == 6 || major == 8):
 		return 64

@@ -105,8 +105,8 @@ func TestDriversThatMisbehave(t *testing.T) {
 
 	t.Run("breaks under check and bench", func(t *testing.T) {
 		t.Setenv("FIXTURE", "crash opening")
-		c := decode[checkup](t, runAt(root, "check", "-json"))
-		assert.Equal(t, []string{opening}, with(fail, c.Checks))
+		c := decode[checkResult](t, runAt(root, "check", "-json"))
+		assert.Equal(t, []string{openCheckName}, with(fail, c.Checks))
 		assert.Len(t, with(skip, c.Checks), len(checks()))
 		assert.Equal(t, "driver_crashes", ids(c.Problems))
 

@@ -20,8 +20,8 @@ type explanation struct {
 	Remedy      string `json:"remedy,omitempty"`
 }
 
-// moreAdvice is for codes whose errors carry their own facts instead, or that only
-// the raw layers can give.
+// moreAdvice covers codes that package cudaerr has no advice for, because the safe packages
+// either never return them or describe the particular case.
 var moreAdvice = map[cudart.Result]cudaerr.Advice{
 	cudart.ErrorMemoryAllocation: {
 		Cause:  "This process, its caches or other processes hold the GPU's memory.",
@@ -57,7 +57,7 @@ func explain(query string) (explanation, error) {
 			e.RuntimeName = cudart.Result(code).String()
 		}
 		for _, name := range []string{e.DriverName, e.RuntimeName} {
-			if name != "" && (query == strconv.Itoa(code) || stem(query) == stem(name)) {
+			if name != "" && (query == strconv.Itoa(code) || normalizeName(query) == normalizeName(name)) {
 				return e.complete(name == e.DriverName), nil
 			}
 		}
@@ -78,7 +78,8 @@ func (e explanation) complete(ofDriver bool) explanation {
 	return e
 }
 
-func stem(name string) string {
+// normalizeName reduces an error's name to lower-case letters and digits, without its prefix.
+func normalizeName(name string) string {
 	name = strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name))
 	for _, prefix := range []string{"cudart.", "cu.", "cuda", "error"} {
 		name = strings.TrimPrefix(name, prefix)

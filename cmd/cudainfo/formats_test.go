@@ -25,7 +25,7 @@ func TestStoredDocumentsStillRead(t *testing.T) {
 			stored, err := os.ReadFile(file)
 			require.NoError(t, err)
 			kind, _, _ := strings.Cut(name, "-")
-			doc := map[string]document{"report": new(report), "check": new(checkup), "bench": new(benchmark), "explain": new(explanation)}[kind]
+			doc := map[string]document{"report": new(report), "check": new(checkResult), "bench": new(benchmark), "explain": new(explanation)}[kind]
 			require.NoError(t, json.Unmarshal(stored, doc))
 			again, err := json.Marshal(doc)
 			require.NoError(t, err)

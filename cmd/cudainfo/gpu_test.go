@@ -26,7 +26,7 @@ func gpuReport(t *testing.T, args ...string) report {
 
 func TestGPUCheckPasses(t *testing.T) {
 	cudatest.GPU(t)
-	c := decode[checkup](t, run("check", "-json"))
+	c := decode[checkResult](t, run("check", "-json"))
 	t.Log("\n" + render(c, false))
 	assert.True(t, c.Passed)
 	assert.Subset(t, with(pass, c.Checks), []string{"device memory", "copies", "kernel", "tiles"})
@@ -73,7 +73,7 @@ func TestGPUReportAgreesWithCUDAPython(t *testing.T) {
 	assert.Equal(t, theirs.Libraries[0].Version, r.Libraries[0].Version)
 	require.Len(t, r.Devices, len(theirs.Devices))
 	for i, d := range r.Devices {
-		d.Cores = 0 // which the driver does not tell
+		d.Cores = 0 // the driver does not report it
 		assert.Equal(t, theirs.Devices[i], d)
 	}
 }

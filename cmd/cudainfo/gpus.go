@@ -11,7 +11,7 @@ import (
 //go:embed kernels.ptx
 var kernelsPTX []byte
 
-// gpus is the real driver or a simulated one.
+// gpus lists and opens the real GPUs, or simulated ones.
 type gpus struct {
 	list func() ([]driver.Info, error)
 	open func(ordinal int) (*driver.Device, error)
@@ -51,8 +51,8 @@ func add(x []uint32, a uint32) {
 	}
 }
 
-// rig is an open GPU, with a stream. Closing the device releases all that is made on it.
-type rig struct {
+// session is an open GPU with a stream. Closing the device releases everything that was made on it.
+type session struct {
 	job
 	gpus gpus
 	dev  *driver.Device
@@ -60,8 +60,8 @@ type rig struct {
 	s    *driver.Stream
 }
 
-func (j job) rig() (r *rig, err error) {
-	r = &rig{job: j}
+func (j job) session() (r *session, err error) {
+	r = &session{job: j}
 	if r.gpus, err = j.gpus(); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (j job) rig() (r *rig, err error) {
 	return r, nil
 }
 
-func (r *rig) kernel(image []byte, name string) (*driver.Kernel, error) {
+func (r *session) kernel(image []byte, name string) (*driver.Kernel, error) {
 	mod, err := r.dev.LoadModule(image)
 	if err != nil {
 		return nil, err

@@ -30,17 +30,17 @@ const (
 
 func main() {
 	serveIfChild()
-	os.Exit(tool{out: screenOf(os.Stdout), err: screenOf(os.Stderr), root: "/"}.run(os.Args[1:]))
+	os.Exit(tool{out: consoleFor(os.Stdout), err: consoleFor(os.Stderr), root: "/"}.run(os.Args[1:]))
 }
 
-// tool is one run of the program.
+// tool holds the options and outputs of one run of the program.
 type tool struct {
 	options
-	out, err screen
+	out, err console
 	root     string // where /proc, /sys and /dev are
 }
 
-// A document is the result of a command, for JSON or as text.
+// A document is the result of a command. It is printed as JSON or as text.
 type document interface {
 	ok() bool
 	write(*page)
@@ -96,12 +96,12 @@ func (t tool) run(args []string) int {
 	return t.print(text.String(), status)
 }
 
-// command runs what was asked for. An error is one of usage.
+// command runs the chosen command. An error means wrong usage.
 func (t tool) command() (document, error) {
 	defer t.err.progress("")
 	switch {
 	case t.version:
-		return about{newHeader("version")}, nil
+		return versionInfo{newHeader("version")}, nil
 	case t.name == "check":
 		return t.check(), nil
 	case t.name == "bench":
@@ -120,9 +120,11 @@ func (t tool) print(text string, status int) int {
 	return status
 }
 
-// about is the answer to -version.
-type about struct{ header }
+// versionInfo is the document that -version prints.
+type versionInfo struct{ header }
 
-func (about) ok() bool { return true }
+func (versionInfo) ok() bool { return true }
 
-func (a about) write(p *page) { p.line("cudainfo %s %s/%s", a.Tool, runtime.GOOS, runtime.GOARCH) }
+func (a versionInfo) write(p *page) {
+	p.line("cudainfo %s %s/%s", a.Tool, runtime.GOOS, runtime.GOARCH)
+}

@@ -27,7 +27,7 @@ type output struct {
 // runAt runs the program with /proc, /sys and /dev below root.
 func runAt(root string, args ...string) output {
 	var out, err strings.Builder
-	status := tool{out: screen{Writer: &out}, err: screen{Writer: &err}, root: root}.run(args)
+	status := tool{out: console{Writer: &out}, err: console{Writer: &err}, root: root}.run(args)
 	return output{status, out.String(), err.String()}
 }
 
@@ -71,7 +71,7 @@ func TestHelpAndVersion(t *testing.T) {
 		assert.Equal(t, output{0, usage, ""}, run(args...))
 	}
 	assert.Regexp(t, `^cudainfo \S+ go1\S+ \w+/\w+\n$`, run("check", "-version").out)
-	assert.Equal(t, "cudainfo.version", decode[about](t, run("-version", "-json")).Format)
+	assert.Equal(t, "cudainfo.version", decode[versionInfo](t, run("-version", "-json")).Format)
 }
 
 func TestFlagsGoAnywhere(t *testing.T) {
@@ -119,7 +119,7 @@ func TestSimulatedBench(t *testing.T) {
 	require.Empty(t, b.Problems)
 	assert.Len(t, b.Results, 2*7+2+3)
 	for _, r := range b.Results {
-		assert.Positive(t, r.figure(), "%+v", r)
+		assert.Positive(t, r.displayValue(), "%+v", r)
 	}
 	assert.Contains(t, render(b, false), "SIMULATED")
 }
@@ -127,7 +127,7 @@ func TestSimulatedBench(t *testing.T) {
 func TestColourAndProgressOnlyOnATerminal(t *testing.T) {
 	on := func(terminal bool) (out, err string) {
 		var o, e strings.Builder
-		require.Zero(t, tool{out: screen{&o, terminal}, err: screen{&e, terminal}}.run([]string{"-simulate"}))
+		require.Zero(t, tool{out: console{&o, terminal}, err: console{&e, terminal}}.run([]string{"-simulate"}))
 		return o.String(), e.String()
 	}
 	t.Setenv("NO_COLOR", "")
@@ -152,6 +152,6 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("disk full") }
 
 func TestAFailedWriteIsAFailure(t *testing.T) {
 	var e strings.Builder
-	assert.Equal(t, 1, tool{out: screen{Writer: fullDisk{}}, err: screen{Writer: &e}}.run([]string{"explain", "2"}))
+	assert.Equal(t, 1, tool{out: console{Writer: fullDisk{}}, err: console{Writer: &e}}.run([]string{"explain", "2"}))
 	assert.Contains(t, e.String(), "disk full")
 }

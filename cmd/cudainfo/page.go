@@ -11,20 +11,20 @@ import (
 	"unicode/utf8"
 )
 
-// screen is an output, which may be a terminal that understands escape sequences.
-type screen struct {
+// console is standard output or error. terminal says whether it understands escape sequences.
+type console struct {
 	io.Writer
 	terminal bool
 }
 
-func screenOf(f *os.File) screen {
+func consoleFor(f *os.File) console {
 	stat, err := f.Stat()
 	capable := os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
-	return screen{f, err == nil && stat.Mode()&os.ModeCharDevice != 0 && capable}
+	return console{f, err == nil && stat.Mode()&os.ModeCharDevice != 0 && capable}
 }
 
 // progress replaces the terminal's current line. With "" it clears it.
-func (s screen) progress(text string) {
+func (s console) progress(text string) {
 	if s.terminal {
 		fmt.Fprint(s, "\r\x1b[K"+when(text != "", text+" ..."))
 	}
@@ -69,7 +69,8 @@ func (p *page) paint(c colour, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-// printable keeps the control characters of a path or a variable from the terminal.
+// printable replaces control characters, so that a path or a variable cannot send commands
+// to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
@@ -92,8 +93,8 @@ func (p *page) verdict(good bool, text string) {
 	p.line("\n%s", p.paint(map[bool]colour{true: green, false: red}[good], text))
 }
 
-// hang writes words after a lead that is indent wide, breaking lines only between them.
-func (p *page) hang(lead string, indent int, words []string) {
+// wrap writes lead, which is indent columns wide, and then words, wrapped with a hanging indent.
+func (p *page) wrap(lead string, indent int, words []string) {
 	line, width := lead, indent
 	for i, word := range words {
 		n := utf8.RuneCountInString(word)
@@ -110,14 +111,15 @@ func (p *page) hang(lead string, indent int, words []string) {
 
 func (p *page) labelled(label string, words []string) {
 	if len(words) > 0 {
-		p.hang("  "+p.paint(dim, fmt.Sprintf("%-*s", labelWidth, label)), 2+labelWidth, words)
+		p.wrap("  "+p.paint(dim, fmt.Sprintf("%-*s", labelWidth, label)), 2+labelWidth, words)
 	}
 }
 
 // row writes a label and its text, unless that is empty.
 func (p *page) row(label, text string) { p.labelled(label, strings.Fields(text)) }
 
-// items is row for a list, of which the empty items are left out and none is broken.
+// items writes a label and a comma-separated list. It leaves out empty items, and breaks lines
+// only between items.
 func (p *page) items(label string, items ...string) {
 	items = slices.DeleteFunc(items, func(s string) bool { return s == "" })
 	for i := range len(items) - 1 {
@@ -137,6 +139,7 @@ func (p *page) problems(kind string, c colour, list problems) {
 	}
 }
 
+// when returns text if condition holds, and otherwise "".
 func when(condition bool, text string) string {
 	if condition {
 		return text

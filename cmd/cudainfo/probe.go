@@ -13,12 +13,12 @@ import (
 // findings is what a probe has learned.
 type findings struct {
 	diagnose.Evidence
-	Devices    []device // those that were asked for
-	Candidates []string // all of them, in a few words
-	Started    bool     // only optional libraries remain
+	Devices    []device // those that -device selects
+	Candidates []string // a short description of every GPU
+	Started    bool     // the driver has been probed, and only the optional libraries remain
 }
 
-func (j job) probe(f *findings, begin voice) error {
+func (j job) probe(f *findings, begin progressFunc) error {
 	g, err := j.gpus()
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func (j job) probe(f *findings, begin voice) error {
 	if j.Simulate || f.Driver.Loaded() {
 		begin("starting the driver (cuInit)")
 		infos, err := g.list()
-		f.fail(infos, err)
+		f.noteFailure(infos, err)
 		if !j.Simulate {
 			begin("reading /proc, /sys and /dev again")
 			f.inspectAgain(system)
@@ -53,8 +53,8 @@ func (j job) probe(f *findings, begin voice) error {
 	return nil
 }
 
-// fail notes why there are no GPUs, if there are none.
-func (f *findings) fail(infos []driver.Info, err error) {
+// noteFailure records why there are no GPUs, if there are none.
+func (f *findings) noteFailure(infos []driver.Info, err error) {
 	if err == nil && len(infos) == 0 {
 		err = cu.ErrorNoDevice
 	}
@@ -64,6 +64,7 @@ func (f *findings) fail(infos []driver.Info, err error) {
 	}
 }
 
+// inspectAgain reads the machine's state after cuInit, which can load modules and create nodes.
 func (f *findings) inspectAgain(system diagnose.System) {
 	after := system.Inspect()
 	if f.Code == cu.ErrorSystemNotReady {
@@ -72,7 +73,7 @@ func (f *findings) inspectAgain(system diagnose.System) {
 	f.Machine = after
 }
 
-func (j job) describeAll(f *findings, g gpus, infos []driver.Info, begin voice) {
+func (j job) describeAll(f *findings, g gpus, infos []driver.Info, begin progressFunc) {
 	for _, info := range infos {
 		f.Candidates = append(f.Candidates, fmt.Sprintf("GPU %d is %v at %s", info.Ordinal, info.UUID, info.PCIAddress))
 		if j.Device != "" && !info.Matches(j.Device) {

@@ -33,16 +33,17 @@ func (t tool) report() report {
 	j := t.job(probeJob)
 	j.Confined = t.name == "" && !t.simulate // check and bench use the GPU as any program does
 	r, confined := t.probe(j)
-	if confined && r.unaccounted() {
-		// The confinement itself may be the cause, and there is no module or main node left to make.
+	if confined && r.failsWithoutCause() {
+		// The seccomp filter itself may be the cause. Trying without it is safe, since the modules
+		// and the main device nodes exist already.
 		j.Confined = false
 		r, _ = t.probe(j)
 	}
 	return r
 }
 
-// unaccounted reports whether CUDA fails on a machine where all seems to be in place.
-func (r report) unaccounted() bool {
+// failsWithoutCause reports whether CUDA fails although nothing seems to be missing from the machine.
+func (r report) failsWithoutCause() bool {
 	return slices.ContainsFunc(r.Problems, func(p diagnose.Problem) bool {
 		return p.ID == "driver_failed" || p.ID == "uvm_stale" || p.ID == "device_does_not_open" ||
 			p.ID == "no_gpu" && r.Machine.KernelModule != ""
@@ -66,23 +67,24 @@ func (t tool) probe(j job) (r report, confined bool) {
 
 	switch {
 	case err != nil && f.Started:
-		p := stopped(err)
+		p := jobProblem(err)
 		r.Warnings = append(r.Warnings, diagnose.Problem{
 			ID: "optional_library_breaks", Summary: p.Summary, Details: p.Details,
 			Remedy: "Reinstall that library. Only programs that use it are affected.",
 		})
 	case err != nil:
-		r.Problems = append(r.Problems, stopped(err))
+		r.Problems = append(r.Problems, jobProblem(err))
 	}
 	if len(r.Problems) == 0 {
-		r.judgeDevices(t.device, f.Candidates)
+		r.reportUnusableDevices(t.device, f.Candidates)
 	}
 	r.Usable = len(r.Problems) == 0
 	return r, f.Confined
 }
 
-// judgeDevices finds CUDA usable so long as one of the GPUs that were asked for is.
-func (r *report) judgeDevices(id string, candidates []string) {
+// reportUnusableDevices records the selected GPUs that cannot be used: as problems if that is all of
+// them, and otherwise as warnings.
+func (r *report) reportUnusableDevices(id string, candidates []string) {
 	var closed problems
 	for _, d := range r.Devices {
 		if d.Attributes["compute_mode"] == cu.ComputeModeProhibited {
@@ -110,9 +112,9 @@ func (r *report) judgeDevices(id string, candidates []string) {
 	}
 }
 
-// stopped explains a job that did not reach its end.
-func stopped(err error) diagnose.Problem {
-	var b *breakdown
+// jobProblem explains why a job did not finish.
+func jobProblem(err error) diagnose.Problem {
+	var b *crashError
 	switch {
 	case !errors.As(err, &b):
 		return diagnose.Problem{
@@ -134,35 +136,35 @@ func stopped(err error) diagnose.Problem {
 	}
 }
 
-// subject is the start of a document about one GPU.
-type subject struct {
+// deviceHeader is the common start of the documents about one GPU: those of check and bench.
+type deviceHeader struct {
 	header
-	Simulated bool     `json:"simulated"`
-	Device    *chosen  `json:"device,omitempty"`
-	Problems  problems `json:"problems"`
+	Simulated bool      `json:"simulated"`
+	Device    *deviceID `json:"device,omitempty"`
+	Problems  problems  `json:"problems"`
 }
 
-type chosen struct {
+type deviceID struct {
 	Ordinal int    `json:"ordinal"`
 	Name    string `json:"name"`
 	UUID    string `json:"uuid"`
 }
 
-// choose finds the GPU for a job, or the reasons why there is none.
-func (t tool) choose(kind jobKind) (subject, job) {
+// choose selects the GPU for a job. If there is none, the header's problems say why.
+func (t tool) choose(kind jobKind) (deviceHeader, job) {
 	if t.device == "" {
 		t.device = "0"
 	}
 	r, j := t.report(), t.job(kind)
-	s := subject{header: newHeader(string(kind)), Simulated: t.simulate, Problems: r.Problems}
+	s := deviceHeader{header: newHeader(string(kind)), Simulated: t.simulate, Problems: r.Problems}
 	if r.Usable {
 		d := r.Devices[0]
-		s.Device, j.Ordinal = &chosen{d.Ordinal, d.Name, d.UUID}, d.Ordinal
+		s.Device, j.Ordinal = &deviceID{d.Ordinal, d.Name, d.UUID}, d.Ordinal
 	}
 	return s, j
 }
 
-func (s subject) writeTitle(p *page, command string) {
+func (s deviceHeader) writeTitle(p *page, command string) {
 	p.title("cudainfo "+command, s.Tool, s.Simulated)
 	if d := s.Device; d != nil {
 		p.heading(fmt.Sprintf("GPU %d: %s", d.Ordinal, d.Name))

@@ -78,7 +78,7 @@ func writeLibrary(p *page, l diagnose.Library, optional bool) {
 	p.items("", l.Path)
 }
 
-// write shows a GPU, in short if one of the earlier ones is alike.
+// write shows a GPU. If an earlier one is of the same kind, it shows only what differs.
 func (d device) write(p *page, earlier []device) {
 	p.heading(d.title())
 	p.row("UUID", d.UUID)

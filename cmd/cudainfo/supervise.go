@@ -12,73 +12,74 @@ import (
 	"time"
 )
 
-// A breakdown is a job that hung or crashed.
-type breakdown struct {
+// A crashError reports that a job hung or crashed.
+type crashError struct {
 	step   string
 	hung   bool
 	how    string
 	output []string // the first lines printed during the step
 }
 
-func (b *breakdown) Error() string {
+func (b *crashError) Error() string {
 	return strings.Join(append([]string{b.how}, b.output[:min(1, len(b.output))]...), ": ")
 }
 
 // supervise runs a job and returns the last state that it sent. The error is the
-// job's own or a [*breakdown]. The files become the child's descriptors from 3 on.
-func supervise[S any](j job, begun voice, files ...*os.File) (state S, err error) {
+// job's own or a [*crashError]. The files become the child's descriptors from 3 on.
+func supervise[S any](j job, onStep progressFunc, files ...*os.File) (state S, err error) {
 	c, err := start(j, files)
 	if err != nil {
 		if j.Kind == shareJob {
 			return state, err
 		}
-		c = startHere(j)
+		c = startInProcess(j)
 	}
 	defer c.close()
 
-	broken := &breakdown{step: "starting"}
+	crash := &crashError{step: "starting"}
 	for {
 		select {
 		case <-time.After(j.Timeout - time.Since(c.since)):
-			broken.hung, broken.how = true, fmt.Sprintf("no answer in %v", j.Timeout)
-			return state, broken
+			crash.hung, crash.how = true, fmt.Sprintf("no answer in %v", j.Timeout)
+			return state, crash
 		case line, open := <-c.lines:
 			if !open {
-				broken.how = fmt.Sprintf("the process ended early (%s)", c.ending())
-				return state, broken
+				crash.how = fmt.Sprintf("the process ended early (%s)", c.waitForExit())
+				return state, crash
 			}
 			var m message
 			var next S
 			text, marked := strings.CutPrefix(line, marker)
 			if !marked || json.Unmarshal([]byte(text), &m) != nil || json.Unmarshal(m.State, &next) != nil {
-				if line != "" && len(broken.output) < 3 {
-					broken.output = append(broken.output, line[:min(len(line), 200)])
+				if line != "" && len(crash.output) < 3 {
+					crash.output = append(crash.output, line[:min(len(line), 200)])
 				}
 				continue
 			}
 			state = next
 			if m.Done {
-				c.ending() // so that the GPU is free again
+				c.waitForExit() // so that the GPU is free again
 				if m.Error != "" {
 					return state, errors.New(m.Error)
 				}
 				return state, nil
 			}
-			broken, c.since = &breakdown{step: m.Step}, time.Now()
-			begun(m.Step)
+			crash, c.since = &crashError{step: m.Step}, time.Now()
+			onStep(m.Step)
 		}
 	}
 }
 
-// child is a running job.
+// child is a job that is running.
 type child struct {
 	lines <-chan string
-	ended <-chan string // how
-	since time.Time     // the start of its step
+	ended <-chan string // receives how it ended, such as "exit status 2"
+	since time.Time     // when its current step began
 	close func()        // does not wait: a process that is stuck in the kernel cannot be ended
 }
 
-func (c *child) ending() string {
+// waitForExit waits a few seconds at most, and returns how the child ended.
+func (c *child) waitForExit() string {
 	select {
 	case how := <-c.ended:
 		return how
@@ -97,7 +98,7 @@ func start(j job, files []*os.File) (*child, error) {
 		return nil, err
 	}
 	cmd := exec.Command(self)
-	// Without the first, the driver would write under the home directory.
+	// CUDA_CACHE_DISABLE keeps the driver from writing compiled PTX under the home directory.
 	cmd.Env = append(os.Environ(), "CUDA_CACHE_DISABLE=1", jobEnv+"="+string(text))
 	cmd.ExtraFiles = files
 	r, w, err := os.Pipe()
@@ -114,14 +115,15 @@ func start(j job, files []*os.File) (*child, error) {
 	}
 	ended := make(chan string, 1)
 	go func() {
-		_ = cmd.Wait() // the state says as much
+		_ = cmd.Wait() // ProcessState has the same information
 		ended <- cmd.ProcessState.String()
 	}()
 	return follow(r, ended, func() { _ = cmd.Process.Kill() }), nil
 }
 
-// startHere is for a system that cannot start a process. It survives only a hang.
-func startHere(j job) *child {
+// startInProcess runs a job in a goroutine, for when no child process can be started. A hang
+// is still reported, but a crash ends the program.
+func startInProcess(j job) *child {
 	j.Confined = false
 	r, w := io.Pipe()
 	ended := make(chan string, 1)
@@ -132,6 +134,7 @@ func startHere(j job) *child {
 	return follow(r, ended, func() {})
 }
 
+// follow returns a child whose lines are read from r.
 func follow(r io.ReadCloser, ended <-chan string, kill func()) *child {
 	lines, closed := make(chan string), make(chan struct{})
 	go func() {

@@ -21,7 +21,7 @@ import (
 )
 
 // Build compiles source with the extra flags and returns the library's absolute path. Each call
-// makes a new file, so the library's state is the test's own. The test is skipped if this build
+// makes a new file, so no other test shares the library's state. The test is skipped if this build
 // cannot call C or there is no compiler.
 func Build(t testing.TB, source string, flags ...string) string {
 	t.Helper()

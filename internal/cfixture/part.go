@@ -8,9 +8,8 @@ import (
 	"testing"
 )
 
-// Part returns the path of one of NVIDIA's own files: the one that matches pattern in a conda
-// package, given as PACKAGE=VERSION. The test is skipped unless PURECUDA_REQUIRE_PARTS allows the
-// download.
+// Part downloads one of NVIDIA's conda packages, given as PACKAGE=VERSION, and returns the path of
+// the one file in it that matches pattern. The test is skipped unless PURECUDA_REQUIRE_PARTS is set.
 func Part(t testing.TB, pkg, pattern string) string {
 	t.Helper()
 	if os.Getenv("PURECUDA_REQUIRE_PARTS") == "" {

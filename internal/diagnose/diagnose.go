@@ -1,5 +1,5 @@
-// Package diagnose says why CUDA is unusable, from what the libraries answered and
-// what the machine looks like. It never calls the driver, and only reads files.
+// Package diagnose works out why CUDA is unusable, from the errors of its libraries and
+// the state of the machine. It never calls the driver, and only reads files.
 //
 // The JSON names of its types are part of cudainfo's stored formats.
 package diagnose
@@ -19,21 +19,21 @@ func (l List[T]) MarshalJSON() ([]byte, error) { return json.Marshal(append([]T{
 
 // A Problem is one thing that is wrong, and what to do about it.
 type Problem struct {
-	ID      string       `json:"id"` // stays the same when the words change
+	ID      string       `json:"id"` // stable, unlike the wording of the other fields
 	Summary string       `json:"summary"`
 	Remedy  string       `json:"remedy"`
 	Details List[string] `json:"details"` // the evidence, a line each
 }
 
-// Evidence is what is known after an attempt to start CUDA. What the attempt did
-// not reach is zero.
+// Evidence is what is known after an attempt to start CUDA. The fields of steps that
+// the attempt did not reach are zero.
 type Evidence struct {
 	Machine Machine
 	Driver  Library
 	Runtime Library
 	NVRTC   Library
 
-	// Failure is the error of starting a driver that loaded, or of listing its GPUs.
+	// Failure is the error from starting a driver that did load, or from listing its GPUs.
 	Failure string
 	Code    cu.Result
 
@@ -45,23 +45,23 @@ type Evidence struct {
 func (e Evidence) Problems() []Problem {
 	switch {
 	case e.Driver.Error != "":
-		p := e.unloaded()
+		p := e.loadProblem()
 		if e.Runtime.Loaded() && e.Driver.Reason != reasonStub {
 			p.Details = append(p.Details, fmt.Sprintf(
 				"libcudart %s calls this error 35, \"insufficient driver\", though no driver loads at all", e.Runtime.Version))
 		}
 		return []Problem{p}
 	case e.Failure != "":
-		problems := e.unstarted()
+		problems := e.initProblems()
 		for i := range problems {
-			problems[i].Details = append(problems[i].Details, e.answer())
+			problems[i].Details = append(problems[i].Details, e.describeFailure())
 		}
 		return problems
 	}
 	return nil
 }
 
-func (e Evidence) answer() string {
+func (e Evidence) describeFailure() string {
 	if e.Code > 0 {
 		return "the driver answered: " + e.Code.Error()
 	}

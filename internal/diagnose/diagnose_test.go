@@ -231,7 +231,7 @@ func TestTheManualListsEveryDiagnosis(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/troubleshooting.md")
 	require.NoError(t, err)
 	var ids []string
-	for _, file := range []string{"unloaded.go", "unstarted.go", "warnings.go", "../../cmd/cudainfo/report.go"} {
+	for _, file := range []string{"load_problems.go", "init_problems.go", "warnings.go", "../../cmd/cudainfo/report.go"} {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
 		for _, m := range regexp.MustCompile(`(?:problem\(|ID: +)"(\w+)"`).FindAllSubmatch(source, -1) {

@@ -9,7 +9,7 @@ import (
 	"github.com/purecuda/purecuda/internal/version"
 )
 
-// Library is how the search for one of CUDA's libraries ended.
+// Library is the result of searching for one of CUDA's libraries.
 type Library struct {
 	Name    string `json:"name"`
 	Path    string `json:"path,omitempty"`
@@ -20,7 +20,8 @@ type Library struct {
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
 
-	// Tried is every place if the search failed, and else the files that were refused.
+	// Tried lists every place searched if the search failed, and otherwise only the files
+	// that were refused.
 	Tried List[Attempt] `json:"tried"`
 }
 
@@ -85,14 +86,14 @@ func reasonOf(err error) string {
 // Loaded reports whether the search succeeded.
 func (l Library) Loaded() bool { return l.Path != "" }
 
-// Absent reports whether no file was found, and none was asked for.
+// Absent reports whether no file was found, and no override named one.
 func (l Library) Absent() bool { return l.Reason == reasonNotFound }
 
 // NeedsGlibc reports whether nothing was searched, because the program started without glibc.
 func (l Library) NeedsGlibc() bool { return l.Reason == reasonNoGlibc }
 
-// answers lists what each place answered, a line each.
-func (l Library) answers() (lines []string) {
+// describeAttempts describes each failed attempt in a line. The places without a file share the last.
+func (l Library) describeAttempts() (lines []string) {
 	for _, a := range l.Tried {
 		if a.Reason != reasonNotFound {
 			lines = append(lines, fmt.Sprintf("%q (via %s): %s", a.Path, a.Via, a.Answer))

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// Machine is what the system tells about itself. Outside Linux that is only its
-// platform and environment.
+// Machine describes the system. Outside Linux, only the platform and the environment
+// are filled in.
 type Machine struct {
 	OS        string `json:"os"`
 	Arch      string `json:"arch"`
@@ -49,7 +49,7 @@ type Node struct {
 	Denied bool   `json:"denied"` // this process may not read and write it
 }
 
-// A System is where the facts come from. Tests make their own.
+// A System gives access to a machine's files and environment. Tests make fake ones.
 type System struct {
 	OS        string
 	Files     fs.FS // from the root
@@ -67,7 +67,7 @@ func SystemAt(root string) System {
 	}
 }
 
-// variables are those that decide what CUDA loads, sees or can do. No other is reported.
+// variables lists the environment variables that affect CUDA. No others are reported.
 var variables = []string{
 	"PURECUDA_LIBCUDA", "PURECUDA_LIBCUDART", "PURECUDA_LIBNVRTC", "LD_LIBRARY_PATH", "LD_PRELOAD",
 	"CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_LAUNCH_BLOCKING",
@@ -80,7 +80,7 @@ var (
 	fabricPackage = regexp.MustCompile(`(?m)^Package: nvidia-fabricmanager(?:-\d+)?\nStatus: \w+ ok installed\n(?:.+\n)*?Version: (?:\d+:)?([\d.]+)`)
 )
 
-// Inspect reads the facts. It opens no device, and what it cannot read stays zero.
+// Inspect reads the machine's state. It opens no device, and what it cannot read stays zero.
 func (s System) Inspect() Machine {
 	m := Machine{OS: s.OS, Arch: runtime.GOARCH, Environment: map[string]string{}}
 	for _, name := range variables {
@@ -115,7 +115,7 @@ func (s System) Inspect() Machine {
 	return m
 }
 
-// InspectFabric adds the facts about the fabric manager, which cost more to find.
+// InspectFabric adds the state of the fabric manager, which takes longer to read.
 func (s System) InspectFabric(m *Machine) {
 	m.FabricManager = firstMatch(fabricPackage, s.read("var/lib/dpkg/status"))
 	m.FabricManagerRunning = slices.ContainsFunc(s.find("proc/[0-9]*/comm"), func(name string) bool {
@@ -158,12 +158,13 @@ func (m Machine) hasGPUNode() bool {
 	return slices.ContainsFunc(m.Nodes, Node.isGPU) || m.hasNode("/dev/dxg")
 }
 
-// bare reports whether Linux shows no trace of an NVIDIA GPU.
-func (m Machine) bare() bool {
+// hasNoGPUSigns reports whether this is Linux, and shows no sign of an NVIDIA GPU.
+func (m Machine) hasNoGPUSigns() bool {
 	return m.OS == "linux" && !m.WSL && !m.Jetson && len(m.PCI) == 0 && !m.hasGPUNode() && m.KernelModule == ""
 }
 
-func (m Machine) bus() (lines []string) {
+// describePCI describes each GPU on the PCI bus in a line.
+func (m Machine) describePCI() (lines []string) {
 	for _, gpu := range m.PCI {
 		lines = append(lines, "GPU at PCI "+gpu.Address+", kernel driver: "+cmp.Or(gpu.Driver, "none"))
 	}

@@ -11,12 +11,12 @@ func (e Evidence) Warnings() (warnings []Problem) {
 	add := func(p Problem) { warnings = append(warnings, p) }
 	if e.Driver.Loaded() && len(e.Driver.Tried) > 0 {
 		add(problem("library_skipped", "An unusable libcuda comes before the real one. It was skipped here, but other programs will take it.",
-			"Remove the file, or take its folder off the library path.", e.Driver.answers()...))
+			"Remove the file, or take its folder off the library path.", e.Driver.describeAttempts()...))
 	}
 	for _, l := range []Library{e.Runtime, e.NVRTC} {
 		if l.Error != "" && !l.Absent() && l.Reason != reasonUnsupported && !l.NeedsGlibc() {
 			add(problem("optional_library_unusable", l.Name+" cannot be loaded: "+l.Error+".",
-				"Repair or remove the file, or correct the variable that names it.", l.answers()...))
+				"Repair or remove the file, or correct the variable that names it.", l.describeAttempts()...))
 		}
 	}
 

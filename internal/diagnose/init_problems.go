@@ -13,10 +13,10 @@ import (
 	"github.com/purecuda/purecuda/internal/version"
 )
 
-const kernelLog = "Look for NVRM and Xid lines in the kernel log (dmesg), and see whether nvidia-smi works."
+const remedyKernelLog = "Look for NVRM and Xid lines in the kernel log (dmesg), and see whether nvidia-smi works."
 
-// unstarted explains a driver that loaded and then failed.
-func (e Evidence) unstarted() []Problem {
+// initProblems explains a driver that loaded and then failed to start.
+func (e Evidence) initProblems() []Problem {
 	if version.Parse(e.Driver.Version) < libcuda.MinVersion {
 		return []Problem{problem("driver_too_old",
 			fmt.Sprintf("The driver supports CUDA %s, and %s or later is needed.", e.Driver.Version, version.String(libcuda.MinVersion)),
@@ -24,23 +24,23 @@ func (e Evidence) unstarted() []Problem {
 	}
 	switch e.Code {
 	case cu.ErrorStubLibrary:
-		return []Problem{stub("Take the stubs folder off the library path, and install the NVIDIA driver.")}
+		return []Problem{stubProblem("Take the stubs folder off the library path, and install the NVIDIA driver.")}
 	case cu.ErrorSystemDriverMismatch, cu.ErrorCompatNotSupportedOnDevice:
-		return []Problem{e.mismatch()}
+		return []Problem{e.mismatchProblem()}
 	case cu.ErrorSystemNotReady:
-		return []Problem{e.fabric()}
+		return []Problem{e.fabricProblem()}
 	case cu.ErrorNoDevice, cu.ErrorUnknown, cu.ErrorInvalidDevice, cu.ErrorOperatingSystem, cu.ErrorNotInitialized:
-		if problems := e.unreachable(); len(problems) > 0 {
+		if problems := e.accessProblems(); len(problems) > 0 {
 			return problems
 		}
 	}
-	return []Problem{e.unexplained()}
+	return []Problem{e.genericProblem()}
 }
 
-// compat reports whether the driver's library is a forward-compatibility one.
-func (e Evidence) compat() bool { return strings.Contains(e.Driver.Path, "compat") }
+// isCompatLibrary reports whether the driver's library is a forward-compatibility one.
+func (e Evidence) isCompatLibrary() bool { return strings.Contains(e.Driver.Path, "compat") }
 
-func (e Evidence) mismatch() Problem {
+func (e Evidence) mismatchProblem() Problem {
 	details := []string{
 		fmt.Sprintf("library: %s (release %s, via %s)", e.Driver.Path, cmp.Or(e.Driver.Release, "unknown"), e.Driver.Via),
 		"kernel module: " + cmp.Or(e.Machine.KernelModule, "unknown"),
@@ -50,14 +50,14 @@ func (e Evidence) mismatch() Problem {
 	case e.Code == cu.ErrorCompatNotSupportedOnDevice:
 		return problem("compat_not_allowed", "libcuda is newer than the kernel module, which only data-centre GPUs allow.",
 			remove+". If there is none, the driver was updated while in use: reboot.", details...)
-	case e.compat():
+	case e.isCompatLibrary():
 		return problem("compat_shadows_driver", "A compat libcuda shadows the host's, and does not suit its kernel module.", remove+".", details...)
 	}
 	return problem("version_mismatch", "libcuda and the kernel module are from different releases of the driver.",
 		"Reboot if the driver was just updated. Otherwise remove the stray library; a container image should hold no driver of its own.", details...)
 }
 
-func (e Evidence) fabric() Problem {
+func (e Evidence) fabricProblem() Problem {
 	m := e.Machine
 	matching := "the nvidia-fabricmanager of the driver's exact version"
 	if m.KernelModule != "" {
@@ -78,13 +78,13 @@ func (e Evidence) fabric() Problem {
 	return problem("fabric_manager_absent", "The GPUs need the fabric manager, which is not running.", "Install "+matching+" and run "+start+".")
 }
 
-// unreachable lists what stands between the driver and the GPUs.
-func (e Evidence) unreachable() (problems []Problem) {
+// accessProblems lists the reasons why the driver cannot reach the GPUs.
+func (e Evidence) accessProblems() (problems []Problem) {
 	fault, broken := e.machineFault()
 	if broken {
 		problems = append(problems, fault)
 	}
-	// On a sound machine, any value can be what hides the GPUs.
+	// If nothing else is wrong, any value of this variable may be what hides the GPUs.
 	value, set := e.Machine.Environment["CUDA_VISIBLE_DEVICES"]
 	if set && (e.Code == cu.ErrorNoDevice || e.Code == cu.ErrorInvalidDevice) && (!broken || hidesAll(value)) {
 		problems = append(problems, problem("devices_hidden", fmt.Sprintf("CUDA_VISIBLE_DEVICES=%q selects no usable GPU.", value),
@@ -111,7 +111,8 @@ func hidesAll(value string) bool {
 	return !strings.HasPrefix(first, "GPU-") && !strings.HasPrefix(first, "MIG-")
 }
 
-// machineFault returns the lowest layer that is wrong, from the bus upwards.
+// machineFault returns the first fault that it finds, looking from the PCI bus up to the
+// driver's library.
 func (e Evidence) machineFault() (p Problem, found bool) {
 	m := e.Machine
 	var forbidden []string
@@ -120,27 +121,28 @@ func (e Evidence) machineFault() (p Problem, found bool) {
 			forbidden = append(forbidden, n.Path)
 		}
 	}
-	// A scheduler forbids the GPUs of other jobs, which is no fault while one is left.
+	// A batch scheduler denies access to other jobs' GPUs. That is not a fault as long as one
+	// GPU can be used.
 	someGPU := slices.ContainsFunc(m.Nodes, func(n Node) bool { return !n.Denied && n.isGPU() })
-	shut := len(forbidden) > 0 && (!someGPU || slices.Contains(forbidden, "/dev/nvidiactl") || slices.Contains(forbidden, "/dev/nvidia-uvm"))
+	noAccess := len(forbidden) > 0 && (!someGPU || slices.Contains(forbidden, "/dev/nvidiactl") || slices.Contains(forbidden, "/dev/nvidia-uvm"))
 	taken := len(m.PCI) > 0 && !slices.ContainsFunc(m.PCI, func(d PCIDevice) bool { return d.Driver == "" || d.Driver == "nvidia" })
 
 	switch {
 	case m.OS != "linux" || m.Jetson:
 		return p, false
-	case m.bare():
+	case m.hasNoGPUSigns():
 		remedy := "Use a machine that has one. In a virtual machine, pass the GPU through."
 		if m.Container {
-			remedy = "Use a host that has one. " + giveGPU
+			remedy = "Use a host that has one. " + remedyAddGPU
 		}
 		p = problem("no_gpu", "The driver's library works, but there is no sign of an NVIDIA GPU.", remedy)
 	case m.Container && !m.hasGPUNode():
 		p = containerWithoutGPU(m)
 	case m.WSL && !m.hasNode("/dev/dxg"):
-		p = problem("wsl_without_gpu", "WSL has no GPU: /dev/dxg is missing.", "Use WSL 2. "+installOnWindows)
+		p = problem("wsl_without_gpu", "WSL has no GPU: /dev/dxg is missing.", "Use WSL 2. "+remedyWSLDriver)
 	case m.WSL && !m.Container && !strings.HasPrefix(e.Driver.Path, "/usr/lib/wsl/"):
-		p = problem("wsl_linux_driver", "The library is from a Linux driver, which cannot work in WSL.", installOnWindows, "library: "+e.Driver.Path)
-	case shut:
+		p = problem("wsl_linux_driver", "The library is from a Linux driver, which cannot work in WSL.", remedyWSLDriver, "library: "+e.Driver.Path)
+	case noAccess:
 		p = problem("device_nodes_forbidden", "This process may not use the GPU's device nodes.",
 			"Join the group that owns them, often video. In a container or a batch job, ask for a GPU; restart a container that has lost its own.",
 			"forbidden: "+strings.Join(forbidden, ", "))
@@ -148,21 +150,21 @@ func (e Evidence) machineFault() (p Problem, found bool) {
 		return p, false
 	case taken:
 		p = problem("gpu_taken", "Another kernel driver, "+m.PCI[0].Driver+", holds the GPU.",
-			"Blacklist that module or release the GPU from it, rebuild the initramfs, and reboot.", m.bus()...)
+			"Blacklist that module or release the GPU from it, rebuild the initramfs, and reboot.", m.describePCI()...)
 	case m.KernelModule == "" && !m.Container: // a sandbox may hide /proc/driver
 		p = problem("module_not_loaded", "The nvidia kernel module is not loaded.",
-			"Run sudo modprobe nvidia. If that fails, the module was not built for this kernel, or Secure Boot refuses it.", m.bus()...)
+			"Run sudo modprobe nvidia. If that fails, the module was not built for this kernel, or Secure Boot refuses it.", m.describePCI()...)
 	case !m.hasNode("/dev/nvidiactl") || !m.hasGPUNode():
 		p = problem("device_nodes_missing", "/dev/nvidiactl or the GPU's own device node is missing.",
-			onHost(m, "Run sudo nvidia-modprobe -c 0 -u, or nvidia-smi as root, to create them."), m.bus()...)
+			onHost(m, "Run sudo nvidia-modprobe -c 0 -u, or nvidia-smi as root, to create them."), m.describePCI()...)
 	case !m.hasNode("/dev/nvidia-uvm") && !m.UVMModule:
 		p = problem("uvm_missing", "The nvidia_uvm kernel module is not loaded. CUDA needs it, though nvidia-smi does not.",
 			onHost(m, "Run sudo nvidia-modprobe -c 0 -u."))
 	case !m.hasNode("/dev/nvidia-uvm"):
 		p = problem("device_nodes_missing", "/dev/nvidia-uvm is missing. CUDA needs it, though nvidia-smi does not.",
 			onHost(m, "Run sudo nvidia-modprobe -c 0 -u."))
-	case e.Driver.Release != "" && m.KernelModule != "" && e.Driver.Release != m.KernelModule && !e.compat():
-		p = e.mismatch()
+	case e.Driver.Release != "" && m.KernelModule != "" && e.Driver.Release != m.KernelModule && !e.isCompatLibrary():
+		p = e.mismatchProblem()
 	default:
 		return p, false
 	}
@@ -180,8 +182,8 @@ func onHost(m Machine, remedy string) string {
 	return remedy
 }
 
-func (e Evidence) unexplained() Problem {
-	p := problem("driver_failed", "The driver loads, but does not start.", kernelLog)
+func (e Evidence) genericProblem() Problem {
+	p := problem("driver_failed", "The driver loads, but does not start.", remedyKernelLog)
 	if e.Machine.OS != "linux" {
 		p.Remedy = "See whether nvidia-smi works, and reinstall the NVIDIA driver if it does not."
 	}
@@ -189,7 +191,7 @@ func (e Evidence) unexplained() Problem {
 	case e.Code == cu.ErrorNoDevice:
 		p.ID, p.Summary = "no_gpu", "The driver finds no GPU that it can use."
 		p.Remedy += " A GPU in MIG mode needs an instance."
-	case ok && e.Code != cu.ErrorUnknown: // whose advice is to come here
+	case ok && e.Code != cu.ErrorUnknown: // the advice for that code is to run cudainfo
 		p.Summary, p.Remedy = advice.Cause, advice.Remedy
 	}
 	return p
