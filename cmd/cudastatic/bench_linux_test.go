@@ -22,7 +22,12 @@ func BenchmarkStartup(b *testing.B) {
 		b.Skipf("this binary is not a dynamic one that can be converted: %v", err)
 	}
 	static := install(b, filepath.Join(b.TempDir(), "static"), image)
+	doubtful := install(b, filepath.Join(b.TempDir(), "doubtful"), withTrial(b, image))
+	b.Run("this system", func(b *testing.B) { compareStartup(b, dynamic, static) })
+	b.Run("with a trial", func(b *testing.B) { compareStartup(b, dynamic, doubtful) })
+}
 
+func compareStartup(b *testing.B, dynamic, static string) {
 	timeRun := func(path string) time.Duration {
 		cmd := exec.Command(path)
 		cmd.Env = []string{exitAtOnce + "=1"}

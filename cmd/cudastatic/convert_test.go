@@ -46,7 +46,7 @@ func parseELF(t testing.TB, image []byte) *elf.File {
 }
 
 // editRecord changes the stub's record in an image.
-func editRecord(t *testing.T, image []byte, edit func(*record.Record)) []byte {
+func editRecord(t testing.TB, image []byte, edit func(*record.Record)) []byte {
 	t.Helper()
 	rec, offset, found := findRecord(parseELF(t, image), image)
 	require.True(t, found)

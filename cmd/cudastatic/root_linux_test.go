@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/purecuda/purecuda/internal/cfixture"
+	"github.com/purecuda/purecuda/internal/startup/record"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
@@ -57,6 +59,17 @@ func buildC(t *testing.T, source string, flags ...string) string {
 	}
 	t.Setenv("PURECUDA_TEST_CC", needTool(t, compiler))
 	return cfixture.Build(t, "testdata/"+source, flags...)
+}
+
+// withTrial makes a converted program use a new copy of its loader. That is newer than ldconfig's cache,
+// so the stub gives it a trial.
+func withTrial(t testing.TB, image []byte) []byte {
+	t.Helper()
+	return editRecord(t, image, func(r *record.Record) {
+		loader := filepath.Join(systemRoot(), unix.ByteSliceToString(r.Loader[:]))
+		path := install(t, filepath.Join(t.TempDir(), "ld.so"), testutil.Must(os.ReadFile(loader))(t))
+		copy(r.Loader[:], path+"\x00")
+	})
 }
 
 // command runs a program with an environment of only env. Under QEMU, the program finds its loader and

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,6 +62,8 @@ func compareWithDynamic(t *testing.T, path string, start func() *exec.Cmd) facts
 	want := probe(t, start())
 	mustConvert(t, path)
 	got := probe(t, start())
+	delete(want, "ran a trial") // that depends on this machine
+	delete(got, "ran a trial")
 	assert.Equal(t, want, got)
 	assertRuntimeWorks(t, got)
 	return got
@@ -81,7 +84,7 @@ func TestWithGlibcBehavesAsDynamic(t *testing.T) {
 
 func TestPreloadedLibraryStartsOnce(t *testing.T) {
 	fixture, dir := buildC(t, "fixture.c", "-pthread"), t.TempDir()
-	path, log := install(t, filepath.Join(dir, "app"), converted(t, dynamicProbe(t))), filepath.Join(dir, "log")
+	path, log := install(t, filepath.Join(dir, "app"), withTrial(t, converted(t, dynamicProbe(t)))), filepath.Join(dir, "log")
 	require.NoError(t, command(t, systemRoot(), []string{"LD_PRELOAD=" + fixture, "FIXTURE_LOG=" + log}, path).Run())
 	assert.Equal(t, "x", string(testutil.Must(os.ReadFile(log))(t)))
 }
@@ -91,7 +94,7 @@ func TestWithGlibcInOddConditions(t *testing.T) {
 	if emulated() {
 		t.Skip("these conditions would apply to QEMU")
 	}
-	path := install(t, filepath.Join(t.TempDir(), "app"), converted(t, dynamicProbe(t)))
+	path := install(t, filepath.Join(t.TempDir(), "app"), withTrial(t, converted(t, dynamicProbe(t))))
 	fixture := buildC(t, "fixture.c", "-pthread")
 	for name, script := range map[string]string{
 		"SIGCHLD ignored":   `trap '' CHLD; exec "$0" "$1"`,
@@ -163,7 +166,34 @@ func TestInRootWithOnlyGlibc(t *testing.T) {
 	r.addLibraries(append([]string{filepath.Base(standardLoader(t))}, glibcLibraries...)...)
 	got := probe(t, r.command("/fixture.so"))
 	assertRuntimeWorks(t, got)
-	assert.Equal(t, "loaded", got["driver.LoadLibrary"])
+	assertFacts(t, got, facts{"driver.LoadLibrary": "loaded", "ran a trial": "true"})
+}
+
+// The trial takes time, so the stub leaves it out if ldconfig's cache shows that glibc is complete.
+func TestTrialIsOnlyForDoubtfulSystems(t *testing.T) {
+	if emulated() {
+		t.Skip("QEMU does not hide this machine's libraries")
+	}
+	const whole = "\x00/lib/libc.so.6\x00/lib/libdl.so.2\x00/lib/libpthread.so.0\x00"
+	r := newRoot(t, converted(t, dynamicProbe(t)))
+	for _, c := range []struct{ name, cache, changed, wantTrial string }{
+		{"all is listed", whole, "", "false"},
+		{"the loader is newer", whole, standardLoader(t), "true"},
+		{"libc is newer", whole, "lib/libc.so.6", "true"},
+		{"libdl is not listed", strings.Replace(whole, "libdl", "libm", 1), "", "true"},
+		{"libdl is not where listed", strings.Replace(whole, "/lib/libdl", "/opt/libdl", 1), "", "true"},
+		{"the cache is truncated", whole[:len(whole)-1], "", "true"},
+		{"the cache is empty", "", "", "true"},
+	} {
+		r.addLibraries(append([]string{filepath.Base(standardLoader(t))}, glibcLibraries...)...)
+		install(t, r.path("etc/ld.so.cache"), []byte(c.cache))
+		if c.changed != "" {
+			require.NoError(t, os.Chtimes(r.path(c.changed), time.Time{}, time.Now().Add(time.Hour)))
+		}
+		got := probe(t, r.command("/fixture.so"))
+		assert.Equal(t, "loaded", got["driver.LoadLibrary"], c.name)
+		assert.Equal(t, c.wantTrial, got["ran a trial"], c.name)
+	}
 }
 
 func TestInRootWithMusl(t *testing.T) {

@@ -68,7 +68,7 @@ const maxLoaderSize = 1 << 28
 // A loader is the file at the path of glibc's loader. Until it has been checked it can be anything.
 type loader struct {
 	fd       uintptr
-	fileSize uint64
+	stat     syscall.Stat_t
 	pageSize uint64
 	header   elfHeader
 	headers  [32]record.ProgramHeader // those past the file's own are zero
@@ -79,16 +79,13 @@ type loader struct {
 
 // load checks the loader and maps it. If it returns false, nothing is left open or mapped.
 func (l *loader) load(pageSize uint64) bool {
-	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-	const flags = syscall.O_RDONLY | syscall.O_CLOEXEC | syscall.O_NONBLOCK | syscall.O_NOCTTY
-	atWorkingDir := -100 // AT_FDCWD
-	fd, errno := sys(syscall.SYS_OPENAT, uintptr(atWorkingDir), uintptr(unsafe.Pointer(&program.Loader)), flags, 0)
+	fd, errno := open(&program.Loader[0], &l.stat)
 	if errno != 0 {
 		return fail(notOpened, errno)
 	}
 	l.fd, l.pageSize = fd, pageSize
 	ok := l.readHeaders() && l.checkSegments() && l.checkGlibc() && l.mapSegments()
-	sysTry(syscall.SYS_CLOSE, fd, 0, 0, 0)
+	closeFile(fd)
 	return ok
 }
 
@@ -99,14 +96,8 @@ func (l *loader) read(p unsafe.Pointer, size, offset uint64) bool {
 }
 
 func (l *loader) readHeaders() bool {
-	var stat syscall.Stat_t
-	if _, errno := sys(syscall.SYS_FSTAT, l.fd, uintptr(unsafe.Pointer(&stat)), 0, 0); errno != 0 {
-		return fail(notOpened, errno)
-	}
-	l.fileSize = uint64(stat.Size)
-
 	h := &l.header
-	if stat.Mode&syscall.S_IFMT != syscall.S_IFREG || !l.read(unsafe.Pointer(h), uint64(unsafe.Sizeof(*h)), 0) ||
+	if l.stat.Mode&syscall.S_IFMT != syscall.S_IFREG || !l.read(unsafe.Pointer(h), uint64(unsafe.Sizeof(*h)), 0) ||
 		!hasPrefix(h.ident[:], elfMagic64LittleEndian) || h.fileType != etDyn {
 		return fail(notGlibc, 0)
 	}
@@ -124,13 +115,14 @@ func (l *loader) readHeaders() bool {
 // checkSegments makes sure that the segments lie inside the file, in ascending order, and can be
 // mapped. It sets l.size.
 func (l *loader) checkSegments() bool {
+	fileSize := uint64(l.stat.Size)
 	var end uint64
 	for i := range l.headers {
 		p := &l.headers[i]
 		if p.Type != ptLoad {
 			continue
 		}
-		inFile := p.Off <= l.fileSize && p.Filesz <= l.fileSize-p.Off
+		inFile := p.Off <= fileSize && p.Filesz <= fileSize-p.Off
 		inMemory := p.Vaddr >= end && p.Vaddr < maxLoaderSize && p.Filesz <= p.Memsz && p.Memsz < maxLoaderSize
 		aligned := l.pageStart(p.Vaddr-p.Off) == p.Vaddr-p.Off
 		canZeroFill := p.Filesz == p.Memsz || p.Flags&pfWrite != 0
@@ -233,11 +225,6 @@ func (l *loader) unmap() { sysTry(syscall.SYS_MUNMAP, l.base, uintptr(l.size), 0
 
 func (l *loader) pageStart(addr uint64) uint64 { return addr &^ (l.pageSize - 1) }
 func (l *loader) pageEnd(addr uint64) uint64   { return l.pageStart(addr + l.pageSize - 1) }
-
-func mmap(addr uintptr, size uint64, prot, flags, fd uintptr, offset uint64) (uintptr, syscall.Errno) {
-	addr, _, errno := syscall.RawSyscall6(syscall.SYS_MMAP, addr, uintptr(size), prot, flags|syscall.MAP_PRIVATE, fd, uintptr(offset))
-	return addr, errno
-}
 
 func hasPrefix(data []byte, prefix string) bool {
 	for i := range len(prefix) {

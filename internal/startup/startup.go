@@ -5,8 +5,9 @@
 // static one, and the stub decides what the process becomes:
 //
 //  1. It checks that the file at the loader's path is glibc's loader, and maps it (loader.go).
-//  2. It lets a short-lived child process try that loader (trial.go). A loader that cannot load libc
-//     ends its process, so there is no other way to survive the attempt.
+//  2. It makes sure that the loader will find its libraries, since one that does not ends the process.
+//     On an ordinary system ldconfig's cache shows that (installed.go). Elsewhere a short-lived child
+//     process tries the loader first (trial.go).
 //  3. If both succeed, it jumps to the loader, and the process is an ordinary dynamic one (stub.go).
 //  4. If not, it disconnects the Go runtime from C (hooks.go) and jumps to the runtime's entry point.
 //     [Err] then says why, and any call into C would be a fatal error.

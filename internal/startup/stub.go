@@ -66,7 +66,7 @@ func jump(pc uintptr, sp unsafe.Pointer)
 func start(stack unsafe.Pointer) {
 	var l loader
 	if l.load(uint64(auxValue(stack, atPageSize))) {
-		if l.passesTrial(stack) {
+		if l.isInstalled() || l.passesTrial(stack) {
 			l.run(stack)
 		}
 		l.unmap()
@@ -122,20 +122,3 @@ func setAuxValue(stack unsafe.Pointer, key, value uintptr) {
 		*place = value
 	}
 }
-
-// pointer converts the address of memory that Go does not manage.
-func pointer(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
-
-// sys makes a system call with up to four arguments, again if it is interrupted. The stub's stack never
-// moves, so the arguments may be addresses of its variables.
-func sys(number, a0, a1, a2, a3 uintptr) (uintptr, syscall.Errno) {
-	for {
-		result, _, errno := syscall.RawSyscall6(number, a0, a1, a2, a3, 0, 0)
-		if errno != syscall.EINTR {
-			return result, errno
-		}
-	}
-}
-
-// sysTry is [sys] for a call whose failure makes no difference to what the stub does next.
-func sysTry(number, a0, a1, a2, a3 uintptr) { _, _ = sys(number, a0, a1, a2, a3) }

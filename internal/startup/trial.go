@@ -8,7 +8,7 @@ import (
 )
 
 // trialSeconds is how much CPU time a trial may take, in case a damaged loader never ends. A sound one
-// takes under a millisecond. There is no limit on waiting, so a slow disk cannot cost a program its GPU.
+// takes about a millisecond. There is no limit on waiting, so a slow disk cannot cost a program its GPU.
 const trialSeconds = 2
 
 // trialDynamic replaces the program's dynamic section in the trial.
@@ -37,13 +37,13 @@ func (l *loader) passesTrial(stack unsafe.Pointer) bool {
 		prepareTrial(writeEnd)
 		l.run(stack)
 	}
-	sysTry(syscall.SYS_CLOSE, writeEnd, 0, 0, 0)
+	closeFile(writeEnd)
 	passed := true
 	if errno == 0 {
 		passed = readVerdict(readEnd)
 		sysTry(syscall.SYS_WAIT4, child, 0, 0, 0)
 	}
-	sysTry(syscall.SYS_CLOSE, readEnd, 0, 0, 0)
+	closeFile(readEnd)
 	return passed || fail(trialFails, 0)
 }
 

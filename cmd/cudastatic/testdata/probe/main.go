@@ -85,6 +85,9 @@ func probeStart() {
 	note("stray descriptors", open, nil)
 	_, err := syscall.Wait4(-1, nil, syscall.WNOHANG|syscall.WALL, nil)
 	note("has children", !errors.Is(err, syscall.ECHILD), nil)
+	var children syscall.Rusage
+	err = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &children)
+	note("ran a trial", children.Minflt+children.Maxrss > 0, err)
 	var limit syscall.Rlimit
 	err = syscall.Getrlimit(syscall.RLIMIT_CPU, &limit)
 	note("CPU limit", limit, err)
