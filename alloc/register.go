@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -87,7 +88,7 @@ func findRegistration(t calls.Table, mem []byte) (*registration, error) {
 	for _, r := range registrations.live {
 		start, end := addressOf(r.mem), addressOf(r.mem)+uintptr(len(r.mem))
 		switch {
-		case r.table != t || high <= start || end <= low:
+		case gate.Unwrap(r.table) != gate.Unwrap(t) || high <= start || end <= low:
 		case start <= low && high <= end:
 			return r, nil
 		default:

@@ -47,8 +47,11 @@ func (p *packedTransfer) batchJob(op string, dir direction) job {
 	j := p.job(op, dir)
 	if run := j.run; run != nil {
 		j.run = func(ctx context.Context, s *core.Stream) error {
-			defer p.recycle()
-			return run(ctx, s)
+			err := run(ctx, s)
+			if err == nil { // otherwise an abandoned call to the driver may still read p
+				p.recycle()
+			}
+			return err
 		}
 	}
 	return j
@@ -138,7 +141,7 @@ func (b *copyBatch) job(op string) (job, error) {
 	}
 	j := job{op: op, uses: b.uses}
 	if len(b.pairs) > 0 {
-		j.run = func(_ context.Context, s *core.Stream) error { return copyPairs(op, s, b.pairs, b.uses) }
+		j.run = func(ctx context.Context, s *core.Stream) error { return copyPairs(ctx, op, s, b.pairs, b.uses) }
 	}
 	return j, nil
 }

@@ -60,7 +60,7 @@ func After(ctx context.Context, c Copier, done *Completion) error {
 		if from := done.mark.Stream(); from != nil && from.Device().Health() != nil {
 			return from.Device().Health()
 		}
-		return s.After(op, done.mark)
+		return s.AfterContext(ctx, op, done.mark)
 	}}
 	if _, ok := c.(*Pipeline); !ok {
 		j.needsHost = true // so that a capture always refuses it, whatever the state of done

@@ -69,13 +69,13 @@ func submit(ctx context.Context, c Copier, j job) error {
 		return err
 	}
 	s := streamOf(c)
-	if err := retainAll(s.Device(), j.uses); err != nil {
+	if err := retainAll(ctx, s.Device(), j.uses); err != nil {
 		return cudaerr.Wrap(j.op, err)
 	}
 	if p, ok := c.(*Pipeline); ok {
 		return p.add(task{job: j, ctx: ctx})
 	}
-	defer releaseAll(j.uses)
+	defer releaseAll(ctx, j.uses)
 	if j.run == nil {
 		return nil
 	}
@@ -94,7 +94,7 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 	case ok:
 		err = p.check(j.op)
 	case blocks || j.needsHost:
-		err = streamOf(c).CheckNotCapturing(j.op)
+		err = streamOf(c).CheckNotCapturingContext(ctx, j.op)
 	default:
 		err = streamOf(c).Check(j.op)
 	}
@@ -109,22 +109,22 @@ func check(ctx context.Context, c Copier, j job) (err error) {
 
 // retainAll keeps the objects from being freed while work on d uses them. If it fails,
 // none is retained.
-func retainAll(d *core.Device, objects []*core.Object) error {
+func retainAll(ctx context.Context, d *core.Device, objects []*core.Object) error {
 	for i, o := range objects {
 		err := d.CheckSameDriver(o.Device())
 		if err == nil {
 			err = o.Hold()
 		}
 		if err != nil {
-			releaseAll(objects[:i])
+			releaseAll(ctx, objects[:i])
 			return err
 		}
 	}
 	return nil
 }
 
-func releaseAll(objects []*core.Object) {
+func releaseAll(ctx context.Context, objects []*core.Object) {
 	for _, o := range objects {
-		o.Drop()
+		o.DropContext(ctx)
 	}
 }

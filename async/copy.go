@@ -30,13 +30,13 @@ func Copy[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], option
 	uses := []*core.Object{to.Object(), from.Object()}
 	j := job{op: op, uses: uses}
 	if to.Size() > 0 {
-		j.run = func(_ context.Context, s *core.Stream) error {
+		j.run = func(ctx context.Context, s *core.Stream) error {
 			if from.Size() > 0 {
-				if err := copyPairs(op, s, []pair{{to.Sub(0, from.Size()), from}}, uses); err != nil {
+				if err := copyPairs(ctx, op, s, []pair{{to.Sub(0, from.Size()), from}}, uses); err != nil {
 					return err
 				}
 			}
-			return pad.enqueue(op, s)
+			return pad.enqueue(ctx, op, s)
 		}
 	}
 	return submit(ctx, c, j)
@@ -47,14 +47,14 @@ var errOverlap = cudaerr.Invalid("the source and the target overlap")
 // pair is a copy between two spans of the same size, which is not zero.
 type pair struct{ dst, src core.Span }
 
-func copyPairs(op string, s *core.Stream, pairs []pair, uses []*core.Object) error {
+func copyPairs(ctx context.Context, op string, s *core.Stream, pairs []pair, uses []*core.Object) error {
 	var n routeCounts
 	routes := make([]route, len(pairs))
 	for i, p := range pairs {
 		routes[i] = routeOf(s.Device(), p.dst, p.src)
 		n[routes[i]]++
 	}
-	return enqueueRouted(op, s, n, uses, func(r *router) {
+	return enqueueRouted(ctx, op, s, n, uses, func(r *router) {
 		for i, p := range pairs {
 			r.add(routes[i], p.dst.Addr(), p.src.Addr(), p.dst.Size())
 		}
@@ -81,7 +81,7 @@ func uploadGeneral[T any](ctx context.Context, op string, c Copier, dst alloc.Bu
 			if err := p.transfer(ctx, op, s, toGPU); err != nil {
 				return err
 			}
-			return pad.enqueue(op, s)
+			return pad.enqueue(ctx, op, s)
 		}
 	}
 	return submit(ctx, c, j)

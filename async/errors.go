@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"io"
+
+	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
 // withCause adds the cause of ctx, if it has one, to an error that is due to ctx being
@@ -16,5 +18,11 @@ func withCause(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ctx.Err(), context.Cause(ctx))
 }
 
-// panicError turns a recovered panic value into an error with a stack trace.
-func panicError(p any) error { return fmt.Errorf("panic: %v\n%s", p, debug.Stack()) }
+// closeAfter closes what an operation had made before it failed with err. The
+// result is an error of op, which includes a failure to close.
+func closeAfter(op string, err error, made io.Closer) error {
+	if closeErr := made.Close(); closeErr != nil {
+		err = errors.Join(err, closeErr)
+	}
+	return cudaerr.Wrap(op, err)
+}

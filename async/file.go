@@ -2,7 +2,6 @@ package async
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -14,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -33,13 +33,22 @@ func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options
 	if err != nil {
 		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
-	buf, err := alloc.Make[T](s, n, alloc.Uninitialized())
+	buf, err := isolate.CallContext(ctx,
+		func() (alloc.Buffer[T], error) { return alloc.Make[T](s, n, alloc.Uninitialized()) },
+		func(late alloc.Buffer[T]) { _ = late.Close() })
 	if err != nil {
 		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
 	f := &ioTransfer{ctx: ctx, op: op, stream: bridge.CoreStream(s), dir: toGPU, span: core.SpanOf(buf), progress: funcopt.Apply(options).progress}
-	if err := f.readFile(name); err != nil {
-		return alloc.Buffer[T]{}, errors.Join(cudaerr.Wrap(op, err), buf.Close())
+	returned := false
+	defer func() {
+		if !returned { // the progress function has panicked or called Goexit
+			_ = buf.Close()
+		}
+	}()
+	err = f.readFile(name)
+	if returned = true; err != nil {
+		return alloc.Buffer[T]{}, closeAfter(op, err, buf)
 	}
 	return buf, nil
 }

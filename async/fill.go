@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"math/bits"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver/cu"
@@ -28,7 +29,7 @@ func Fill[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], value T) er
 	}
 	j := job{op: op, uses: []*core.Object{span.Object()}}
 	if span.Size() > 0 {
-		j.run = func(_ context.Context, s *core.Stream) error { return f.enqueue(op, s) }
+		j.run = func(ctx context.Context, s *core.Stream) error { return f.enqueue(ctx, op, s) }
 	}
 	return submit(ctx, c, j)
 }
@@ -57,17 +58,21 @@ func newFillPlan(c Copier, dst core.Span, element []byte) (fillPlan, error) {
 // rest is filled faster by copying what is already written, doubling it each time.
 const directFillSize = 128 << 10
 
-func (f fillPlan) enqueue(op string, s *core.Stream) error {
+func (f fillPlan) enqueue(ctx context.Context, op string, s *core.Stream) error {
 	size := f.dst.Size()
 	if size == 0 {
 		return nil
 	}
 	var n routeCounts
 	via := routeOf(s.Device(), f.dst, f.dst)
-	if !f.native() && via == routeKernel {
-		n[via]++
+	if !f.native() {
+		// At most a memset for each byte of the pattern, and a copy for each doubling.
+		n[routeDriver] = len(f.pattern) + bits.Len(uint(size))
+		if via == routeKernel {
+			n[via]++
+		}
 	}
-	return enqueueRouted(op, s, n, []*core.Object{f.dst.Object()}, func(r *router) {
+	return enqueueRouted(ctx, op, s, n, []*core.Object{f.dst.Object()}, func(r *router) {
 		var filled int
 		filled, r.err = f.writePattern(r)
 		for filled < size && r.flush() == nil {

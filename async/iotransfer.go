@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/staging"
 )
 
@@ -111,7 +112,7 @@ func (f *ioTransfer) fully(fn staging.IOFunc) staging.IOFunc {
 	return func(p []byte, offset int) (done int, err error) {
 		defer func() {
 			if p := recover(); p != nil {
-				err = cudaerr.Wrap(f.op, panicError(p))
+				err = cudaerr.Wrap(f.op, isolate.PanicError(p))
 			}
 		}()
 		for idle := 0; done < len(p) && err == nil; {

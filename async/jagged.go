@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -49,7 +50,11 @@ func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, r
 	if err := check(ctx, s, job{op: op, needsHost: true}); err != nil {
 		return Jagged[T]{}, err
 	}
-	j, err := layOut[T](s, capacities, options)
+	// Allocating can block, and the caller may change its slices once this has returned.
+	capacities, options = slices.Clone(capacities), slices.Clone(options)
+	j, err := isolate.CallContext(ctx,
+		func() (Jagged[T], error) { return layOut[T](s, capacities, options) },
+		func(late Jagged[T]) { _ = late.Close() })
 	if err != nil {
 		return Jagged[T]{}, cudaerr.Wrap(op, err)
 	}
@@ -57,7 +62,7 @@ func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, r
 	p.add(core.SpanOf(j.offsets), plain.Bytes(j.starts))
 	j.packUpload(&p, rows)
 	if err := submit(ctx, s, p.job(op, toGPU)); err != nil {
-		return Jagged[T]{}, errors.Join(err, j.Close())
+		return Jagged[T]{}, closeAfter(op, err, j)
 	}
 	j.ready = bridge.CoreStream(s).Tail()
 	return j, nil
@@ -157,7 +162,7 @@ func afterMarks(work job, marks ...core.Mark) job {
 				if s.Capturing() {
 					break // as with allocations, the graph's launcher must order it
 				}
-				if err := s.After(work.op, m); err != nil {
+				if err := s.AfterContext(ctx, work.op, m); err != nil {
 					return err
 				}
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/funcopt"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -142,10 +143,10 @@ func (m *mapRun[In, Out]) plan(o mapOptions) error {
 }
 
 func (m *mapRun[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) error) error {
-	if err := m.in.open(m.stream, m.stages); err != nil {
+	if err := m.in.open(ctx, m.stream, m.stages); err != nil {
 		return err
 	}
-	if err := m.out.open(m.stream, m.stages); err != nil {
+	if err := m.out.open(ctx, m.stream, m.stages); err != nil {
 		return err
 	}
 	for i := range m.stages {
@@ -171,6 +172,10 @@ func (m *mapRun[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In
 			return err
 		}
 	}
+	// compute has no context, and must not be the one to find the stream blocked.
+	if err := bridge.CoreStream(m.stream).WaitUntilReady(ctx); err != nil {
+		return err
+	}
 	in, _ := m.in.chunk(i)
 	out, _ := m.out.chunk(i)
 	if err := compute(Chunk[In, Out]{in, out, i * cmp.Or(m.in.chunkLen, m.out.chunkLen)}); err != nil {
@@ -194,12 +199,32 @@ type mapSide[T any] struct {
 	pinned   bool
 	pipeline *Pipeline
 
+	// direct follows the last copy that the driver makes of pinned data itself. The
+	// pipeline's goroutine sets it.
+	direct core.Mark
+
 	// One for each stage.
 	buffers []alloc.Buffer[T]
 	copied  []*Completion
 }
 
-func (side *mapSide[T]) open(s *driver.Stream, stages int) (err error) {
+// open makes the pipeline and the buffers. That can block, so it works on a copy of
+// side, which closes itself if ctx ends first.
+func (side *mapSide[T]) open(ctx context.Context, s *driver.Stream, stages int) error {
+	fresh := *side
+	opened, err := isolate.CallContext(ctx, func() (*mapSide[T], error) {
+		if err := fresh.allocate(s, stages); err != nil {
+			return nil, errors.Join(err, fresh.close())
+		}
+		return &fresh, nil
+	}, func(late *mapSide[T]) { _ = late.close() })
+	if err == nil {
+		*side = *opened
+	}
+	return err
+}
+
+func (side *mapSide[T]) allocate(s *driver.Stream, stages int) (err error) {
 	if side.pinned, err = isPinned(bridge.CoreStream(s).Device(), plain.Bytes(side.data)); err != nil {
 		return err
 	}
@@ -250,15 +275,12 @@ func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err
 			if err := after.Wait(ctx); err != nil {
 				return err
 			}
-			if !side.pinned {
-				return stage(ctx, s)
-			}
-			return s.EnqueueHeld(mapOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
-				if side.dir == toGPU {
-					return t.MemcpyHtoDAsync(c, span.Addr(), bytes, h)
+			if side.pinned {
+				if sent, err := side.copyDirectly(ctx, s, span, bytes); sent || err != nil {
+					return err
 				}
-				return t.MemcpyDtoHAsync(c, bytes, span.Addr(), h)
-			}, span.Object())
+			}
+			return stage(ctx, s)
 		}
 	}
 	if err := submit(ctx, side.pipeline, j); err != nil {
@@ -268,13 +290,45 @@ func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err
 	return err
 }
 
+// copyDirectly has the driver copy a chunk of pinned data, and reports whether it
+// did. Map cannot return while such a copy is pending, so it queues none that could
+// be held up.
+func (side *mapSide[T]) copyDirectly(ctx context.Context, s *core.Stream, span core.Span, bytes []byte) (sent bool, err error) {
+	if err := s.WaitForAllocations(ctx, []*core.Object{span.Object()}); err != nil {
+		return false, err
+	}
+	// Staging is much slower, so it is only for a driver that stays too busy for this.
+	const attempts = 4
+	for range attempts {
+		if err := s.WaitUntilReady(ctx); err != nil {
+			return false, err
+		}
+		if tail := s.Tail(); !tail.Before(side.direct) { // something else is ahead of the copy
+			if err := tail.Wait(ctx); err != nil {
+				return false, err
+			}
+		}
+		sent, err = s.TryEnqueueWithCheckpoint(mapOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
+			if side.dir == toGPU {
+				return t.MemcpyHtoDAsync(c, span.Addr(), bytes, h)
+			}
+			return t.MemcpyDtoHAsync(c, bytes, span.Addr(), h)
+		}, span.Object())
+		if sent {
+			side.direct = s.Tail()
+		}
+		if sent || err != nil {
+			break
+		}
+	}
+	return sent, err
+}
+
 func (side *mapSide[T]) close() error {
 	var errs []error
 	if side.pipeline != nil {
 		errs = append(errs, side.pipeline.Close())
-		if side.pinned {
-			errs = append(errs, side.pipeline.stream.Tail().WaitUninterruptibly()) // queued copies use the caller's slice directly
-		}
+		errs = append(errs, side.direct.WaitUninterruptibly())
 	}
 	for _, b := range side.buffers {
 		errs = append(errs, b.Close())

@@ -2,7 +2,6 @@ package async
 
 import (
 	"context"
-	"errors"
 	"sort"
 	"sync"
 
@@ -122,19 +121,24 @@ func (p *packedTransfer) job(op string, dir direction) job {
 // transfer moves the data. The caller has retained the objects.
 func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream, dir direction) error {
 	var n routeCounts
+	long := 0
 	for i := range p.spans {
 		at := &p.spans[i]
-		if at.span.Size() <= shortCopySize && at.span.CheckAccess(s.Device()) == nil {
+		if at.span.Size() > shortCopySize {
+			long++
+		} else if at.span.CheckAccess(s.Device()) == nil {
 			at.route = routeEither
 		}
 		n[at.route]++
 	}
-	k, err := n.kernel(s.Device())
+	k, err := n.kernel(ctx, s.Device())
 	if err != nil {
 		return err
 	}
+	// Only so many of the long copies can have a part in one chunk.
+	n[routeDriver] -= max(0, long-(staging.SlotSize/shortCopySize+1))
 	return stageRetained(ctx, dir, p.uses, staging.Transfer{
-		Op: op, Stream: s, Size: p.size,
+		Op: op, Stream: s, Size: p.size, Operations: n.operations(),
 		Host: func(mem []byte, offset int) error {
 			p.copyHost(dir, mem, offset)
 			return nil
@@ -179,19 +183,12 @@ func stageRetained(ctx context.Context, dir direction, uses []*core.Object, t st
 	if t.Size == 0 {
 		return nil
 	}
-	if err := t.Stream.WaitForAllocations(uses); err != nil {
+	if err := t.Stream.WaitForAllocations(ctx, uses); err != nil {
 		return err
 	}
 	err := dir.stage(ctx, t)
-	if dir == toHost && err == nil {
-		return nil // nothing is left on the stream
-	}
-	if t.Stream.EnqueueHeld(t.Op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses...) != nil {
-		// The stream was closed meanwhile, so the use could not be recorded. Wait for the
-		// copies, so that the memory is not freed under them.
-		if waitErr := t.Stream.Tail().WaitUninterruptibly(); waitErr != nil {
-			return errors.Join(err, waitErr)
-		}
+	if dir == toGPU || err != nil { // a finished download leaves nothing on the stream
+		t.Stream.RecordUses(uses)
 	}
 	return err
 }

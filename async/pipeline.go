@@ -2,6 +2,7 @@ package async
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 // Pipeline is a [Copier] that works in the background, the way cp.async does in
@@ -92,7 +94,7 @@ func (p *Pipeline) add(t task) error {
 	kept, err := p.addLocked(t)
 	p.mu.Unlock()
 	if !kept {
-		releaseAll(t.uses)
+		releaseAll(core.NoWait, t.uses)
 	}
 	return err
 }
@@ -102,8 +104,12 @@ func (p *Pipeline) addLocked(t task) (kept bool, err error) {
 		return false, err
 	}
 	if len(p.backlog) == 0 && !t.needsHost {
-		p.err = cudaerr.Wrap(t.op, t.run(t.ctx, p.stream))
-		return false, p.err
+		// If the job would block, the worker runs it from the start. Repeating a part does
+		// no harm, since no job writes what it reads.
+		if err := t.run(core.NoWait, p.stream); !errors.Is(err, context.Canceled) {
+			p.err = cudaerr.Wrap(t.op, err)
+			return false, p.err
+		}
 	}
 	if t.done != nil {
 		t.done.queued = make(chan struct{})
@@ -129,8 +135,8 @@ func (p *Pipeline) drain() {
 			}
 			err = cudaerr.Wrap(t.op, withCause(t.ctx, err))
 		}
+		releaseAll(ctx, t.uses)
 		cancel()
-		releaseAll(t.uses)
 
 		p.mu.Lock()
 		if p.err == nil {
@@ -235,19 +241,23 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 		return nil, err
 	}
 	compute := bridge.CoreStream(s)
-	if err := compute.CheckNotCapturing(op); err != nil {
+	// If this check would block, the worker makes it instead.
+	if err := compute.CheckNotCapturingContext(core.NoWait, op); err != nil && !errors.Is(err, context.Canceled) {
 		return nil, err
 	}
 	if work == nil {
 		return nil, cudaerr.Wrap(op, errNilFunc)
 	}
 	done := new(Completion)
-	run := func(_ context.Context, copies *core.Stream) (err error) {
-		if err := compute.After(op, copies.Tail()); err != nil {
+	run := func(ctx context.Context, copies *core.Stream) (err error) {
+		if err := compute.CheckNotCapturingContext(ctx, op); err != nil {
 			return err
 		}
-		if err := callIsolated(work); err != nil {
+		if err := compute.AfterContext(ctx, op, copies.Tail()); err != nil {
 			return err
+		}
+		if err := isolate.Call(work); err != nil {
+			return fmt.Errorf("%w", err) // keeps the name of the operation that failed
 		}
 		done.mark, err = compute.Checkpoint(op)
 		return err
@@ -259,25 +269,6 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 }
 
 var errNilFunc = cudaerr.Invalid("the function is nil")
-
-// callIsolated calls fn on a new goroutine, so that neither a panic nor runtime.Goexit,
-// which t.Fatal calls, can end the pipeline's goroutine.
-func callIsolated(fn func() error) error {
-	result := make(chan error, 1)
-	go func() {
-		err := cudaerr.Invalid("the function ended its goroutine")
-		defer func() {
-			if p := recover(); p != nil {
-				err = panicError(p)
-			}
-			result <- err
-		}()
-		if err = fn(); err != nil {
-			err = fmt.Errorf("%w", err) // keeps the name of the operation that failed
-		}
-	}()
-	return <-result
-}
 
 // Close stops the pipeline, and returns once it no longer uses any Go slice. It
 // does not wait for the GPU: what the driver has been given still runs. Anything

@@ -45,12 +45,12 @@ func Copy2D[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], rect
 	uses := []*core.Object{to.Object(), from.Object()}
 	j := job{op: op, uses: uses}
 	if g.rows > 0 {
-		j.run = func(_ context.Context, s *core.Stream) error {
+		j.run = func(ctx context.Context, s *core.Stream) error {
 			var n routeCounts
 			if routeOf(s.Device(), to, from) == routeKernel {
-				n[routeKernel]++
+				n[routeKernel] = g.rows
 			}
-			return enqueueRouted(op, s, n, uses, func(r *router) { g.add(r, to.Addr(), from.Addr()) })
+			return enqueueRouted(ctx, op, s, n, uses, func(r *router) { g.add(r, to.Addr(), from.Addr()) })
 		}
 	}
 	return submit(ctx, c, j)
@@ -171,7 +171,7 @@ func (g byteRect) transfer(op string, s *core.Stream, dir direction, addr cu.Dev
 		gpuPitch, userPitch = userPitch, gpuPitch
 	}
 	return staging.Transfer{
-		Op: op, Stream: s, Size: g.rows * g.width,
+		Op: op, Stream: s, Size: g.rows * g.width, Operations: 3,
 		Host: func(mem []byte, offset int) error {
 			for row, col := offset/g.width, offset%g.width; len(mem) > 0; row, col = row+1, 0 {
 				n := min(g.width-col, len(mem))

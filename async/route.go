@@ -1,6 +1,8 @@
 package async
 
 import (
+	"context"
+
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
@@ -42,11 +44,23 @@ func routeOf(d *core.Device, dst, src core.Span) route {
 type routeCounts [routeKernel + 1]int
 
 // kernel returns the scatter kernel, or nil if the driver would be as fast.
-func (n routeCounts) kernel(d *core.Device) (*scatter.Kernel, error) {
-	if n[routeKernel] == 0 && n[routeEither] <= maxCopiesWithoutKernel {
+func (n routeCounts) kernel(ctx context.Context, d *core.Device) (*scatter.Kernel, error) {
+	if !n.needKernel() {
 		return nil, nil
 	}
-	return scatter.Load(d)
+	return scatter.Load(ctx, d)
+}
+
+func (n routeCounts) needKernel() bool {
+	return n[routeKernel] > 0 || n[routeEither] > maxCopiesWithoutKernel
+}
+
+// operations returns how many operations the copies put in the stream's queue.
+func (n routeCounts) operations() int {
+	if !n.needKernel() {
+		return n[routeDriver] + n[routeEither]
+	}
+	return n[routeDriver] + scatter.Launches(n[routeEither]+n[routeKernel])
 }
 
 // router queues copies by their routes, within one [core.Work]. Its first error
@@ -86,12 +100,12 @@ func (r *router) flush() error {
 }
 
 // enqueueRouted queues the copies that fn adds, which n counts by route.
-func enqueueRouted(op string, s *core.Stream, n routeCounts, uses []*core.Object, fn func(*router)) error {
-	k, err := n.kernel(s.Device())
+func enqueueRouted(ctx context.Context, op string, s *core.Stream, n routeCounts, uses []*core.Object, fn func(*router)) error {
+	k, err := n.kernel(ctx, s.Device())
 	if err != nil {
 		return err
 	}
-	return s.EnqueueHeld(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+	return s.EnqueueContext(ctx, op, n.operations(), func(t calls.Table, c cu.Context, h cu.Stream) error {
 		r := newRouter(k, t, c, h)
 		fn(&r)
 		return r.flush()

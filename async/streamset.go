@@ -82,7 +82,7 @@ func NewStreamSet(dev *driver.Device, config StreamConfig) (*StreamSet, error) {
 	for i := range slots * components {
 		s, err := d.NewStream(0)
 		if err != nil {
-			return nil, errors.Join(cudaerr.Wrap(op, err), set.Close())
+			return nil, closeAfter(op, err, set)
 		}
 		set.streams[i/components] = append(set.streams[i/components], s)
 	}

@@ -53,7 +53,7 @@ func Download[T any](ctx context.Context, c Copier, dst []T, src alloc.Buffer[T]
 }
 
 func checkTransfer(ctx context.Context, op string, s *core.Stream, buffer core.Span, bufferLen, sliceLen int) error {
-	if err := s.CheckNotCapturing(op); err != nil {
+	if err := s.CheckNotCapturingContext(ctx, op); err != nil {
 		return err
 	}
 	err := buffer.Check()
@@ -97,13 +97,10 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 	// If src is pinned, the driver would read it after Upload had returned. For a small
 	// src, copying it to pageable memory is faster than asking whether it is pinned.
 	if len(src) <= len(page{}) {
-		scratch := pages.Get().(*page)
-		defer pages.Put(scratch)
-		_, err := uploadDirect(ctx, op, s, dst, scratch[:copy(scratch[:], src)], true)
-		return err
+		return uploadSmall(ctx, op, s, dst, src)
 	}
 	if len(src) <= calls.InlineCopy || len(src) <= directIdleLimit && s.Tail().Reached() {
-		if sent, err := uploadDirect(ctx, op, s, dst, src, false); sent || err != nil {
+		if sent, err := uploadDirect(ctx, op, s, dst, src); sent || err != nil {
 			return err
 		}
 	}
@@ -120,21 +117,45 @@ func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span,
 	})
 }
 
-// uploadDirect hands src to the driver if it is pageable, and reports whether it did. It
-// asks the driver about src unless the caller passes pageable as true.
-func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte, pageable bool) (bool, error) {
-	if err := s.Throttle(ctx, op, int64(max(len(src), directMinCost)), directWindow); err != nil {
+// uploadSmall uploads at most a page through a copy of it.
+func uploadSmall(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) error {
+	if err := s.Throttle(ctx, op, directMinCost, directWindow); err != nil {
+		return err
+	}
+	scratch := pages.Get().(*page)
+	data := scratch[:copy(scratch[:], src)]
+	sent, err := s.TryEnqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		return t.MemcpyHtoDAsync(c, dst.Addr(), data, h)
+	}, dst.Object())
+	if sent || err != nil {
+		pages.Put(scratch)
+		return err
+	}
+
+	// This copy may outlast the call, so it gives back the page itself.
+	if err := dst.Object().Hold(); err != nil {
+		return cudaerr.Wrap(op, err)
+	}
+	defer dst.Object().DropContext(ctx)
+	return s.EnqueueContext(ctx, op, 1, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		defer pages.Put(scratch)
+		return t.MemcpyHtoDAsync(c, dst.Addr(), data, h)
+	}, dst.Object())
+}
+
+// uploadDirect hands src to the driver if it is pageable and that will not block,
+// and reports whether it did.
+func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span, src []byte) (sent bool, err error) {
+	if err := s.Throttle(ctx, op, int64(len(src)), directWindow); err != nil {
 		return false, err
 	}
-	err := s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
-		if !pageable {
-			if pageable, err = t.Pageable(c, src); !pageable || err != nil {
-				return err
-			}
+	_, err = s.TryEnqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
+		if sent, err = t.Pageable(c, src); !sent || err != nil {
+			return err
 		}
 		return t.MemcpyHtoDAsync(c, dst.Addr(), src, h)
 	}, dst.Object())
-	return pageable, err
+	return sent, err
 }
 
 // page is memory that is never pinned. Go aligns it to a whole page, so registering a

@@ -60,8 +60,7 @@ func openID(t calls.Table, id string) (*Device, error) {
 func (d *Device) Close() error { return d.core().Close() }
 
 var deviceInfo = core.NewPerDevice(func(d *core.Device) (*Info, error) {
-	t, _ := d.Calls()
-	info, err := describe(t, d.Ordinal())
+	info, err := describe(d.Driver(), d.Ordinal())
 	return &info, err
 })
 

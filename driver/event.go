@@ -137,7 +137,14 @@ func (e *Event) Poll() (done bool, err error) {
 
 // Wait waits until the event is done, in the way of [Stream.Wait].
 func (e *Event) Wait(ctx context.Context) error {
-	return e.with("wait for event", func(*core.Device) error {
+	const op = "wait for event"
+	switch {
+	case e == nil:
+		return cudaerr.Wrap(op, core.NotCreated(core.Event))
+	case ctx == nil:
+		return cudaerr.Wrap(op, core.ContextErr(ctx))
+	}
+	return e.object.WithContext(ctx, op, core.Event, func(*core.Device) error {
 		return core.AwaitEvent(ctx, &e.object, e.handle)
 	})
 }

@@ -2,21 +2,21 @@ package driver
 
 import (
 	"fmt"
-	"runtime/debug"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 // LaunchFunc queues a call of fn on the host. Later work on the stream waits
 // until it returns.
 //
-// All such functions share one thread of the driver's, so fn should be brief,
-// and it must not call CUDA, not even to close something. If it panics, the
-// stream's next Wait returns the panic as an error. After a fault it may never
-// run, so learn of completion from [Stream.Wait], which is also quicker.
+// The driver runs all such functions one at a time, so fn should be brief. It must not
+// call CUDA, not even to close something: that can deadlock. If it panics or calls
+// runtime.Goexit, the stream's next Wait returns that as an error. After a fault it may
+// never run, so learn of completion from [Stream.Wait], which is also quicker.
 func (s *Stream) LaunchFunc(fn func()) error {
 	const op = "launch host function"
 	if fn == nil {
@@ -56,16 +56,15 @@ type hostFunc struct {
 
 func (h *hostFunc) replayed() bool { return h.stream.Capturing() }
 
+// run is called on the driver's thread. Goexit there would end the process, so the
+// function gets a goroutine of its own.
 func (h *hostFunc) run() {
-	defer func() {
-		if p := recover(); p != nil {
-			h.object.Fail(fmt.Errorf("a host function panicked: %v\n%s", p, debug.Stack()))
-		}
-		if !h.replayed() {
-			_ = h.object.Close() // only forgets the function
-		}
-	}()
-	h.fn()
+	if err := isolate.Call(func() error { h.fn(); return nil }); err != nil {
+		h.object.Fail(fmt.Errorf("a host function panicked or exited: %w", err))
+	}
+	if !h.replayed() {
+		_ = h.object.Close() // only forgets the function
+	}
 }
 
 func (h *hostFunc) Release(after core.Fence) error {

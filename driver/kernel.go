@@ -25,6 +25,7 @@ type Kernel struct {
 	signatures  []*kernelarg.Signature              // the argument types that it has been launched with
 	accepted    atomic.Pointer[kernelarg.Signature] // the one used last
 	sharedLimit atomic.Int64                        // the dynamic shared memory that launches may ask for
+	launched    atomic.Bool                         // it has been given to the driver to run
 	bigClusters atomic.Bool                         // clusters may be larger than portable
 }
 

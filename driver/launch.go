@@ -40,7 +40,12 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 			if l.Grid[0] == 0 {
 				return nil
 			}
-			return t.LaunchKernel(c, &l.Launch, h)
+			l.First = !k.launched.Load()
+			err := t.LaunchKernel(c, &l.Launch, h)
+			if l.First && err == nil && !s.core().Capturing() {
+				k.launched.Store(true)
+			}
+			return err
 		}, l.uses...)
 	}
 	clear(l.uses)

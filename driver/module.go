@@ -32,6 +32,9 @@ func (d *Device) LoadModule(image []byte) (*Module, error) {
 		if err := checkImage(image); err != nil {
 			return err
 		}
+		if err := d.core().ExpectPrintf(image); err != nil {
+			return err
+		}
 		terminated := slices.Concat(image, []byte{0})
 		handle, log, err := t.ModuleLoadData(c, terminated)
 		if err != nil {

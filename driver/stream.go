@@ -106,10 +106,16 @@ func (s *Stream) Use(memory ...Memory) error {
 	return s.core().Use(op, objects...)
 }
 
-// Close stops the stream taking work. It does not wait: what is queued still runs.
+// Close stops the stream taking work. It does not wait: what is queued still runs. Only
+// a borrowed stream, which its owner may destroy next, blocks as a launch would.
+//
 // A stream that is being captured stays open, and the error matches [ErrCapturing].
 func (s *Stream) Close() error {
-	if err := s.core().CheckNotCapturing("close stream"); errors.Is(err, ErrCapturing) {
+	ctx := core.NoWait
+	if s.core().Borrowed() {
+		ctx = context.Background()
+	}
+	if err := s.core().CheckNotCapturingContext(ctx, "close stream"); errors.Is(err, ErrCapturing) {
 		return err
 	}
 	return s.core().Close()

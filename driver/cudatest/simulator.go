@@ -35,7 +35,7 @@ func SimulatorOf(dev *driver.Device) *Simulator {
 	if !dev.Simulated() {
 		return nil
 	}
-	table, _ := bridge.CoreDevice(dev).Calls()
+	table := bridge.CoreDevice(dev).Driver()
 	if s, ok := table.(*sim.Sim); ok {
 		return &Simulator{s}
 	}

@@ -37,6 +37,10 @@ type Launch struct {
 	Shared      uint32    // bytes of dynamic shared memory
 	Cooperative bool
 
+	// First says that the kernel may not have run before. If it needs more stack than
+	// any so far, the driver then waits for all running work, as it does in MemFree.
+	First bool
+
 	// Args holds each argument's bytes, which start on a 16-byte boundary, or on
 	// a 128-byte one if there are 128 or more.
 	Args [][]byte

@@ -58,7 +58,7 @@ func (d *Device) Capture(op string, fn func(*Stream) error, handOver func(cu.Gra
 	}
 	return d.Call(op, func(t calls.Table, c cu.Context) error {
 		var graph cu.Graph
-		err := s.whileOpen(func() (err error) {
+		err := s.whileOpen(func(t calls.Table) (err error) {
 			graph, err = t.StreamEndCapture(c, s.handle)
 			s.capture.ended = err == nil
 			return err
@@ -82,12 +82,12 @@ func (d *Device) Capture(op string, fn func(*Stream) error, handOver func(cu.Gra
 }
 
 // abandonCapture ends a capture that nobody will replay. The queue lock is held.
-func (s *Stream) abandonCapture() error {
+func (s *Stream) abandonCapture(t calls.Table) error {
 	defer s.finish()
 	if s.capture.ended {
 		return nil
 	}
-	t, c := s.dev.Calls()
+	c := s.dev.primary.handle
 	graph, err := t.StreamEndCapture(c, s.handle)
 	if err != nil {
 		return nil // an invalidated capture ends with an error and no graph

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gate"
 )
 
 // primaryContext is a GPU's primary context, shared by every Device opened on it.
@@ -24,8 +25,14 @@ type primaryContext struct {
 	peers  sync.Map              // set of the *primaryContext whose memory kernels here may use
 	poller poller
 
-	recording   atomic.Int32 // see recordOn
-	recordQueue sync.Mutex
+	// gated is the table with its calls passing through gate. The table itself is for
+	// queries, which never block, and for callers that gate.TryEnter has admitted.
+	gate  *gate.Gate
+	gated calls.Table
+
+	backloggedCalls atomic.Int32 // see maxBackloggedCalls
+
+	printf printfFlusher
 
 	freeMu sync.Mutex
 	free   []*checkpoint // ready for reuse
@@ -70,7 +77,8 @@ func retainPrimary(id gpuID) (*primaryContext, error) {
 	primaries.Lock()
 	p, raced := primaries.open[id]
 	if !raced {
-		p = &primaryContext{gpuID: id, gpu: gpu, handle: handle}
+		p = &primaryContext{gpuID: id, gpu: gpu, handle: handle, gate: gate.New()}
+		p.gated = p.gate.Wrap(id.table)
 		p.owner = newDevice(p)
 		primaries.open[id] = p
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gate"
 )
 
 // Device owns streams and objects in a GPU's primary context, and releases them
@@ -22,7 +23,7 @@ type Device struct {
 	mu       sync.Mutex
 	inFlight sync.WaitGroup // calls between Enter and Leave
 	streams  map[*Stream]struct{}
-	draining []*Stream // closed, with work that may still run
+	closed   closedStreams
 	hooks    [stages]map[*Hook]struct{}
 	lastHook uint64
 
@@ -32,7 +33,7 @@ type Device struct {
 
 // Open returns a new Device in the primary context of a GPU.
 func Open(t calls.Table, ordinal int) (*Device, error) {
-	p, err := retainPrimary(gpuID{t, ordinal})
+	p, err := retainPrimary(gpuID{gate.Unwrap(t), ordinal})
 	if err != nil {
 		return nil, cudaerr.Wrap("open device", err)
 	}
@@ -46,8 +47,13 @@ func newDevice(p *primaryContext) *Device {
 // Valid reports whether d came from Open. It may have been closed since.
 func (d *Device) Valid() bool { return d != nil && d.primary != nil }
 
-// Calls returns the call table and the context to pass to it.
-func (d *Device) Calls() (calls.Table, cu.Context) { return d.primary.table, d.primary.handle }
+// Calls returns the call table and the context to pass to it. Its calls pass
+// through the context's gate.
+func (d *Device) Calls() (calls.Table, cu.Context) { return d.primary.gated, d.primary.handle }
+
+// Driver returns the table that d was opened with, to tell which driver that is.
+// Calls on it bypass the gate.
+func (d *Device) Driver() calls.Table { return d.primary.table }
 
 // GPU returns the driver's handle of the GPU.
 func (d *Device) GPU() cu.Device { return d.primary.gpu }

@@ -18,6 +18,12 @@
 // to its [Owner]. The owner either waits for the fence and frees the object, or
 // keeps both, as a cache does.
 //
+// # Deadlines
+//
+// A call that takes a context never blocks in the driver itself. When it might, a
+// helper goroutine makes the driver call, and the caller waits for that in Go. See
+// deadline.go, and package gate.
+//
 // # Locks
 //
 // A stream's queue lock is held across the driver call that queues work. The locks

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 )
@@ -30,14 +29,14 @@ func (s *Stream) Tail() Mark {
 	return Mark{s, s.queued.Load()}
 }
 
-// Checkpoint is Tail with its event recorded now, so that waiting for the mark
-// never includes later work.
+// Checkpoint is Tail with its event recorded before any later work, so that waiting
+// for the mark never includes that. It does not block.
 func (s *Stream) Checkpoint(op string) (Mark, error) {
 	m, err := s.checkedTail(op)
 	if err != nil {
 		return Mark{}, err
 	}
-	return m, s.dev.Wrap(op, s.ensureEvent(m.seq))
+	return m, s.dev.Wrap(op, s.requestEvent(m.seq))
 }
 
 func (s *Stream) checkedTail(op string) (Mark, error) {
@@ -88,36 +87,6 @@ func (s *Stream) Throttle(ctx context.Context, op string, cost, window int64) er
 	return err
 }
 
-// After makes later work on s wait for m, without blocking the host.
-func (s *Stream) After(op string, m Mark) error {
-	if m.stream == s || m.Reached() {
-		return s.Check(op)
-	}
-	if s.Valid() && s.capture != nil {
-		return cudaerr.Wrap(op, cudaerr.ErrCapturing)
-	}
-	from := m.stream
-	if err := from.ensureEvent(m.seq); err != nil {
-		return from.dev.Wrap(op, err)
-	}
-	point := from.holdCheckpoint(m.seq)
-	if point == nil {
-		return s.Check(op)
-	}
-	defer from.dev.primary.returnCheckpoint(point)
-	return s.Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-		if err := s.dev.CheckSameDriver(from.dev); err != nil {
-			return err
-		}
-		if s.exposed.Load() {
-			if err := s.checkForeignCapture(); err != nil {
-				return err // waiting for work outside a capture would invalidate it
-			}
-		}
-		return t.StreamWaitEvent(c, h, point.event)
-	})
-}
-
 // Stream returns the stream that m is on, or nil for the zero Mark.
 func (m Mark) Stream() *Stream { return m.stream }
 
@@ -145,11 +114,10 @@ func (m Mark) Poll() (bool, error) {
 		return err == nil, err
 	}
 	if s.recorded.Load() < m.seq {
-		if !s.queue.TryLock() {
-			return false, nil // the lock's holder may be blocked by a full driver queue
+		err := s.requestEvent(m.seq)
+		if failed := s.recordErr.Swap(nil); err == nil && failed != nil && s.recorded.Load() < m.seq {
+			err = *failed
 		}
-		err := s.ensureEventLocked(m.seq)
-		s.queue.Unlock()
 		if err != nil {
 			return false, s.dev.Wrap("wait", err)
 		}
@@ -176,7 +144,7 @@ func (m Mark) Wait(ctx context.Context) error {
 		if ctx == nil {
 			return errNilContext
 		}
-		if err := s.ensureEventWithin(ctx, m.seq); err != nil {
+		if err := s.ensureEvent(ctx, m.seq); err != nil {
 			return s.dev.Wrap("wait", err)
 		}
 		if err := s.dev.Await(ctx, s, m.seq); err != nil {
@@ -194,11 +162,11 @@ func (m Mark) WaitUninterruptibly() error {
 	if m.Reached() || s.dev.IgnoreIfFaulted(m.Wait(context.Background())) == nil {
 		return nil
 	}
-	err := s.whileOpen(func() error {
-		if err := s.checkForeignCapture(); err != nil {
+	err := s.whileOpen(func(t calls.Table) error {
+		if err := s.checkForeignCapture(t); err != nil {
 			return err
 		}
-		return s.synchronize(s.queued.Load())
+		return s.synchronize(t, s.queued.Load())
 	})
 	if errors.Is(err, cudaerr.ErrClosed) {
 		err = m.Wait(context.Background())

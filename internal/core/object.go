@@ -1,10 +1,12 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 // Class is the kind of an object, as error messages name it.
@@ -137,16 +139,21 @@ func (o *Object) recordUse(s *Stream, seq uint64, how usage) error {
 	if !o.closed {
 		o.useInterval.Store(s.openInterval())
 	}
+	o.extendUse(s, seq)
+	return nil
+}
+
+// extendUse moves o's latest use on s up to seq. The list's lock is held.
+func (o *Object) extendUse(s *Stream, seq uint64) {
 	m := o.markOn(s)
 	if m == nil {
 		if o.others == nil {
 			o.others = new([]Mark)
 		}
 		*o.others = append(slices.DeleteFunc(*o.others, Mark.Reached), Mark{s, seq})
-		return nil
+		return
 	}
 	m.seq = max(m.seq, seq)
-	return nil
 }
 
 // markOn returns o's latest use on s, or nil if there is none.
@@ -220,13 +227,18 @@ func (o *Object) hold(how usage) error {
 // With runs fn between Hold and Drop. It fails instead if o was never tracked, has
 // been closed, or its context has faulted. class names o in the first case.
 func (o *Object) With(op string, class Class, fn func(*Device) error) error {
+	return o.WithContext(context.Background(), op, class, fn)
+}
+
+// WithContext is With that ends with DropContext.
+func (o *Object) WithContext(ctx context.Context, op string, class Class, fn func(*Device) error) error {
 	if o.dev == nil {
 		return cudaerr.Wrap(op, NotCreated(class))
 	}
 	if err := o.Hold(); err != nil {
 		return cudaerr.Wrap(op, err)
 	}
-	defer o.Drop()
+	defer o.DropContext(ctx)
 	if err := o.dev.Health(); err != nil {
 		return cudaerr.Wrap(op, err)
 	}
@@ -242,11 +254,28 @@ func (o *Object) Fail(err error) {
 
 // Drop ends a Hold. If o was closed meanwhile, Drop releases it. An error from
 // that has no caller to go to; the device's hooks free whatever it left behind.
-func (o *Object) Drop() {
+func (o *Object) Drop() { o.DropContext(context.Background()) }
+
+// DropContext is Drop for a call with a deadline. A release can wait for the GPU,
+// so if ctx ends first, it goes on in the background.
+func (o *Object) DropContext(ctx context.Context) {
 	l := o.list
 	l.Lock()
 	o.holds--
-	_ = o.releaseAndUnlock(l)
+	fence, due := o.startRelease(l)
+	l.Unlock()
+	if !due {
+		return
+	}
+	released := make(chan struct{})
+	go func(fence Fence) {
+		defer close(released)
+		_ = isolate.Call(func() error { return o.release(fence) })
+	}(fence)
+	select {
+	case <-released:
+	case <-ctx.Done():
+	}
 }
 
 // dropGraphRef notes that a graph no longer uses o.
@@ -271,20 +300,31 @@ func (o *Object) Close() error {
 // releaseAndUnlock releases o if it is closed and nothing holds it. It unlocks l
 // in any case.
 func (o *Object) releaseAndUnlock(l *ObjectList) error {
-	if !o.closed || o.released || o.holds > 0 || o.graphRefs > 0 && !l.deviceClosing { // a closing device ignores graphs
-		l.Unlock()
+	fence, due := o.startRelease(l)
+	l.Unlock()
+	if !due {
 		return nil
+	}
+	return o.release(fence)
+}
+
+// startRelease reports whether the caller must call release, once it has unlocked l.
+func (o *Object) startRelease(l *ObjectList) (after Fence, due bool) {
+	if !o.closed || o.released || o.holds > 0 || o.graphRefs > 0 && !l.deviceClosing { // a closing device ignores graphs
+		return Fence{}, false
 	}
 	o.released = true
 	fence := o.fence()
 	l.remove(o)
 	if s, ok := o.owner.(FastReleaser); ok && s.TryRelease(fence) {
-		l.Unlock()
-		return nil
+		return Fence{}, false
 	}
 	l.releasesStarted++
-	l.Unlock()
-	defer l.releasesFinished.Add(1)
+	return fence, true
+}
+
+func (o *Object) release(fence Fence) error {
+	defer o.list.releasesFinished.Add(1)
 	if err := o.owner.Release(fence); err != nil {
 		return cudaerr.Wrap("close "+o.class.String(), o.dev.IgnoreIfFaulted(err))
 	}

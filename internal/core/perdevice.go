@@ -1,9 +1,12 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 // PerDevice is a value of which every Device has its own, made on first use. The
@@ -24,12 +27,26 @@ func NewPerDevice[T any](create func(*Device) (*T, error)) PerDevice[T] {
 // Get returns d's value, and creates it if it does not exist yet. If that fails,
 // the next call tries again.
 func (p PerDevice[T]) Get(d *Device) (*T, error) {
-	if cells := d.values.cells.Load(); cells != nil && p.index < len(*cells) {
-		if v, ok := (*cells)[p.index].value.Load().(*T); ok {
-			return v, nil
-		}
+	if v := p.existing(d); v != nil {
+		return v, nil
 	}
 	return p.createOnce(d)
+}
+
+// GetContext is Get that returns when ctx ends. Creating the value then goes on.
+func (p PerDevice[T]) GetContext(ctx context.Context, d *Device) (*T, error) {
+	if v := p.existing(d); v != nil {
+		return v, nil
+	}
+	return isolate.CallContext(ctx, func() (*T, error) { return p.createOnce(d) }, nil)
+}
+
+func (p PerDevice[T]) existing(d *Device) *T {
+	if cells := d.values.cells.Load(); cells != nil && p.index < len(*cells) {
+		v, _ := (*cells)[p.index].value.Load().(*T)
+		return v
+	}
+	return nil
 }
 
 func (p PerDevice[T]) createOnce(d *Device) (*T, error) {

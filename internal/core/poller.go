@@ -1,6 +1,7 @@
 package core
 
 import (
+	"container/heap"
 	"context"
 	"maps"
 	"slices"
@@ -21,7 +22,7 @@ const (
 // waiters. It runs only while there are any.
 type poller struct {
 	mu      sync.Mutex
-	waiting map[probe][]*waiter
+	waiting map[probe]*waiterHeap
 	newest  time.Time     // when the last waiter arrived
 	arrival chan struct{} // ends a long sleep early; nil while the poller is not running
 }
@@ -29,19 +30,50 @@ type poller struct {
 type waiter struct {
 	target uint64
 	result chan error
+	index  int // in its heap, or -1 once it has a result
+}
+
+// waiterHeap holds the waiters of one probe, with the lowest target first. So
+// neither a round of polling nor a cancellation looks at waiters that stay.
+type waiterHeap []*waiter
+
+func (h *waiterHeap) Len() int           { return len(*h) }
+func (h *waiterHeap) Less(i, j int) bool { return (*h)[i].target < (*h)[j].target }
+
+func (h *waiterHeap) Swap(i, j int) {
+	list := *h
+	list[i], list[j] = list[j], list[i]
+	list[i].index, list[j].index = i, j
+}
+
+func (h *waiterHeap) Push(x any) {
+	w := x.(*waiter)
+	w.index = len(*h)
+	*h = append(*h, w)
+}
+
+func (h *waiterHeap) Pop() any {
+	list, last := *h, len(*h)-1
+	w := list[last]
+	w.index, list[last] = -1, nil
+	*h = list[:last]
+	return w
 }
 
 // sleepUntil blocks the goroutine until the poller sees a probe reach target, or
 // ctx ends.
 func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64) error {
-	w := &waiter{target, make(chan error, 1)}
+	w := &waiter{target: target, result: make(chan error, 1)}
 	q := &p.poller
 	q.mu.Lock()
 	if q.arrival == nil {
-		q.waiting, q.arrival = map[probe][]*waiter{}, make(chan struct{}, 1)
+		q.waiting, q.arrival = map[probe]*waiterHeap{}, make(chan struct{}, 1)
 		go p.pollLoop(q.arrival)
 	}
-	q.waiting[on] = append(q.waiting[on], w)
+	if q.waiting[on] == nil {
+		q.waiting[on] = new(waiterHeap)
+	}
+	heap.Push(q.waiting[on], w)
 	q.newest = time.Now()
 	select {
 	case q.arrival <- struct{}{}:
@@ -53,26 +85,33 @@ func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64
 	case err := <-w.result:
 		return err
 	case <-ctx.Done():
-		q.wake(on, ctx.Err(), func(other *waiter) bool { return other == w })
+		q.mu.Lock()
+		if w.index >= 0 {
+			q.finish(on, w, ctx.Err())
+		}
+		q.mu.Unlock()
 		return <-w.result
 	}
 }
 
-// wake ends the waits on a probe that match, with err as their result.
-func (q *poller) wake(on probe, err error, match func(*waiter) bool) {
+// finish ends a wait with err as its result. The lock is held.
+func (q *poller) finish(on probe, w *waiter, err error) {
+	waiters := q.waiting[on]
+	heap.Remove(waiters, w.index)
+	if waiters.Len() == 0 {
+		delete(q.waiting, on)
+	}
+	w.result <- err
+}
+
+// wake ends the waits on a probe that progress satisfies, or all of them if there
+// is an error.
+func (q *poller) wake(on probe, progress uint64, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	left := slices.DeleteFunc(q.waiting[on], func(w *waiter) bool {
-		if !match(w) {
-			return false
-		}
-		w.result <- err
-		return true
-	})
-	if len(left) == 0 {
-		delete(q.waiting, on)
-	} else {
-		q.waiting[on] = left
+	waiters := q.waiting[on]
+	for waiters != nil && waiters.Len() > 0 && (err != nil || (*waiters)[0].target <= progress) {
+		q.finish(on, (*waiters)[0], err)
 	}
 }
 
@@ -90,7 +129,7 @@ func (p *primaryContext) pollLoop(arrival <-chan struct{}) {
 			if err == nil {
 				progress, err = on.poll()
 			}
-			q.wake(on, err, func(w *waiter) bool { return err != nil || progress >= w.target })
+			q.wake(on, progress, err)
 		}
 
 		q.mu.Lock()

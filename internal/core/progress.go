@@ -27,6 +27,13 @@ type progress struct {
 	// an object's first use in an interval needs recording. The queue lock guards it.
 	interval uint64
 
+	// eventWanted asks whoever next queues work to record a checkpoint first, on behalf
+	// of a goroutine that could not do so without blocking.
+	eventWanted atomic.Bool
+	recordErr   atomic.Pointer[error] // of a checkpoint in the background, for Poll to report
+
+	reserved *checkpoint // for the next record to use; the queue lock guards it
+
 	mu      sync.Mutex
 	pending []*checkpoint // oldest first
 }
@@ -47,42 +54,68 @@ type checkpoint struct {
 	refs  atomic.Int32 // the pending list, and streams being made to wait for it
 }
 
-func (p *primaryContext) newCheckpoint() (*checkpoint, error) {
-	var c *checkpoint
+// reserveCheckpoint reports whether s can record a checkpoint without creating an
+// event. The queue lock is held.
+func (s *Stream) reserveCheckpoint() bool {
+	if s.reserved != nil || s.released { // a released stream records no more
+		return true
+	}
+	p := s.dev.primary
 	p.freeMu.Lock()
-	if n := len(p.free); n > 0 {
-		c, p.free = p.free[n-1], p.free[:n-1]
+	defer p.freeMu.Unlock()
+	n := len(p.free)
+	if n > 0 {
+		s.reserved, p.free = p.free[n-1], p.free[:n-1]
+		s.reserved.refs.Store(1)
 	}
-	p.freeMu.Unlock()
-	if c == nil {
-		event, err := p.table.EventCreate(p.handle, calls.EventDisableTiming)
-		if err != nil {
-			return nil, err
-		}
-		c = &checkpoint{event: event}
+	return n > 0
+}
+
+// reserveOrCreateCheckpoint is reserveCheckpoint for a caller that may block.
+func (s *Stream) reserveOrCreateCheckpoint(t calls.Table) (err error) {
+	if !s.reserveCheckpoint() {
+		s.reserved, err = s.dev.primary.newCheckpoint(t)
 	}
+	return err
+}
+
+func (p *primaryContext) newCheckpoint(t calls.Table) (*checkpoint, error) {
+	event, err := t.EventCreate(p.handle, calls.EventDisableTiming)
+	if err != nil {
+		return nil, err
+	}
+	c := &checkpoint{event: event}
 	c.refs.Store(1)
 	return c, nil
 }
 
-// recordOn records a new checkpoint on a stream. If many goroutines do so at once,
-// most of them wait here. The driver has one lock, and each goroutine that waited
-// for it there would hold a thread.
-func (p *primaryContext) recordOn(stream cu.Stream) (*checkpoint, error) {
-	const maxConcurrent = 2
-	defer p.recording.Add(-1)
-	if p.recording.Add(1) > maxConcurrent {
-		p.recordQueue.Lock()
-		defer p.recordQueue.Unlock()
-	}
-	c, err := p.newCheckpoint()
-	if err != nil {
-		return nil, err
-	}
-	if err := p.table.EventRecord(p.handle, c.event, stream); err != nil {
+const stockedCheckpoints = 16
+
+// stockCheckpoints makes sure that some are free. Creating an event can block, so
+// it is better done along with a stream than when a wait needs one.
+func (p *primaryContext) stockCheckpoints() {
+	p.freeMu.Lock()
+	missing := stockedCheckpoints - len(p.free)
+	p.freeMu.Unlock()
+	for range missing {
+		c, err := p.newCheckpoint(p.gated)
+		if err != nil {
+			return // the wait that needs one tries again
+		}
 		p.dropCheckpoint(c)
+	}
+}
+
+// recordEvent records an event on s, and returns its checkpoint. The queue lock is held.
+func (s *Stream) recordEvent(t calls.Table) (*checkpoint, error) {
+	if err := s.reserveOrCreateCheckpoint(t); err != nil {
 		return nil, err
 	}
+	c := s.reserved
+	if err := t.EventRecord(s.dev.primary.handle, c.event, s.handle); err != nil {
+		return nil, err
+	}
+	s.reserved = nil
 	return c, nil
 }
 
@@ -95,52 +128,72 @@ func (p *primaryContext) dropCheckpoint(c *checkpoint) {
 }
 
 // ensureEvent records a checkpoint, unless one already follows the work numbered
-// seq.
-func (s *Stream) ensureEvent(seq uint64) error {
-	if s.recorded.Load() >= seq {
-		return nil
-	}
-	s.queue.Lock()
-	defer s.queue.Unlock()
-	return s.ensureEventLocked(seq)
-}
-
-// ensureEventWithin is ensureEvent that gives up when ctx ends. Whoever holds the
-// queue lock may be blocked in the driver, by a full queue or another thread's
-// cuMemFree.
-func (s *Stream) ensureEventWithin(ctx context.Context, seq uint64) error {
-	if s.recorded.Load() >= seq {
-		return nil
-	}
-	if s.queue.TryLock() {
-		defer s.queue.Unlock()
-		return s.ensureEventLocked(seq)
-	}
-	covered := make(chan error, 1)
-	go func() { covered <- s.ensureEvent(seq) }()
-	select {
-	case err := <-covered:
+// seq. It returns when ctx ends.
+func (s *Stream) ensureEvent(ctx context.Context, seq uint64) error {
+	if done, err := s.tryEnsureEvent(seq); done {
 		return err
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	return s.handOff(ctx, nil, func(t calls.Table) error { return s.ensureEventLocked(t, seq) })
 }
 
-func (s *Stream) ensureEventLocked(seq uint64) error {
+// requestEvent is ensureEvent that never waits. If it cannot record the checkpoint
+// now, a helper goroutine will, unless one is already busy with s.
+func (s *Stream) requestEvent(seq uint64) error {
+	if done, err := s.tryEnsureEvent(seq); done {
+		return err
+	}
+	select {
+	case s.helper <- struct{}{}:
+		go func() {
+			if err := s.locked(func(t calls.Table) error { return s.ensureEventLocked(t, seq) }); err != nil {
+				s.recordErr.Store(&err)
+			}
+			<-s.helper
+		}()
+	default: // whoever next polls or waits asks again
+	}
+	return nil
+}
+
+// tryEnsureEvent is ensureEvent if that will not block. Otherwise it returns false,
+// and sees to it that no more work is queued before the checkpoint.
+func (s *Stream) tryEnsureEvent(seq uint64) (done bool, err error) {
+	if s.recorded.Load() >= seq {
+		return true, nil
+	}
+	t := s.tryLockToRecord(1)
+	if t == nil {
+		s.eventWanted.Store(true)
+		return false, nil
+	}
+	defer s.unlockPrompt()
+	return true, s.ensureEventLocked(t, seq)
+}
+
+func (s *Stream) ensureEventLocked(t calls.Table, seq uint64) error {
 	if s.recorded.Load() >= seq {
 		return nil
 	}
-	return s.record(s.queued.Load())
+	s.eventWanted.Store(false)
+	return s.record(t, s.queued.Load())
+}
+
+// recordIfWanted answers eventWanted. The queue lock is held.
+func (s *Stream) recordIfWanted(t calls.Table) {
+	if s.eventWanted.Load() {
+		s.eventWanted.Store(false)
+		_ = s.ensureEventLocked(t, s.queued.Load()) // whoever waits for it tries again
+	}
 }
 
 // record adds a checkpoint. The queue lock is held.
-func (s *Stream) record(seq uint64) error {
+func (s *Stream) record(t calls.Table, seq uint64) error {
 	if s.exposed.Load() {
-		if err := s.checkForeignCapture(); err != nil {
+		if err := s.checkForeignCapture(t); err != nil {
 			return err
 		}
 	}
-	c, err := s.dev.primary.recordOn(s.handle)
+	c, err := s.recordEvent(t)
 	if err != nil {
 		return err
 	}
@@ -176,8 +229,13 @@ func (s *Stream) pollUpTo(seq uint64) (uint64, error) {
 		if !ok || err != nil {
 			return s.done.Load(), p.noteError("wait", err)
 		}
-		s.done.Store(c.seq)
+		if p.printf.needed() || s.exposed.Load() {
+			p.flushPrintf(c.event)
+		}
+		// Whoever sees the progress may close the context, which destroys only free events.
+		reached := c.seq
 		p.dropCheckpoint(c)
+		s.done.Store(reached)
 		passed++
 	}
 	return s.done.Load(), nil
@@ -204,12 +262,12 @@ func (p *primaryContext) returnCheckpoint(c *checkpoint) {
 
 // recordLast records a checkpoint after all of s's work, so that its marks can
 // still be waited for once the handle has been destroyed. The queue lock is held.
-func (s *Stream) recordLast() error {
+func (s *Stream) recordLast(t calls.Table) error {
 	if !s.exposed.Load() && s.done.Load() >= s.queued.Load() {
 		s.finish()
 		return nil
 	}
-	err := s.record(endOfStream)
+	err := s.record(t, endOfStream)
 	if err == nil {
 		return nil
 	}
@@ -217,15 +275,14 @@ func (s *Stream) recordLast() error {
 	if err == cudaerr.ErrCapturing { //nolint:errorlint // record returns it bare
 		return err // synchronising would invalidate the capture that other code is making
 	}
-	return s.synchronize(endOfStream)
+	return s.synchronize(t, endOfStream)
 }
 
 // synchronize waits for all of s's work, which ends at seq, without using an
 // event. On a fault it leaves the progress as it is, so that nobody takes the work
 // for finished. The queue lock is held.
-func (s *Stream) synchronize(seq uint64) error {
-	t, c := s.dev.Calls()
-	if err := t.StreamSynchronize(c, s.handle); err != nil {
+func (s *Stream) synchronize(t calls.Table, seq uint64) error {
+	if err := t.StreamSynchronize(s.dev.primary.handle, s.handle); err != nil {
 		return s.dev.Wrap("wait", err)
 	}
 	s.interval = 0

@@ -39,7 +39,7 @@ func TestEventsAreReused(t *testing.T) {
 		require.NoError(t, s.Enqueue("test", noWork))
 		require.NoError(t, s.Wait(t.Context(), "test"))
 	}
-	assert.Equal(t, 1, simulator.Calls("cuEventCreate"))
+	assert.Equal(t, stockedCheckpoints, simulator.Calls("cuEventCreate"))
 }
 
 // Random work, waits and dependencies on several streams: a mark never counts as

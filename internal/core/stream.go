@@ -1,10 +1,8 @@
 package core
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -18,14 +16,21 @@ type Stream struct {
 	dev      *Device
 	handle   cu.Stream
 	id       uint32
+	priority int
 	borrowed bool
 	capture  *capture // set for the private stream of a capture
 
 	// exposed is set once other code has the handle and may queue work that core does not see.
 	exposed atomic.Bool
-	closed  atomic.Bool           // written under queue
+	closed  atomic.Bool           // it takes no more work
 	failure atomic.Pointer[error] // for the next Wait to report
-	queue   sync.Mutex            // held while work is queued
+
+	queue  sync.Mutex    // held while work is queued
+	helper chan struct{} // holds a token while a helper goroutine runs; see handOff
+
+	// These are set once, under the queue lock, some time after closed.
+	released    bool // s has finished with its handle
+	keepsHandle bool // the handle is to be reused once its work is done
 
 	backlog      atomic.Int64  // see Throttle
 	backlogStart atomic.Uint64 // the sequence number at which the backlog began
@@ -37,14 +42,19 @@ type Stream struct {
 
 var lastStreamID atomic.Uint32
 
-// NewStream creates a non-blocking stream.
+// NewStream returns a non-blocking stream. It reuses the handle of a closed one
+// whose work is done, if there is any.
 func (d *Device) NewStream(priority int) (s *Stream, err error) {
-	err = d.Call("create stream", func(t calls.Table, c cu.Context) error {
-		handle, err := t.StreamCreate(c, priority)
-		if err == nil {
-			s = d.addStream(&Stream{handle: handle})
+	err = d.Call("create stream", func(t calls.Table, c cu.Context) (err error) {
+		handle, reused := d.takeIdleHandle(priority)
+		if !reused {
+			if handle, err = t.StreamCreate(c, priority); err != nil {
+				return err
+			}
+			d.primary.stockCheckpoints()
 		}
-		return err
+		s = d.addStream(&Stream{handle: handle, priority: priority})
+		return nil
 	})
 	return s, err
 }
@@ -72,7 +82,7 @@ func (d *Device) BorrowStream(handle cu.Stream) (s *Stream, err error) {
 }
 
 func (d *Device) addStream(s *Stream) *Stream {
-	s.dev, s.id = d, lastStreamID.Add(1)
+	s.dev, s.id, s.helper = d, lastStreamID.Add(1), make(chan struct{}, 1)
 	d.mu.Lock()
 	d.streams[s] = struct{}{}
 	d.mu.Unlock()
@@ -96,6 +106,9 @@ func (s *Stream) ID() uint32 { return s.id }
 
 // Closed reports whether the stream takes no more work.
 func (s *Stream) Closed() bool { return s.closed.Load() }
+
+// Borrowed reports whether other code owns the handle.
+func (s *Stream) Borrowed() bool { return s.Valid() && s.borrowed }
 
 // Capturing reports whether s is the private stream of a capture.
 func (s *Stream) Capturing() bool { return s.capture != nil }
@@ -126,27 +139,40 @@ func (s *Stream) Check(op string) error {
 // CheckNotCapturing is Check for operations that a graph cannot hold. It also
 // fails if s is being captured, by this module or by other code.
 func (s *Stream) CheckNotCapturing(op string) error {
-	if err := s.Check(op); err != nil {
-		return err
-	}
-	return s.dev.Wrap(op, s.captureErr())
+	return s.CheckNotCapturingContext(context.Background(), op)
 }
 
-func (s *Stream) captureErr() error {
-	if s.capture != nil {
-		return cudaerr.ErrCapturing
-	}
-	if !s.exposed.Load() {
+// CheckNotCapturingContext is CheckNotCapturing that returns when ctx ends. Only an
+// exposed stream needs a call to the driver.
+func (s *Stream) CheckNotCapturingContext(ctx context.Context, op string) error {
+	switch err := s.Check(op); {
+	case err != nil:
+		return err
+	case s.capture != nil:
+		return cudaerr.Wrap(op, cudaerr.ErrCapturing)
+	case !s.exposed.Load():
 		return nil
+	case ctx == nil:
+		return cudaerr.Wrap(op, errNilContext)
 	}
-	return s.whileOpen(s.checkForeignCapture)
+	if t := s.tryLock(0); t != nil {
+		defer s.unlockPrompt()
+		return s.dev.Wrap(op, s.checkOpenAndNotCaptured(t))
+	}
+	return s.dev.Wrap(op, s.handOff(ctx, nil, s.checkOpenAndNotCaptured))
+}
+
+func (s *Stream) checkOpenAndNotCaptured(t calls.Table) error {
+	if s.Closed() {
+		return cudaerr.Closed("stream")
+	}
+	return s.checkForeignCapture(t)
 }
 
 // checkForeignCapture notices a capture that other code began on the handle.
 // The queue lock is held.
-func (s *Stream) checkForeignCapture() error {
-	t, c := s.dev.Calls()
-	capturing, err := t.StreamIsCapturing(c, s.handle)
+func (s *Stream) checkForeignCapture(t calls.Table) error {
+	capturing, err := t.StreamIsCapturing(s.dev.primary.handle, s.handle)
 	// The default stream cannot be used while one that synchronises with it is captured.
 	if capturing || errors.Is(err, cu.ErrorStreamCaptureImplicit) {
 		return cudaerr.ErrCapturing
@@ -155,166 +181,11 @@ func (s *Stream) checkForeignCapture() error {
 }
 
 // whileOpen runs fn under the queue lock, which keeps the handle valid.
-func (s *Stream) whileOpen(fn func() error) error {
-	s.queue.Lock()
-	defer s.queue.Unlock()
-	if s.Closed() {
-		return cudaerr.Closed("stream")
-	}
-	return fn()
-}
-
-// Work queues something on a stream by calling the driver.
-type Work func(calls.Table, cu.Context, cu.Stream) error
-
-// Enqueue queues work that uses the given objects, of which none may be closed.
-func (s *Stream) Enqueue(op string, work Work, uses ...*Object) error {
-	return s.enqueue(op, work, uses, whileOpen)
-}
-
-// EnqueueHeld is Enqueue for objects that the caller holds or a graph keeps,
-// and that may therefore have been closed.
-func (s *Stream) EnqueueHeld(op string, work Work, uses ...*Object) error {
-	return s.enqueue(op, work, uses, whileHeld)
-}
-
-// Use declares that work on s, queued before or after, uses the objects.
-func (s *Stream) Use(op string, uses ...*Object) error {
-	return s.enqueue(op, func(calls.Table, cu.Context, cu.Stream) error { return nil }, uses, untilClosed)
-}
-
-func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error {
-	if err := s.Check(op); err != nil {
-		return err
-	}
-	for _, o := range uses {
-		if o.dev == s.dev && (o.home.stream == s || o.home.stream == nil) {
-			continue // nothing to wait for, and the usual case
+func (s *Stream) whileOpen(fn func(calls.Table) error) error {
+	return s.locked(func(t calls.Table) error {
+		if s.Closed() {
+			return cudaerr.Closed("stream")
 		}
-		if err := s.waitForAllocation(o); err != nil {
-			return cudaerr.Wrap(op, err)
-		}
-	}
-
-	s.queue.Lock()
-	defer s.queue.Unlock()
-	if s.Closed() {
-		return cudaerr.Wrap(op, cudaerr.Closed("stream"))
-	}
-	// Uses are recorded before the work is queued. That is safe, because waiting for
-	// one needs a checkpoint, and recording that needs the queue lock.
-	seq := s.queued.Add(1)
-	for _, o := range uses {
-		if how != untilClosed && s.interval != 0 && o.useInterval.Load() == s.interval {
-			continue
-		}
-		if err := o.recordUse(s, seq, how); err != nil {
-			return cudaerr.Wrap(op, err)
-		}
-	}
-	t, c := s.dev.Calls()
-	return s.dev.Wrap(op, work(t, c, s.handle))
-}
-
-// WaitForAllocations makes s wait for the allocation of the objects, as Enqueue
-// does, but records no use of them. The caller holds them until it has queued
-// their work.
-func (s *Stream) WaitForAllocations(uses []*Object) error {
-	for _, o := range uses {
-		if err := s.waitForAllocation(o); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// waitForAllocation makes s wait for the allocation of o, if this is o's first use
-// on s.
-func (s *Stream) waitForAllocation(o *Object) error {
-	if err := o.dev.CheckSameDriver(s.dev); err != nil {
-		return err
-	}
-	allocated := Mark{o.home.stream, o.allocSeq}
-	if allocated.stream == s || s.capture != nil || allocated.Reached() || o.usedOn(s) {
-		return nil
-	}
-	err := s.After("wait for allocation", allocated)
-	if errors.Is(err, cudaerr.ErrCapturing) {
-		return allocated.WaitUninterruptibly() // other code is capturing s, and its graph cannot wait for our event
-	}
-	return err
-}
-
-// Close stops s taking work, without waiting for what is queued.
-func (s *Stream) Close() error {
-	if !s.Valid() {
-		return s.Check("close stream")
-	}
-	return cudaerr.Wrap("close stream", s.close())
-}
-
-func (s *Stream) close() error {
-	s.queue.Lock()
-	defer s.queue.Unlock()
-	if s.Closed() {
-		return nil
-	}
-	s.closed.Store(true)
-
-	var err error
-	t, c := s.dev.Calls()
-	if s.capture != nil {
-		err = s.abandonCapture()
-	} else {
-		err = s.recordLast()
-	}
-	if !s.borrowed {
-		err = errors.Join(err, t.StreamDestroy(c, s.handle))
-	}
-	s.dev.retire(s)
-	return s.dev.IgnoreIfFaulted(err)
-}
-
-// retire moves a closed stream to the draining list, and drops the oldest ones
-// that have finished, so that the list stays as short as the work in flight.
-func (d *Device) retire(s *Stream) {
-	d.mu.Lock()
-	oldest := slices.Clone(d.draining[:min(2, len(d.draining))])
-	d.mu.Unlock()
-	for _, old := range oldest {
-		_, _ = old.poll() // a failure leaves it on the list
-	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.streams, s)
-	d.draining = append(d.draining, s)
-	for range oldest {
-		if len(d.draining) == 0 {
-			break
-		}
-		old := d.draining[0]
-		d.draining[0], d.draining = nil, d.draining[1:]
-		if old.done.Load() != endOfStream {
-			d.draining = append(d.draining, old)
-		}
-	}
-}
-
-// finishStreams closes every stream and waits for its work.
-func (d *Device) finishStreams() error {
-	var errs []error
-	d.mu.Lock()
-	open := slices.Collect(maps.Keys(d.streams))
-	d.mu.Unlock()
-	// A stream that is borrowed from another of d's is the newer of the two.
-	slices.SortFunc(open, func(a, b *Stream) int { return cmp.Compare(b.id, a.id) })
-	for _, s := range open {
-		errs = append(errs, s.close())
-	}
-	for _, s := range d.draining { // no stream is left to change the list
-		errs = append(errs, Mark{s, endOfStream}.WaitUninterruptibly())
-		s.finish()
-	}
-	return errors.Join(errs...)
+		return fn(t)
+	})
 }

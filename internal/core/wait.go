@@ -65,6 +65,9 @@ func AwaitEvent(ctx context.Context, o *Object, event cu.Event) error {
 	if err := o.dev.Await(ctx, eventProbe{o, event}, 1); err != nil {
 		return err
 	}
+	if p := o.dev.primary; p.printf.needed() {
+		p.flushPrintf(p.printf.event())
+	}
 	return o.dev.Health()
 }
 
@@ -77,7 +80,7 @@ func (e eventProbe) poll() (uint64, error) {
 	if err := e.object.hold(whileHeld); err != nil {
 		return 0, err
 	}
-	defer e.object.Drop()
+	defer e.object.DropContext(NoWait) // the poller must not block
 	// A closing device has already waited for its own streams. If the event is still not
 	// done, it is on somebody else's, and the wait must end so that Close can return.
 	closing := e.object.list.isDeviceClosing()

@@ -20,7 +20,11 @@ import (
 )
 
 // Calls returns a device's call table and context, to act behind its back.
-func Calls(dev *driver.Device) (calls.Table, cu.Context) { return bridge.CoreDevice(dev).Calls() }
+func Calls(dev *driver.Device) (calls.Table, cu.Context) {
+	d := bridge.CoreDevice(dev)
+	_, c := d.Calls()
+	return d.Driver(), c
+}
 
 // Stream returns a new stream, which the device closes.
 func Stream(t testing.TB, dev *driver.Device) *driver.Stream {

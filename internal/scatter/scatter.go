@@ -6,6 +6,7 @@
 package scatter
 
 import (
+	"context"
 	_ "embed"
 	"encoding/binary"
 
@@ -53,8 +54,13 @@ var kernels = core.NewPerDevice(func(owner *core.Device) (*Kernel, error) {
 })
 
 // Load returns the kernel of d's context. The first call loads it, which can
-// wait for running work.
-func Load(d *core.Device) (*Kernel, error) { return kernels.Get(d.ContextOwner()) }
+// wait for running work. If ctx ends first, the loading goes on.
+func Load(ctx context.Context, d *core.Device) (*Kernel, error) {
+	return kernels.GetContext(ctx, d.ContextOwner())
+}
+
+// Launches returns how many launches a list of n copies takes.
+func Launches(n int) int { return (n + MaxEntries - 1) / MaxEntries }
 
 // List collects copies for one stream, and launches them whenever it is full.
 type List struct {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/gate"
 )
 
 // Exports lists what this process has given legacy handles to. The driver
@@ -28,7 +29,7 @@ type export[V any] struct {
 // Add lists value under its handle, and returns the function that drops the
 // first reference. Dropping the last calls release.
 func (x *Exports[V]) Add(t calls.Table, raw calls.IPCHandle, value V, release func() error) (drop func() error) {
-	key, e := exportKey{t, raw}, &export[V]{value: value, refs: 1}
+	key, e := exportKey{gate.Unwrap(t), raw}, &export[V]{value: value, refs: 1}
 	e.drop = func() error {
 		x.mu.Lock()
 		e.refs--
@@ -56,7 +57,7 @@ func (x *Exports[V]) Add(t calls.Table, raw calls.IPCHandle, value V, release fu
 func (x *Exports[V]) Open(t calls.Table, raw calls.IPCHandle) (value V, drop func() error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	e := x.live[exportKey{t, raw}]
+	e := x.live[exportKey{gate.Unwrap(t), raw}]
 	if e == nil {
 		return value, nil
 	}

@@ -11,6 +11,7 @@ const QueueLength = 1024
 //     the context. Meanwhile every other call in the context waits too, except queries.
 //   - Unloading a module waits for all the work, and holds nobody else up.
 //   - A call that queues work waits while its stream holds [QueueLength] operations.
+//     Meanwhile no event or stream can be created or destroyed.
 //
 // Stalls are off by default, because a free that waits hides a missing dependency.
 func (s *Sim) EnableStalls() {
@@ -34,11 +35,15 @@ type stalls struct {
 	// locked has an entry for each context whose lock a stalling call holds. The
 	// channel is closed when that call is done.
 	locked map[*context]chan struct{}
+
+	full []*op // what each call that a full queue has blocked is waiting for
 }
 
 var (
 	lockingCalls  = []string{"cuMemFree", "cuMemFreeHost", "cuMemHostUnregister", "cuIpcCloseMemHandle", "cuModuleLoadData"}
-	lockFreeCalls = []string{"cuEventQuery", "cuEventSynchronize"}
+	lockFreeCalls = []string{"cuEventQuery", "cuEventSynchronize", "cuStreamIsCapturing"}
+	// exclusiveCalls wait for every call that a full queue has blocked.
+	exclusiveCalls = []string{"cuEventCreate", "cuEventDestroy", "cuStreamCreate", "cuStreamDestroy"}
 	// nonQueueingCalls take a stream but add nothing to it.
 	nonQueueingCalls = []string{"cuStreamQuery", "cuStreamSynchronize", "cuStreamGetPriority", "cuStreamIsCapturing", "cuStreamBeginCapture", "cuStreamEndCapture"}
 )
@@ -63,6 +68,12 @@ func (s *Sim) stallInContext(x *context) {
 		delete(s.stalls.locked, x)
 	case s.call == "cuModuleUnload":
 		s.awaitContext(x)
+	case slices.Contains(exclusiveCalls, s.call):
+		for _, o := range slices.Clone(s.stalls.full) {
+			if o.stream.ctx == x {
+				s.whileStalled(func() { s.block(o, x) })
+			}
+		}
 	}
 }
 
@@ -85,7 +96,11 @@ func (s *Sim) stallOnFullQueue(st *stream) {
 		return
 	}
 	for len(st.queue) >= QueueLength && st.ctx.err == nil {
-		s.whileStalled(func() { s.block(st.queue[0], st.ctx) })
+		oldest := st.queue[0]
+		s.stalls.full = append(s.stalls.full, oldest)
+		s.whileStalled(func() { s.block(oldest, st.ctx) })
+		i := slices.Index(s.stalls.full, oldest)
+		s.stalls.full = slices.Delete(s.stalls.full, i, i+1)
 	}
 }
 

@@ -54,6 +54,7 @@ func TestAFullQueueStallsOnlyItsOwnStream(t *testing.T) {
 		}
 		assert.True(t, blocks(t, func() error { return r.EventRecord(r.c, e, r.s) }))
 		assert.False(t, blocks(t, func() error { return r.EventRecord(r.c, e, idle) }))
+		assert.True(t, blocks(t, func() error { return testutil.ErrOf(r.EventCreate(r.c, 0)) }))
 		resume()
 		r.ok(r.sync())
 		synctest.Wait()

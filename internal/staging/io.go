@@ -8,6 +8,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 // Mode is how a reader or writer is called. Either may block indefinitely, so the worker
@@ -69,11 +71,16 @@ func Read(ctx context.Context, t IO) error {
 	// A read error does not stop the job, because the bytes before it must still be
 	// uploaded.
 	p.Host = func(mem []byte, offset int) error {
-		if at, _ := first.get(); offset < at {
-			if n, err := t.Host(mem, offset); err != nil {
+		if at, _ := first.get(); offset >= at {
+			return nil
+		}
+		n, err := 0, cudaerr.Wrap(t.Op, isolate.ErrGoexit) // stays if Host never returns
+		defer func() {
+			if err != nil {
 				first.record(offset+n, err)
 			}
-		}
+		}()
+		n, err = t.Host(mem, offset)
 		return nil
 	}
 	// When a chunk is queued, all reads up to its end have returned.
@@ -147,12 +154,21 @@ func (p *pipeline) startIO() (stop func()) {
 	j.pieceSize, j.finished = readPiece, make(chan struct{}, 1)
 	j.readerQueue = make(chan *chunk, maxDepth*SlotSize/readPiece)
 	var group sync.WaitGroup
-	for range min(readers, p.Size/readPiece+1) {
-		group.Go(func() {
-			for c := range j.readerQueue {
-				c.copyPiece()
+	var read func()
+	read = func() {
+		exited := true
+		defer func() {
+			if exited { // the reader called Goexit, and the remaining pieces still need a goroutine
+				group.Go(read)
 			}
-		})
+		}()
+		for c := range j.readerQueue {
+			c.copyPiece()
+		}
+		exited = false
+	}
+	for range min(readers, p.Size/readPiece+1) {
+		group.Go(read)
 	}
 	return func() {
 		close(j.readerQueue)

@@ -1,13 +1,16 @@
 package staging
 
 import (
+	"container/list"
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/isolate"
 )
 
 const (
@@ -27,10 +30,10 @@ type ring struct {
 	owner *core.Device
 
 	mu       sync.Mutex
-	busy     int          // slots that are held by a transfer or in flight
-	free     []*slot      // the most recently used last, as it may still be in cache
-	inFlight []*slot      // released while a queued GPU copy still uses them
-	waiters  []chan *slot // transfers that have no slot, in order of arrival
+	busy     int       // slots that are held by a transfer or in flight
+	free     []*slot   // the most recently used last, as it may still be in cache
+	inFlight []*slot   // released while a queued GPU copy still uses them
+	waiters  list.List // of chan *slot: transfers that have no slot, in order of arrival
 }
 
 // slot is one staging buffer. Its memory is allocated when it is first taken.
@@ -43,18 +46,18 @@ type slot struct {
 var rings = core.NewPerDevice(func(owner *core.Device) (*ring, error) { return &ring{owner: owner}, nil })
 
 // tryAcquire takes a slot if fewer than limit are busy and nobody is waiting, or returns nil.
-func (r *ring) tryAcquire(limit int) (*slot, error) {
+func (r *ring) tryAcquire(ctx context.Context, limit int) (*slot, error) {
 	r.mu.Lock()
 	s := r.takeLocked(limit)
 	r.mu.Unlock()
-	return r.pin(s)
+	return r.pin(ctx, s)
 }
 
 // acquireForIO takes a slot for a reader or writer, which may hold it indefinitely. It
 // therefore leaves the last slots to other transfers, and returns ErrRingBusy instead of
 // waiting.
-func (r *ring) acquireForIO() (*slot, error) {
-	s, err := r.tryAcquire(extraSlotLimit)
+func (r *ring) acquireForIO(ctx context.Context) (*slot, error) {
+	s, err := r.tryAcquire(ctx, extraSlotLimit)
 	if s == nil && err == nil {
 		err = ErrRingBusy
 	}
@@ -66,10 +69,10 @@ func (r *ring) acquire(ctx context.Context) (*slot, error) {
 	r.mu.Lock()
 	if s := r.takeLocked(maxSlots); s != nil {
 		r.mu.Unlock()
-		return r.pin(s)
+		return r.pin(ctx, s)
 	}
 	ready := make(chan *slot, 1)
-	r.waiters = append(r.waiters, ready)
+	place := r.waiters.PushBack(ready)
 	for _, s := range r.inFlight {
 		go r.recycleWhenDone(s)
 	}
@@ -78,21 +81,22 @@ func (r *ring) acquire(ctx context.Context) (*slot, error) {
 
 	select {
 	case s := <-ready:
-		return r.pin(s)
+		return r.pin(ctx, s)
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.Index(r.waiters, ready); i >= 0 {
-		r.waiters = slices.Delete(r.waiters, i, i+1)
-	} else {
-		r.recycle(<-ready)
+	select {
+	case s := <-ready:
+		r.recycle(s)
+	default:
+		r.waiters.Remove(place)
 	}
 	return nil, ctx.Err()
 }
 
 func (r *ring) takeLocked(limit int) *slot {
-	if len(r.waiters) > 0 {
+	if r.waiters.Len() > 0 {
 		return nil
 	}
 	// Reclaim the slots whose copies have finished. Polling the driver costs a
@@ -121,11 +125,26 @@ func (r *ring) takeLocked(limit int) *slot {
 	return s
 }
 
-// pin gives a new slot its memory, which lasts as long as the context.
-func (r *ring) pin(s *slot) (*slot, error) {
+// pin gives a new slot its memory, which lasts as long as the context. If it fails,
+// the slot goes back to the ring.
+func (r *ring) pin(ctx context.Context, s *slot) (*slot, error) {
 	if s == nil || s.mem != nil {
 		return s, nil
 	}
+	var claimed atomic.Bool // by allocate, which then disposes of s
+	pinned, err := isolate.CallContext(ctx, func() (*slot, error) {
+		if claimed.Swap(true) {
+			return nil, ctx.Err()
+		}
+		return r.allocate(s)
+	}, r.release)
+	if !claimed.Swap(true) {
+		r.release(s)
+	}
+	return pinned, err
+}
+
+func (r *ring) allocate(s *slot) (*slot, error) {
 	err := r.owner.Call("pin staging memory", func(t calls.Table, c cu.Context) error {
 		mem, err := t.MemHostAlloc(c, SlotSize, calls.HostPortable|calls.HostDeviceMap)
 		if err != nil {
@@ -153,7 +172,7 @@ func (r *ring) release(s *slot) {
 	switch {
 	case s.mark.Reached():
 		r.recycle(s)
-	case len(r.waiters) > 0:
+	case r.waiters.Len() > 0:
 		go r.recycleWhenDone(s)
 	default:
 		r.inFlight = append(r.inFlight, s)
@@ -176,9 +195,8 @@ func (r *ring) recycleWhenDone(s *slot) {
 // caller holds mu.
 func (r *ring) recycle(s *slot) {
 	s.mark = core.Mark{}
-	if len(r.waiters) > 0 {
-		r.waiters[0] <- s
-		r.waiters = r.waiters[1:]
+	if r.waiters.Len() > 0 {
+		r.waiters.Remove(r.waiters.Front()).(chan *slot) <- s
 		return
 	}
 	r.busy--

@@ -35,8 +35,12 @@ type Transfer struct {
 	// has returned.
 	Host func(mem []byte, offset int) error
 
-	// Device queues the move between a chunk and the GPU. It is called in order.
+	// Device queues the move between a chunk and the GPU. It is called in order. If
+	// the context ends, one call may come after the transfer has returned.
 	Device func(t calls.Table, c cu.Context, s cu.Stream, chunk Chunk) error
+
+	// Operations is the most that one call of Device queues. Zero means one.
+	Operations int
 }
 
 // Chunk is pinned memory for the bytes at Offset of a transfer.
@@ -97,7 +101,7 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 		if err := o.Hold(); err != nil {
 			return cudaerr.Wrap(t.Op, err)
 		}
-		defer o.Drop()
+		defer o.DropContext(ctx)
 	}
 	p.chunkSize = chunkSize(t.Size)
 	if p.ring, err = rings.Get(d.ContextOwner()); err != nil {
@@ -201,7 +205,7 @@ func (p *pipeline) step(ctx context.Context) (moved bool, err error) {
 			}
 			p.handedOver++
 			c := p.at(p.handedOver - 1)
-			if err := p.enqueue(c); err != nil || p.queued == nil {
+			if err := p.enqueue(ctx, c); err != nil || p.queued == nil {
 				return true, err
 			}
 			return true, p.queued(c.offset + c.size)
@@ -280,7 +284,7 @@ func (p *pipeline) startChunk(ctx context.Context) (bool, error) {
 		c.startHostStage()
 		return true, nil
 	}
-	return true, p.enqueue(c)
+	return true, p.enqueue(ctx, c)
 }
 
 // acquireSlot takes a slot if the transfer should have another, and waits only if the
@@ -293,7 +297,7 @@ func (p *pipeline) acquireSlot(ctx context.Context) (*slot, error) {
 	}
 	p.updateOtherWork()
 	if !p.otherWork.Reached() && held < blockedStreamDepth {
-		if s, err := p.ring.tryAcquire(blockedStreamLimit); s != nil || err != nil {
+		if s, err := p.ring.tryAcquire(ctx, blockedStreamLimit); s != nil || err != nil {
 			return s, err
 		}
 	}
@@ -302,14 +306,14 @@ func (p *pipeline) acquireSlot(ctx context.Context) (*slot, error) {
 			return nil, err
 		}
 		if p.mode != 0 {
-			return p.ring.acquireForIO()
+			return p.ring.acquireForIO(ctx)
 		}
 		return p.ring.acquire(ctx)
 	}
 	if done, err := p.otherWork.Poll(); !done {
 		return nil, err
 	}
-	s, _ := p.ring.tryAcquire(extraSlotLimit) // if pinning fails, go on with the slots already held
+	s, _ := p.ring.tryAcquire(ctx, extraSlotLimit) // if pinning fails, go on with the slots already held
 	return s, nil
 }
 
@@ -323,10 +327,11 @@ func (p *pipeline) updateOtherWork() {
 }
 
 // enqueue starts the GPU's stage of a chunk.
-func (p *pipeline) enqueue(c *chunk) error {
+func (p *pipeline) enqueue(ctx context.Context, c *chunk) error {
 	p.updateOtherWork()
-	err := p.Stream.EnqueueHeld(p.Op, func(t calls.Table, ctx cu.Context, s cu.Stream) error {
-		return p.Device(t, ctx, s, Chunk{c.slot.mem[:c.size], c.slot.addr, c.offset})
+	device, chunk := p.Device, Chunk{c.slot.mem[:c.size], c.slot.addr, c.offset}
+	err := p.Stream.EnqueueContext(ctx, p.Op, p.Operations, func(t calls.Table, cuCtx cu.Context, s cu.Stream) error {
+		return device(t, cuCtx, s, chunk)
 	}, p.Uses...)
 	if err == nil {
 		c.slot.mark, err = p.Stream.Checkpoint(p.Op)

@@ -41,16 +41,19 @@ func TestEachDriverCallFailsInTurn(t *testing.T) {
 }
 
 // atRest counts what an open device holds when it has no work and has trimmed its
-// cache, apart from the events and staging memory that it keeps for reuse.
+// cache, apart from the streams, events and staging memory that it keeps for reuse.
 func (w world) atRest(t *testing.T) sim.Objects {
 	require.NoError(t, bridge.CoreDevice(w.dev).Leaks())
+	kept := 0
 	for _, dev := range []*driver.Device{w.dev, w.peer} {
 		if dev != nil {
 			require.NoError(t, trimDefaultCache(dev))
 			must(bridge.CoreDevice(dev).UtilityStream())
+			kept += bridge.CoreDevice(dev).KeptHandles()
 		}
 	}
 	n := w.sim.Live()
+	n.Streams -= kept
 	n.Events, n.Allocations, n.PinnedBytes = 0, 0, n.PinnedBytes%staging.SlotSize
 	return n
 }

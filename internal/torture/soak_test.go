@@ -22,6 +22,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/gate"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/staging"
 	"github.com/purecuda/purecuda/internal/testutil"
@@ -128,11 +129,16 @@ func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
 		driver: counts.read(), freeMiB: free >> 20, descriptors: entries("fd"), threads: entries("task"),
 		goroutines: runtime.NumGoroutine(), collections: int(memory.NumGC),
 	}
+	s.driver.Streams -= bridge.CoreDevice(dev).KeptHandles()
 	s.goThreads = goThreads()
 	endIdleThreads()
 	s.lastingThreads = goThreads()
 	return s
 }
+
+// maxThreads is what the calls in the driver, the running goroutines, and the
+// staging workers asleep in the kernel may take together.
+func maxThreads() int { return gate.MaxCalls + gate.MaxStallingCalls + 4*runtime.GOMAXPROCS(0) + 32 }
 
 func goThreads() int {
 	n, _ := runtime.ThreadCreateProfile(nil)
@@ -156,7 +162,7 @@ func (before stock) assertRestored(t *testing.T, after stock) {
 	assert.Zero(t, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
 	assert.LessOrEqual(t, after.driver.Pinned, ringSize, "pinned memory")
 	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
-	assert.LessOrEqual(t, after.goThreads, 4*workers+runtime.GOMAXPROCS(0), "threads of Go's")
+	assert.LessOrEqual(t, after.goThreads, maxThreads(), "threads of Go's")
 	spare := 4 + runtime.GOMAXPROCS(0) // that the scheduler starts meanwhile
 	assert.LessOrEqual(t, after.lastingThreads, before.lastingThreads+spare, "threads of Go's that are not idle")
 	assert.LessOrEqual(t, after.threads-after.goThreads, before.threads-before.goThreads, "threads that are not Go's")
