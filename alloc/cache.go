@@ -1,6 +1,10 @@
 package alloc
 
 import (
+	"cmp"
+	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
@@ -23,23 +27,35 @@ import (
 // which wastes less memory.
 //
 // The cache returns memory to upstream only on [Cache.Trim], on Close, and when
-// upstream is out of memory. In that case Allocate waits for the work that still
-// uses freed blocks, trims, and tries again.
+// memory runs out. If upstream has no room, Allocate releases what is idle and
+// waits for the work that still uses freed blocks, until the request fits. Any
+// other call that finds the GPU full also releases the idle memory of its caches.
+//
+// With PURECUDA_NO_CACHE=1 in the environment, each block is an allocation of its
+// own and is never reused, so that compute-sanitizer can see overruns.
 type Cache struct {
-	dev       *core.Device
-	upstream  Resource
-	hook      *core.Hook
-	isDefault bool // it is the device's default
+	dev          *core.Device
+	upstream     Resource
+	hook         *core.Hook
+	isDefault    bool // it is the device's default
+	disabled     bool // by noCacheVariable
+	userUpstream bool // upstream runs a user's code
 
 	shards [shardCount]cacheShard
 
-	growMu sync.Mutex // held while growing, so that concurrent misses do not each add a segment
+	growMu    sync.Mutex // held while growing, so that concurrent misses do not each add a segment
+	releaseMu sync.Mutex // held while releasing, so that memory on its way to upstream can be waited for
+
+	// reclaimTurn is a mutex that is granted in order, and can be waited for under a
+	// context. The request that holds it is waiting for memory.
+	reclaimTurn chan struct{}
 
 	// mu is taken before any shard's lock, and never held across a call to the driver
 	// or upstream.
 	mu          sync.Mutex
 	closed      bool
 	abandoned   bool   // the device is closing, and frees all the memory
+	exclusive   bool   // only the holder of reclaimTurn may use the heap, or grow it
 	arena       *arena // nil until a large block needs it
 	onHost      bool   // the latest segment is pinned or managed memory
 	heap        heap
@@ -62,10 +78,32 @@ func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
 	if upstream == nil {
 		return nil, cudaerr.Wrap(op, errNoResource)
 	}
-	c := &Cache{dev: d, upstream: upstream, segments: map[*segment]struct{}{}}
+	disabled, err := cachingDisabled()
+	if err != nil {
+		return nil, cudaerr.Wrap(op, err)
+	}
+	c := &Cache{
+		dev: d, upstream: upstream, disabled: disabled, userUpstream: runsUserCode(upstream),
+		reclaimTurn: make(chan struct{}, 1), segments: map[*segment]struct{}{},
+	}
+	for i := range c.shards {
+		c.shards[i].closed = disabled
+	}
 	c.heap.perStream = map[*core.Stream]*freeList{}
 	c.hook = d.OnClose(core.Caches, c.abandon)
+	d.AddCache((*reclaimable)(c))
 	return c, nil
+}
+
+const noCacheVariable = "PURECUDA_NO_CACHE"
+
+func cachingDisabled() (bool, error) {
+	value := os.Getenv(noCacheVariable)
+	disabled, err := strconv.ParseBool(cmp.Or(strings.TrimSpace(value), "0"))
+	if err != nil {
+		return false, cudaerr.Invalid("%s is %q; set it to 1 or 0", noCacheVariable, value)
+	}
+	return disabled, nil
 }
 
 var defaultCache = core.NewPerDevice(func(d *core.Device) (*Cache, error) {
@@ -104,29 +142,34 @@ func (c *Cache) valid() bool { return c != nil && c.dev != nil }
 
 // Allocate implements [Resource].
 func (c *Cache) Allocate(s *driver.Stream, size int) (Block, error) {
+	return c.allocateBlock(newRequest(s, size))
+}
+
+func (c *Cache) allocateBlock(r request) (Block, error) {
 	if !c.valid() {
 		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
-	if err := checkRequestOn(c.dev, s, size); err != nil {
+	if err := r.checkOn(c.dev); err != nil {
 		return Block{}, err
 	}
-	p, err := c.allocate(bridge.CoreStream(s), size)
+	p, err := c.allocate(r)
 	if err != nil {
 		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}
-	b := p.Tag.segment.part(p.Offset, size)
+	b := p.Tag.segment.part(p.Offset, r.size)
 	b.cached, b.serial = p, p.Tag.serial
 	return b, nil
 }
 
 // allocate is Allocate without the checks of its arguments.
-func (c *Cache) allocate(s *core.Stream, size int) (p *cacheBlock, err error) {
+func (c *Cache) allocate(r request) (p *cacheBlock, err error) {
+	s := r.stream
 	cs := &c.shards[shardOf(s)]
 	cs.Lock()
-	p = cs.take(s, fit.Round(size))
+	p = cs.take(s, fit.Round(r.size))
 	cs.Unlock()
 	if p == nil {
-		if p, err = c.allocateSlow(s, size); err != nil {
+		if p, err = c.allocateSlow(r); err != nil {
 			return nil, err
 		}
 	}
@@ -158,7 +201,7 @@ func (c *Cache) free(p *cacheBlock, after core.Fence) error {
 	cs.Unlock()
 	switch {
 	case closed:
-		return c.freeAfterClose(p)
+		return c.freeUncached(p)
 	case full:
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -167,9 +210,17 @@ func (c *Cache) free(p *cacheBlock, after core.Fence) error {
 	return nil
 }
 
-// freeAfterClose frees a block of a closed cache. It waits for the block's work,
-// and releases the segment if that was its last block.
-func (c *Cache) freeAfterClose(p *cacheBlock) error {
+// freeUncached frees a block of a cache that is closed or disabled, and releases
+// its segment if that was the last block.
+func (c *Cache) freeUncached(p *cacheBlock) error {
+	c.mu.Lock()
+	if !c.closed {
+		c.heap.add(p) // a later call releases it if its work has not finished
+		c.mu.Unlock()
+		c.poll()
+		return c.releaseIdle()
+	}
+	c.mu.Unlock()
 	if err := p.Tag.fence.WaitUninterruptibly(); err != nil {
 		return err // the device frees it when it closes
 	}
@@ -195,7 +246,7 @@ func (c *Cache) Stats() Stats {
 		defer cs.Unlock() // hold them all, or a block that moves between shards could count twice
 		cs.counts.addTo(&s)
 	}
-	if s.Cached = c.reserved - s.Live; c.abandoned {
+	if s.Cached = max(c.reserved-s.Live, 0); c.abandoned {
 		s.Live, s.Cached = 0, 0
 	}
 	return s

@@ -82,7 +82,7 @@ func planArena(t calls.Table, c cu.Context, d *core.Device) (props calls.Physica
 // growArena maps as much new memory as the request needs, and takes a block from
 // it. It returns nil and no error if there is no arena, or no unmapped gap is
 // large enough. The caller holds growMu.
-func (c *Cache) growArena(s *core.Stream, q fit.Request) (*cacheBlock, error) {
+func (c *Cache) growArena(m *miss) (*cacheBlock, error) {
 	a := c.arena // written only under both locks
 	if a == nil {
 		if a = newArena(c); a == nil {
@@ -92,7 +92,7 @@ func (c *Cache) growArena(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 	for {
 		c.mu.Lock()
 		c.arena = a
-		gap, size := a.gaps.Gap(&c.heap.idle, c.heap.perStream[s], q.Size)
+		gap, size := a.gaps.Gap(&c.heap.idle, c.heap.perStream[m.stream], m.fit.Size)
 		if gap == nil || c.closed {
 			c.mu.Unlock()
 			return nil, c.release(nil) // frees the new arena if the cache closed meanwhile
@@ -113,7 +113,7 @@ func (c *Cache) growArena(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch p, err := c.takeAfterSweep(s, q); {
+		switch p, err := c.takeAfterSweep(m); {
 		case err != nil:
 			return nil, errors.Join(err, c.releaseIdle())
 		case p != nil:
@@ -126,9 +126,8 @@ func (c *Cache) growArena(s *core.Stream, q fit.Request) (*cacheBlock, error) {
 // mapRange maps new memory over a gap. If it fails, nothing is left mapped.
 func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 	err = a.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
-		// Check first: failing halfway would briefly take all of the GPU's memory.
-		if free, _, err := t.MemGetInfo(c); err != nil || free < int64(size) {
-			return cmp.Or(err, driver.ErrOutOfMemory)
+		if err := a.checkRoom(t, c, size); err != nil {
+			return err
 		}
 		for end := offset + size; offset < end; offset += fit.Chunk {
 			addr, size := a.base+cu.DevicePtr(offset), min(fit.Chunk, end-offset)
@@ -147,6 +146,16 @@ func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 		return nil
 	})
 	return chunks, err
+}
+
+// checkRoom returns an error if the GPU has no room for size bytes. Finding that
+// out chunk by chunk would briefly take all of its memory.
+func (a *arena) checkRoom(t calls.Table, c cu.Context, size int) error {
+	room, _, err := t.MemGetInfo(c)
+	if err == nil && room < int64(size) {
+		return driver.ErrOutOfMemory
+	}
+	return err
 }
 
 func (a *arena) mapChunk(t calls.Table, c cu.Context, addr cu.DevicePtr, size int) (mapped bool, err error) {

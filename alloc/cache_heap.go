@@ -93,7 +93,7 @@ func (h *heap) add(p *cacheBlock) {
 // reached is like [core.Fence.Done], but does not call the driver.
 func reached(f core.Fence) bool {
 	for m := range f.Marks() {
-		if !m.Reached() && m.Stream().Device().Health() == nil {
+		if !markReached(m) {
 			return false
 		}
 	}

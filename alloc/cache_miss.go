@@ -3,9 +3,9 @@ package alloc
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/fit"
@@ -13,45 +13,59 @@ import (
 
 var errCacheClosed = fmt.Errorf("the cache is %w", cudaerr.ErrClosed)
 
-// allocateSlow serves a request that the stream's shard could not. It tries the
-// heap, then new memory, then reclaiming memory.
-func (c *Cache) allocateSlow(s *core.Stream, size int) (p *cacheBlock, err error) {
-	if size > fit.MaxSize {
+// miss is a request that the stream's shard could not serve.
+type miss struct {
+	request
+	fit fit.Request
+
+	reclaiming bool // it holds reclaimTurn
+}
+
+// allocateSlow tries the heap, then new memory, then reclaiming memory.
+func (c *Cache) allocateSlow(r request) (p *cacheBlock, err error) {
+	if r.size > fit.MaxSize {
 		err = driver.ErrOutOfMemory
 	} else {
-		q := fit.Request{Size: fit.Round(size)}
-		if p = c.takeFromHeap(s, q); p != nil {
+		m := &miss{request: r, fit: fit.Request{Size: fit.Round(r.size)}}
+		if p = c.takeFromHeap(m); p != nil {
 			return p, nil
 		}
-		if p, err = c.pollOrGrow(s, q); outOfMemory(err) {
-			p, err = c.reclaim(s, q)
+		if r.wait == waitNever {
+			return nil, errWouldBlock
+		}
+		m.wait = waitForWork // upstream must not wait for a Free, since the cache may hold that block
+		if p, err = c.pollOrGrow(m); outOfMemory(err) {
+			p, err = c.reclaim(m)
 		}
 	}
 	if err != nil {
 		c.mu.Lock()
 		c.failures++
 		c.mu.Unlock()
-		return nil, explainOutOfMemory(c.dev, err, size, c.Stats())
+		return nil, explainOutOfMemory(c.dev, err, r.size, c.Stats())
 	}
 	return p, nil
 }
 
+// mayReuse reports whether m may have a block from the heap. The caller holds c.mu.
+func (c *Cache) mayReuse(m *miss) bool { return !c.disabled && (!c.exclusive || m.reclaiming) }
+
 // takeFromHeap takes a block from the heap, or returns nil. If need be, it first
 // moves the blocks of the stream's own shard there.
-func (c *Cache) takeFromHeap(s *core.Stream, q fit.Request) *cacheBlock {
+func (c *Cache) takeFromHeap(m *miss) *cacheBlock {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed || !c.mayReuse(m) {
 		return nil
 	}
-	cs := &c.shards[shardOf(s)]
-	if q.Size > fit.Small {
+	cs := &c.shards[shardOf(m.stream)]
+	if m.fit.Size > fit.Small {
 		cs.drain(largeBin, &c.heap) // consider every large block, since a poor fit wastes much memory
 	}
-	p := c.heap.take(s, q)
+	p := c.heap.take(m.stream, m.fit)
 	if p == nil {
 		cs.drain(0, &c.heap)
-		p = c.heap.take(s, q)
+		p = c.heap.take(m.stream, m.fit)
 	}
 	if p != nil {
 		c.counts.countAllocation(p)
@@ -60,74 +74,66 @@ func (c *Cache) takeFromHeap(s *core.Stream, q fit.Request) *cacheBlock {
 }
 
 // takeAfterSweep is a more thorough search of the heap. It includes the blocks
-// whose work is now known to have finished, and merges neighbours that s may use.
-func (c *Cache) takeAfterSweep(s *core.Stream, q fit.Request) (*cacheBlock, error) {
+// whose work is now known to have finished, and merges neighbours that the stream
+// may use.
+func (c *Cache) takeAfterSweep(m *miss) (*cacheBlock, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	switch {
+	case c.closed:
 		return nil, errCacheClosed
+	case !c.mayReuse(m):
+		return nil, nil
 	}
 	c.heap.sweep()
-	p := c.heap.takeMerging(s, q)
+	p := c.heap.takeMerging(m.stream, m.fit)
 	if p != nil {
 		c.counts.countAllocation(p)
 	}
 	return p, nil
 }
 
+// poll moves all freed blocks to the heap, and asks how far the streams that still
+// use them have got. It returns the work that has not finished.
+func (c *Cache) poll() []core.Mark { return slices.DeleteFunc(c.drainShards(), core.Mark.Done) }
+
 // pollOrGrow polls the streams that still use freed blocks. If no block can serve
 // the request after that, it allocates new memory.
-func (c *Cache) pollOrGrow(s *core.Stream, q fit.Request) (*cacheBlock, error) {
-	for _, m := range c.drainShards() {
-		m.Done()
-	}
-	if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
+func (c *Cache) pollOrGrow(m *miss) (*cacheBlock, error) {
+	c.poll()
+	if p, err := c.takeAfterSweep(m); p != nil || err != nil {
 		return p, err
 	}
-	c.growMu.Lock()
-	defer c.growMu.Unlock()
-	if p := c.takeFromHeap(s, q); p != nil {
-		return p, nil
-	}
-	return c.grow(s, q)
-}
-
-// reclaim serves a request after upstream ran out of memory. It waits for the
-// freed blocks, releases the idle segments, and then tries ever smaller
-// allocations.
-func (c *Cache) reclaim(s *core.Stream, q fit.Request) (*cacheBlock, error) {
-	if err := c.waitForFreed(); err != nil {
-		return nil, err
-	}
-	c.growMu.Lock()
-	defer c.growMu.Unlock()
-	if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
-		return p, err
-	}
-	if err := c.releaseIdle(); err != nil {
-		return nil, err
-	}
-	p, err := c.grow(s, q)
-	if outOfMemory(err) && (q.Size > fit.Large || c.segmentSize(q) > q.Size) {
-		p, err = c.addSegment(s, q.Size, q.Size) // a segment of exactly the size requested
-	}
-	if outOfMemory(err) {
-		q.Anywhere = true
-		if p, err := c.takeAfterSweep(s, q); p != nil || err != nil {
-			return p, err
+	if c.disabled {
+		if err := c.releaseIdle(); err != nil {
+			return nil, err
 		}
 	}
-	return p, err
+	c.growMu.Lock()
+	defer c.growMu.Unlock()
+	if err := m.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if p := c.takeFromHeap(m); p != nil {
+		return p, nil
+	}
+	if c.exclusive { // written under growMu too
+		return nil, driver.ErrOutOfMemory // queue behind the request that is waiting
+	}
+	return c.grow(m)
 }
 
 // grow takes a block from new memory. The caller holds growMu.
-func (c *Cache) grow(s *core.Stream, q fit.Request) (*cacheBlock, error) {
-	if q.Size > fit.Large {
-		if p, err := c.growArena(s, q); p != nil || err != nil {
+func (c *Cache) grow(m *miss) (*cacheBlock, error) {
+	if c.disabled {
+		return c.addSegment(m, m.size)
+	}
+	if m.fit.Size > fit.Large {
+		if p, err := c.growArena(m); p != nil || err != nil {
 			return p, err
 		}
 	}
-	return c.addSegment(s, q.Size, c.segmentSize(q))
+	return c.addSegment(m, c.segmentSize(m.fit))
 }
 
 func (c *Cache) segmentSize(q fit.Request) int {
@@ -146,14 +152,16 @@ func (c *Cache) countReserved(size int) {
 }
 
 // addSegment takes a segment from upstream, and a block from its start.
-func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*cacheBlock, error) {
-	b, err := allocateFrom(c.upstream, bridge.PublicStream(s), segmentSize)
+func (c *Cache) addSegment(m *miss, segmentSize int) (*cacheBlock, error) {
+	r := m.request
+	r.size = segmentSize
+	b, err := allocateFrom(c.upstream, r)
 	if err != nil {
 		return nil, err
 	}
 	tag := blockTag{segment: &segment{Block: b, cache: c}}
 	if _, direct := c.upstream.(*Supplier); !direct && b.Kind == DeviceMemory {
-		tag.fence = core.FenceAt(s.Tail()) // upstream guarantees only that work queued on s from now on may use it
+		tag.fence = core.FenceAt(m.stream.Tail()) // upstream guarantees only that the stream's later work may use it
 	}
 
 	c.mu.Lock()
@@ -166,9 +174,10 @@ func (c *Cache) addSegment(s *core.Stream, size, segmentSize int) (*cacheBlock, 
 	c.countReserved(b.Size)
 	c.onHost = b.Kind != DeviceMemory
 	c.lastSegment++
-	p := fit.NewSegment(b.Size&^(fit.Align-1), c.lastSegment, tag)
+	// The segment of a disabled cache is not rounded up, so it can be shorter than its block.
+	p := fit.NewSegment(max(b.Size&^(fit.Align-1), m.fit.Size), c.lastSegment, tag)
 	c.heap.add(p)
-	p.Take(size)
+	p.Take(m.fit.Size)
 	c.counts.countAllocation(p)
 	return p, nil
 }

@@ -22,7 +22,7 @@ type cacheShard struct {
 	// The list's lock guards the whole shard, so Make and Close take only that one.
 	core.ObjectList
 
-	closed       bool
+	closed       bool // the cache is closed or disabled, so the shard takes no blocks
 	count        int
 	counts       blockCounts
 	spareBuffers []cachedBuffer            // the rest of a batch; see bufferBatch

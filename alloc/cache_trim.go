@@ -10,8 +10,9 @@ import (
 )
 
 // Trim waits for the work that still uses freed blocks, then releases every
-// segment that has no live block. The driver stalls the whole GPU to free a
-// segment, so trim only when something else needs the memory.
+// segment that has no live block. Allocating them again is slow, and freeing
+// pinned or managed memory stalls the whole GPU, so trim only when another library
+// or process needs the memory.
 func (c *Cache) Trim() error {
 	const op = "trim cache"
 	if !c.valid() {
@@ -72,6 +73,12 @@ func (c *Cache) waitForFreed() error {
 
 // releaseIdle releases all memory that is in no live block and that no work uses.
 func (c *Cache) releaseIdle() error {
+	c.releaseMu.Lock()
+	defer c.releaseMu.Unlock()
+	return c.releaseIdleLocked()
+}
+
+func (c *Cache) releaseIdleLocked() error {
 	var detached []*cacheBlock
 	c.mu.Lock()
 	c.heap.sweep()
@@ -99,14 +106,7 @@ func (c *Cache) detach(detached []*cacheBlock, p *cacheBlock) []*cacheBlock {
 // release frees the memory of detached blocks. Once a closed cache has no memory
 // left, it also removes the cache's hooks from the device.
 func (c *Cache) release(detached []*cacheBlock) error {
-	var errs []error
-	for _, p := range detached {
-		if p.Tag.segment.isArena {
-			errs = append(errs, c.shrinkArena(p))
-		} else {
-			errs = append(errs, c.freeSegment(p.Tag.segment))
-		}
-	}
+	errs := []error{c.freeDetached(detached)}
 	c.mu.Lock()
 	arena := c.arena
 	finished := c.closed && len(c.segments) == 0 && arena.empty()
@@ -120,16 +120,44 @@ func (c *Cache) release(detached []*cacheBlock) error {
 	return errors.Join(errs...)
 }
 
+func (c *Cache) freeDetached(detached []*cacheBlock) error {
+	if len(detached) == 0 {
+		return nil
+	}
+	defer func() {
+		c.dev.NoteRelease()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, p := range detached { // any that are left after upstream panicked
+			c.heap.idle.Add(p)
+		}
+	}()
+	var errs []error
+	for len(detached) > 0 {
+		p := detached[0]
+		if detached = detached[1:]; p.Tag.segment.isArena {
+			errs = append(errs, c.shrinkArena(p))
+		} else {
+			errs = append(errs, c.freeSegment(p.Tag.segment))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 func (c *Cache) freeSegment(seg *segment) error {
 	c.mu.Lock()
+	closing := c.abandoned
 	_, ours := c.segments[seg]
 	if ours {
 		delete(c.segments, seg)
 		c.reserved -= int64(seg.Size)
 	}
 	c.mu.Unlock()
-	if !ours {
+	switch {
+	case !ours:
 		return nil // the device has closed meanwhile
+	case closing:
+		return freeWhileClosing(c.upstream, seg.Block, Fence{})
 	}
 	return c.upstream.Free(seg.Block, Fence{})
 }
@@ -137,6 +165,7 @@ func (c *Cache) freeSegment(seg *segment) error {
 // abandon frees every segment, live or not, because the device is closing. The
 // arena is freed by hooks of its own.
 func (c *Cache) abandon() error {
+	c.dev.RemoveCache((*reclaimable)(c))
 	c.markClosed()
 	errs := []error{c.waitForFreed()} // another device's streams may have used a block
 	c.mu.Lock()

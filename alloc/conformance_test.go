@@ -41,6 +41,10 @@ func limitedTo(bytes int64) layer {
 	return func(_ *driver.Device, r alloc.Resource) (alloc.Resource, error) { return alloc.NewLimit(r, bytes) }
 }
 
+func budgeted(bytes int64) layer {
+	return func(_ *driver.Device, r alloc.Resource) (alloc.Resource, error) { return alloc.NewBudget(r, bytes) }
+}
+
 func supplied(kind alloc.Kind) layer {
 	return func(dev *driver.Device, _ alloc.Resource) (alloc.Resource, error) {
 		return alloc.NewSupplier(dev, kind)
@@ -74,6 +78,8 @@ func subjects() []subject {
 		{"cache on cache", alloc.DeviceMemory, false, stacked(byDefault, cached)},
 		{"cache on limit", alloc.DeviceMemory, false, stacked(device, limitedTo(1<<30), cached)},
 		{"meter on limit on cache", alloc.DeviceMemory, false, stacked(byDefault, limitedTo(1<<30), metered)},
+		{"budget on cache", alloc.DeviceMemory, false, stacked(byDefault, budgeted(1<<30))},
+		{"cache on budget", alloc.DeviceMemory, false, stacked(device, budgeted(1<<30), cached)},
 		{"limit on debug on pool", alloc.DeviceMemory, true, stacked(pooled, debugged, limitedTo(1<<30))},
 	}
 	for bits := range 8 {

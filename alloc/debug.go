@@ -11,7 +11,6 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
@@ -81,18 +80,32 @@ func (d *Debug) valid() bool { return d != nil && d.counter.upstream != nil }
 
 // Allocate implements [Resource].
 func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
+	return d.allocate(newRequest(s, size))
+}
+
+func (d *Debug) allocate(r request) (Block, error) {
 	if !d.valid() {
 		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
-	if err := checkRequest(s, size); err != nil {
+	if err := r.check(); err != nil {
 		return Block{}, err
 	}
-	whole, err := d.counter.allocate(s, min(size, math.MaxInt-guardSize)+guardSize)
+	stream, size := r.stream, r.size
+	// Free needs this stream, and may be called when there is no memory to make one.
+	if _, err := stream.Device().UtilityStream(); err != nil {
+		return Block{}, cudaerr.Wrap(allocateOp, err)
+	}
+	r.size = min(size, math.MaxInt-guardSize) + guardSize
+	whole, err := d.counter.allocate(r)
 	if err != nil {
 		return Block{}, err
 	}
-	stream := bridge.CoreStream(s)
-	db := &debugBlock{whole: whole, size: size, serial: lastDebugSerial.Add(1), dev: stream.Device(), allocatedAt: captureCallers()}
+	db := &debugBlock{whole: whole, size: size, serial: lastDebugSerial.Add(1), dev: stream.Device()}
+	if r.callers != nil {
+		db.allocatedAt = *r.callers
+	} else {
+		db.allocatedAt = captureCallers()
+	}
 	if err := d.addLive(db); err != nil {
 		return Block{}, d.report(allocateOp, err) // freeing it would free the other block too
 	}
@@ -102,7 +115,7 @@ func (d *Debug) Allocate(s *driver.Stream, size int) (Block, error) {
 	db.guardFilled = stream.Tail()
 	if err != nil {
 		_, _ = d.removeLive(b) // cannot fail: it was just added
-		return Block{}, cudaerr.Wrap(allocateOp, errors.Join(err, d.counter.free(whole, FenceOn(s))))
+		return Block{}, cudaerr.Wrap(allocateOp, errors.Join(err, d.counter.free(whole, Fence{core.FenceAt(db.guardFilled)})))
 	}
 	return b, nil
 }

@@ -26,6 +26,9 @@
 // # Resources
 //
 // Make takes memory from the [DefaultCache] unless [From] names another
-// [Resource]: a [Supplier] or a [Pool], under any stack of [Cache], [Limit],
-// [Meter] and [Debug]. [NewStack] builds the usual stacks.
+// [Resource]: a [Supplier] or a [Pool], under any stack of [Cache], [Budget],
+// [Limit], [Meter] and [Debug]. [NewStack] builds the usual stacks.
+//
+// A server uses [MakeContext] with a Budget, which bounds both the memory that
+// requests hold and the time that they wait for it.
 package alloc

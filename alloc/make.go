@@ -1,16 +1,19 @@
 package alloc
 
 import (
+	"cmp"
+	"context"
 	"errors"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
-// MakeOption is an option of [Make]: [From] or [Uninitialized].
+// MakeOption is an option of [Make] and [MakeContext]: [From] or [Uninitialized].
 type MakeOption struct {
 	from          Resource
 	hasFrom       bool
@@ -42,6 +45,24 @@ func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], err
 	return bufferOf[T](span), nil
 }
 
+// MakeContext is [Make] that gives up when ctx ends, whatever it is waiting for:
+// room in a [Budget], work that still uses freed memory, or the driver. ctx does
+// not affect the buffer afterwards.
+//
+// Unless a cache has a block ready, the resource is called on another goroutine.
+// If it returns a block after ctx has ended, the block is freed.
+func MakeContext[T any](ctx context.Context, s *driver.Stream, n int, options ...MakeOption) (Buffer[T], error) {
+	size, err := plain.ByteCount[T](n)
+	if err != nil {
+		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
+	}
+	span, err := makeBytesContext(ctx, bridge.CoreStream(s), size, options)
+	if err != nil {
+		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
+	}
+	return bufferOf[T](span), nil
+}
+
 const makeOp = "make buffer"
 
 // resourceBuffer owns a buffer's memory when that is a block from any [Resource].
@@ -60,45 +81,92 @@ func (b *resourceBuffer) Region() core.Region {
 }
 
 func (b *resourceBuffer) Release(after core.Fence) error {
-	if b.block.Size == 0 {
+	switch d := b.object.Device(); {
+	case b.block.Size == 0:
 		return nil
+	case d != nil && errors.Is(d.Check(freeOp), cudaerr.ErrClosed):
+		return freeWhileClosing(b.from, b.block, Fence{after})
 	}
 	return b.from.Free(b.block, Fence{after})
+}
+
+// applyOptions returns the resource to use, or nil for the default cache, and
+// whether to zero the memory.
+func applyOptions(options []MakeOption) (from Resource, zero bool, err error) {
+	zero = true
+	for i := range options {
+		o := &options[i]
+		if o.hasFrom {
+			if from = o.from; from == nil {
+				return nil, false, errNoResource
+			}
+		}
+		zero = zero && !o.uninitialized
+	}
+	return from, zero, nil
 }
 
 func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error) {
 	if err := s.Check(makeOp); err != nil {
 		return core.Span{}, err
 	}
-	var from Resource
-	zero := size > 0
-	for i := range options {
-		o := &options[i]
-		if o.hasFrom {
-			if from = o.from; from == nil {
-				return core.Span{}, errNoResource
-			}
-		}
-		zero = zero && !o.uninitialized
+	from, zero, err := applyOptions(options)
+	if err != nil {
+		return core.Span{}, err
 	}
+	r := request{ctx: context.Background(), stream: s, size: size}
+	return r.makeBuffer(from, zero)
+}
+
+func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []MakeOption) (core.Span, error) {
+	from, zero, err := applyOptions(options)
+	if err := cmp.Or(s.Check(makeOp), err, core.ContextErr(ctx)); err != nil {
+		return core.Span{}, err
+	}
+	r := request{ctx: ctx, stream: s, size: size, wait: waitForClose}
+	if ctx.Done() == nil || s.Capturing() { // nothing may be added to a capture late
+		return r.makeBuffer(from, zero)
+	}
+	if !zero || s.Responsive() {
+		r.wait = waitNever
+		if span, err := r.makeBuffer(from, zero); !errors.Is(err, errWouldBlock) {
+			return span, err
+		}
+	}
+	stack := captureCallers()
+	detached := request{ctx: ctx, stream: s, size: size, wait: waitForClose, callers: &stack}
+	return isolate.CallContext(ctx,
+		func() (core.Span, error) { return detached.makeBuffer(from, zero) },
+		func(late core.Span) { _ = late.Close() }) // nobody is left to take an error
+}
+
+// makeBuffer makes a buffer from a resource, or from the default cache if that is nil.
+func (r *request) makeBuffer(from Resource, zero bool) (core.Span, error) {
+	s, size := r.stream, r.size
 	if from != nil {
-		return makeFrom(from, s, size, zero)
+		return makeFrom(from, *r, zero)
 	}
 	cache, err := defaultCache.Get(s.Device())
 	switch {
 	case err != nil:
 		return core.Span{}, err
 	case size == 0 || s.Capturing():
-		return makeFrom(cache, s, size, zero)
+		return makeFrom(cache, *r, zero)
 	case !zero:
 		if span, ok := cache.makeFromShard(s, size); ok {
 			return span, nil
 		}
 	}
 
-	p, err := cache.allocate(s, size)
+	p, err := cache.allocate(*r)
 	if err != nil {
-		return core.Span{}, err
+		err = retryWithCaches(r.ctx, s.Device(), (*reclaimable)(cache), err, func() (err error) {
+			p, err = cache.allocate(*r)
+			return err
+		})
+		if err != nil {
+			return core.Span{}, err
+		}
 	}
 	b := &cachedBuffer{block: p}
 	span := b.span(size)
@@ -112,23 +180,27 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	return span, releaseOnError(b, allocated, err)
 }
 
-// makeFrom is the general case of makeBytes: any resource, and a stream that may
+// makeFrom is the general case of makeBuffer: any resource, and a stream that may
 // be being captured.
-func makeFrom(from Resource, s *core.Stream, size int, zero bool) (_ core.Span, err error) {
-	home := s
+func makeFrom(from Resource, r request, zero bool) (_ core.Span, err error) {
+	s, home, size := r.stream, r.stream, r.size
 	if s.Capturing() {
 		if home, err = s.Device().UtilityStream(); err != nil {
 			return core.Span{}, err
 		}
 	}
+	r.stream, zero = home, zero && size > 0
 	b := &resourceBuffer{from: from}
+	allocate := func() (err error) {
+		b.block, err = allocateFrom(from, r)
+		return err
+	}
 	if size > 0 {
-		err = retryAfterTrim(s.Device(), size, func() (err error) {
-			b.block, err = allocateFrom(from, bridge.PublicStream(home), size)
-			return err
-		})
-		if err != nil {
-			return core.Span{}, err
+		if err := allocate(); err != nil {
+			cache, _ := from.(*Cache)
+			if err := retryWithCaches(r.ctx, s.Device(), (*reclaimable)(cache), err, allocate); err != nil {
+				return core.Span{}, explainGPUFull(s.Device(), err, size)
+			}
 		}
 	}
 	if zero && (home == s || b.block.Kind != DeviceMemory) {

@@ -105,7 +105,8 @@ func (b *builder) mapPhysical(at calls.Location, size int) error {
 		return cudaerr.Explain(err, "mapping %d bytes, which must be the allocation's whole size", size)
 	}
 	b.undo.add(func() error { return b.table.MemUnmap(b.ctx, addr, size) })
-	if err := b.table.MemSetAccess(b.ctx, addr, size, access); err != nil {
+	// The page tables need memory too.
+	if err := b.dev.RetryOutOfMemory(func() error { return b.table.MemSetAccess(b.ctx, addr, size, access) }); err != nil {
 		return err
 	}
 	b.region.Addr, b.region.Size = addr, size

@@ -31,7 +31,7 @@ func (m *Meter) counterOrZero() *counter {
 
 // Allocate implements [Resource].
 func (m *Meter) Allocate(s *driver.Stream, size int) (Block, error) {
-	return m.counterOrZero().allocate(s, size)
+	return m.counterOrZero().allocate(newRequest(s, size))
 }
 
 // Free implements [Resource].
@@ -45,25 +45,33 @@ func (m *Meter) Stats() Stats { return m.counterOrZero().read() }
 //
 // Above a [Cache] it limits the buffers that are open. Below one it limits what
 // the cache takes from the driver, and the cache trims itself to stay within it.
+// To count closed buffers that queued work still uses, or to wait for room, use a
+// [Budget].
 type Limit struct{ counter counter }
 
 // NewLimit returns a limit on upstream.
 func NewLimit(upstream Resource, bytes int64) (*Limit, error) {
-	const op = "create limit"
-	switch {
-	case upstream == nil:
-		return nil, cudaerr.Wrap(op, errNoResource)
-	case bytes < 0:
-		return nil, cudaerr.Wrap(op, cudaerr.Invalid("the limit of %d bytes is negative", bytes))
+	if err := checkLimit(upstream, bytes); err != nil {
+		return nil, cudaerr.Wrap("create limit", err)
 	}
 	return &Limit{counter{upstream: upstream, limit: bytes}}, nil
+}
+
+func checkLimit(upstream Resource, bytes int64) error {
+	switch {
+	case upstream == nil:
+		return errNoResource
+	case bytes < 0:
+		return cudaerr.Invalid("the limit of %d bytes is negative", bytes)
+	}
+	return nil
 }
 
 func (l *Limit) counterOrZero() *counter { return (*Meter)(l).counterOrZero() }
 
 // Allocate implements [Resource].
 func (l *Limit) Allocate(s *driver.Stream, size int) (Block, error) {
-	return l.counterOrZero().allocate(s, size)
+	return l.counterOrZero().allocate(newRequest(s, size))
 }
 
 // Free implements [Resource].
@@ -85,32 +93,34 @@ type counter struct {
 	reserved int64 // bytes being allocated now
 }
 
-func (c *counter) allocate(s *driver.Stream, size int) (Block, error) {
+func (c *counter) allocate(r request) (b Block, err error) {
 	if c.upstream == nil {
 		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
-	if err := checkRequest(s, size); err != nil {
+	if err := r.check(); err != nil {
 		return Block{}, err
 	}
-	if refusal := c.reserve(int64(size)); refusal != nil {
+	if refusal := c.reserve(int64(r.size)); refusal != nil {
 		refusal.Cached = cachedBytes(c.upstream)
 		return Block{}, cudaerr.Wrap(allocateOp, refusal)
 	}
-	b, err := allocateFrom(c.upstream, s, size)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.limit != unlimited {
-		c.reserved -= int64(size)
-	}
-	if err != nil {
-		c.stats.Failures++
-		return Block{}, cudaerr.Wrap(allocateOp, err)
-	}
-	c.stats.Allocations++
-	c.stats.Live += int64(b.Size)
-	c.stats.Peak = max(c.stats.Peak, c.stats.Live)
-	return b, nil
+	defer func() { // also if upstream panics
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.limit != unlimited {
+			c.reserved -= int64(r.size)
+		}
+		switch {
+		case b.Size > 0:
+			c.stats.Allocations++
+			c.stats.Live += int64(b.Size)
+			c.stats.Peak = max(c.stats.Peak, c.stats.Live)
+		case !errors.Is(err, errWouldBlock):
+			c.stats.Failures++
+		}
+	}()
+	b, err = allocateFrom(c.upstream, r)
+	return b, cudaerr.Wrap(allocateOp, err)
 }
 
 // reserve sets size bytes aside under the limit, or says why it cannot.
@@ -128,18 +138,19 @@ func (c *counter) reserve(size int64) *OutOfMemoryError {
 	return nil
 }
 
-func (c *counter) free(b Block, after Fence) error {
+func (c *counter) free(b Block, after Fence) (err error) {
 	if c.upstream == nil {
 		return cudaerr.Wrap(freeOp, errNoResource)
 	}
-	err := c.upstream.Free(b, after)
-	if !errors.Is(err, driver.ErrInvalid) {
-		c.mu.Lock()
-		c.stats.Frees++
-		c.stats.Live -= int64(b.Size)
-		c.mu.Unlock()
-	}
-	return cudaerr.Wrap(freeOp, err)
+	defer func() { // also if upstream panics
+		if !errors.Is(err, driver.ErrInvalid) {
+			c.mu.Lock()
+			c.stats.Frees++
+			c.stats.Live -= int64(b.Size)
+			c.mu.Unlock()
+		}
+	}()
+	return cudaerr.Wrap(freeOp, c.upstream.Free(b, after))
 }
 
 func (c *counter) read() Stats {

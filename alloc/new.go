@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"context"
 	"math"
 
 	"github.com/purecuda/purecuda/driver"
@@ -45,13 +46,14 @@ func New[T any](dev *driver.Device, kind Kind, n int, options ...Option) (Buffer
 	})
 }
 
-// allocate runs the driver call that allocates size bytes. For device memory, it
-// trims the device's cache and retries if the GPU is full.
+// allocate runs the driver call that allocates size bytes, and tries again with
+// the memory of the GPU's caches if there is no room.
 func (b *builder) allocate(size int, allocate func() error) error {
+	err := b.dev.RetryOutOfMemory(allocate)
 	if b.kind == DeviceMemory {
-		return retryAfterTrim(b.dev, size, allocate)
+		return explainGPUFull(b.dev, retryWithCaches(context.Background(), b.dev, nil, err, allocate), size)
 	}
-	if err := allocate(); err != nil {
+	if err != nil {
 		return cudaerr.Explain(err, "requested %s", formatBytes(int64(size)))
 	}
 	return nil
@@ -59,14 +61,15 @@ func (b *builder) allocate(size int, allocate func() error) error {
 
 func (b *builder) newOnDevice(size int) error {
 	var addr cu.DevicePtr
+	var free func() error
 	err := b.allocate(size, func() (err error) {
-		addr, err = b.table.MemAlloc(b.ctx, size)
+		addr, free, err = allocateOnDevice(b.dev, size)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	b.undo.add(func() error { return b.table.MemFree(b.ctx, addr) })
+	b.undo.add(free)
 	b.region = core.Region{Addr: addr, Size: size}
 	return b.zero()
 }

@@ -1,23 +1,25 @@
 package alloc
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 )
 
-// OutOfMemoryError describes the memory in use, in bytes, when the driver or a
-// [Limit] refused an allocation. It matches [driver.ErrOutOfMemory]; get it with
-// errors.As.
+// OutOfMemoryError describes the memory in use, in bytes, when the driver, a
+// [Limit] or a [Budget] refused an allocation. It matches [driver.ErrOutOfMemory];
+// get it with errors.As.
 type OutOfMemoryError struct {
 	Requested int64
 	Live      int64 // in blocks that have not been freed
 	Cached    int64 // free, but in blocks too small to serve, or beyond the limit
 	Free      int64 // left on the GPU, or under the limit
-	Limited   bool  // a Limit refused, and not the driver
+	Limited   bool  // a Limit or Budget refused, and not the driver
 }
 
 func (e *OutOfMemoryError) Error() string {
@@ -45,7 +47,7 @@ func formatBytes(n int64) string {
 
 func outOfMemory(err error) bool { return errors.Is(err, driver.ErrOutOfMemory) }
 
-// limitError returns the error of a Limit within err, or nil.
+// limitError returns the error of a Limit or Budget within err, or nil.
 func limitError(err error) *OutOfMemoryError {
 	var e *OutOfMemoryError
 	if errors.As(err, &e) && e.Limited {
@@ -69,22 +71,44 @@ func explainOutOfMemory(d *core.Device, err error, size int, stats Stats) error 
 	return e
 }
 
-// retryAfterTrim runs an allocation of size bytes that does not come from d's
-// default cache. If the driver has no room, it trims that cache and tries once more.
-func retryAfterTrim(d *core.Device, size int, allocate func() error) error {
-	err := allocate()
-	if !outOfMemory(err) || limitError(err) != nil {
+// explainGPUFull adds the default cache's statistics to an out-of-memory error that
+// has none. It returns other errors unchanged.
+func explainGPUFull(d *core.Device, err error, size int) error {
+	if e := (*OutOfMemoryError)(nil); !outOfMemory(err) || errors.As(err, &e) {
 		return err
 	}
-	cache, cacheErr := defaultCache.Get(d)
-	if cacheErr != nil {
-		return err
-	}
-	if cache.Stats().Cached > 0 && cache.Trim() == nil {
-		err = allocate()
-	}
-	if e := (*OutOfMemoryError)(nil); errors.As(err, &e) {
-		return err
-	}
+	cache, _ := defaultCache.Get(d) // a nil one has zero statistics
 	return explainOutOfMemory(d, err, size, cache.Stats())
+}
+
+// retryWithCaches is for an allocation that has failed with err. If the GPU is
+// full, it has the GPU's caches release their memory as the work that uses it
+// finishes, and tries again whenever they have released some. It leaves out skip,
+// a cache that has done all that by itself.
+func retryWithCaches(ctx context.Context, d *core.Device, skip core.MemoryCache, err error, allocate func() error) error {
+	gpuFull := func() bool { return outOfMemory(err) && limitError(err) == nil }
+	if !gpuFull() {
+		return err
+	}
+	caches := slices.DeleteFunc(d.Caches(), func(c core.MemoryCache) bool { return c == skip })
+	var pending []core.Mark
+	for _, c := range caches {
+		pending = append(pending, c.PendingFrees()...)
+	}
+	for {
+		before := d.Releases()
+		for _, c := range caches {
+			c.ReleaseIdle(false)
+		}
+		if d.Releases() != before {
+			err = allocate()
+		}
+		if !gpuFull() || len(pending) == 0 {
+			return err
+		}
+		var waitErr error
+		if pending, waitErr = waitForAny(ctx, pending); waitErr != nil {
+			return waitErr
+		}
+	}
 }

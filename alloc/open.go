@@ -79,7 +79,11 @@ func (b *builder) openHandle(r share.Record) error {
 		return own.record.CheckGPU(b.dev)
 	}
 	// The driver counts how often a context has opened a handle.
-	addr, err := b.table.IpcOpenMemHandle(b.ctx, r.Raw)
+	var addr cu.DevicePtr
+	err := b.dev.RetryOutOfMemory(func() (err error) {
+		addr, err = b.table.IpcOpenMemHandle(b.ctx, r.Raw)
+		return err
+	})
 	if err != nil {
 		return b.explainNoIPC(cudaerr.Explain(err, "the exporter must be another process on this machine that still has the memory"))
 	}

@@ -50,10 +50,15 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 		if p.freeStream, err = d.NewStream(0); err != nil {
 			return err
 		}
-		if p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold)); err != nil {
+		err = d.RetryOutOfMemory(func() (err error) {
+			p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold))
+			return err
+		})
+		if err != nil {
 			return errors.Join(err, p.freeStream.Close())
 		}
 		p.hook = d.OnClose(core.Suppliers, p.destroy)
+		d.AddCache((*poolAsCache)(p))
 		return nil
 	})
 	if err != nil {
@@ -101,10 +106,11 @@ func (p *Pool) unref() error {
 func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 	var addr cu.DevicePtr
 	err := p.withHandle(allocateOp, func(t calls.Table, c cu.Context) error {
-		if err := checkRequestOn(p.dev, s, size); err != nil {
+		r := newRequest(s, size)
+		if err := r.checkOn(p.dev); err != nil {
 			return err
 		}
-		home := bridge.CoreStream(s)
+		home := r.stream
 		if err := home.CheckNotCapturing(allocateOp); err != nil {
 			return err
 		}
@@ -112,7 +118,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 			addr, err = t.MemAllocFromPoolAsync(c, size, p.handle, h)
 			return err
 		}
-		err := home.Enqueue(allocateOp, allocate)
+		err := p.dev.RetryOutOfMemoryNested(func() error { return home.Enqueue(allocateOp, allocate) })
 		if outOfMemory(err) && p.trim(t, c) == nil {
 			err = home.Enqueue(allocateOp, allocate)
 		}
@@ -249,6 +255,59 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	return t.MemPoolTrimTo(c, p.handle, 0)
 }
 
+// trimFinished is trim without the waits. It releases only the blocks that were
+// freed on streams that are now idle.
+func (p *Pool) trimFinished(t calls.Table, c cu.Context) error {
+	p.mu.Lock()
+	streams := slices.Clone(p.freeing)
+	p.mu.Unlock()
+	for _, s := range streams {
+		if s.Tail().Done() && s.CheckNotCapturing(freeOp) == nil {
+			_ = s.Enqueue(freeOp, synchronizeIfIdle) // it may have closed just now
+		}
+	}
+	return t.MemPoolTrimTo(c, p.handle, 0)
+}
+
+func synchronizeIfIdle(t calls.Table, c cu.Context, h cu.Stream) error {
+	if idle, err := t.StreamQuery(c, h); !idle {
+		return err
+	}
+	return t.StreamSynchronize(c, h)
+}
+
+// poolAsCache is a Pool as a [core.MemoryCache].
+type poolAsCache Pool
+
+func (p *poolAsCache) PendingFrees() (pending []core.Mark) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.freeing {
+		if tail := s.Tail(); !markReached(tail) {
+			pending = append(pending, tail)
+		}
+	}
+	return pending
+}
+
+func (p *poolAsCache) ReleaseIdle(bool) {
+	// If this fails, the call that needed the memory reports that it has none.
+	_ = (*Pool)(p).withHandle("trim pool", func(t calls.Table, c cu.Context) error {
+		before, _, err := t.MemPoolUsage(c, p.handle)
+		if err != nil || before == 0 {
+			return err
+		}
+		if err := (*Pool)(p).trimFinished(t, c); err != nil {
+			return err
+		}
+		after, _, err := t.MemPoolUsage(c, p.handle)
+		if after < before {
+			p.dev.NoteRelease()
+		}
+		return err
+	})
+}
+
 // Close refuses further allocation, and does not wait. Blocks that are live stay
 // valid, and the pool goes when the last of them has been freed.
 func (p *Pool) Close() error {
@@ -266,6 +325,7 @@ func (p *Pool) Close() error {
 // destroy runs once, and finds live blocks only if the device is closing. The
 // driver keeps a pool for as long as frees are queued.
 func (p *Pool) destroy() error {
+	p.dev.RemoveCache((*poolAsCache)(p))
 	t, c := p.dev.Calls()
 	errs := []error{p.freeStream.Close()}
 	p.mu.Lock()

@@ -31,7 +31,7 @@ func Register[T any](dev *driver.Device, memory []T, options ...Option) (Buffer[
 		if err := b.checkForExisting(); err != nil || len(mem) == 0 {
 			return err
 		}
-		if err := b.pin(mem); err != nil {
+		if err := b.dev.RetryOutOfMemory(func() error { return b.pin(mem) }); err != nil {
 			return err
 		}
 		return b.mapHost(mem)

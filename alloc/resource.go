@@ -8,13 +8,16 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
-	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // Resource is where [Make] gets memory. It is safe from any goroutine.
 //
-// A [Supplier] or a [Pool] takes memory from the driver. A [Cache], [Limit],
-// [Meter] or [Debug] wraps another resource, and they stack in any order.
+// A [Supplier] or a [Pool] takes memory from the driver. A [Cache], [Budget],
+// [Limit], [Meter] or [Debug] wraps another resource, and they stack in any order.
+//
+// If a method of your own resource panics or calls [runtime.Goexit], that reaches
+// the caller of Make or Close, and the resources above it stay usable. While a
+// device is closing, it becomes an error of [driver.Device.Close] instead.
 type Resource interface {
 	// Allocate returns a block of size bytes, which is more than zero, aligned to
 	// 256. Work queued on s from now on may use it, and the CPU may at once if it
@@ -80,52 +83,4 @@ var errNoResource = cudaerr.Invalid("the resource is nil or did not come from it
 
 func errNotLive(b Block) error {
 	return cudaerr.Invalid("the block at %#x was freed already, or is not from this resource", b.Addr)
-}
-
-// checkRequest checks the arguments of Allocate.
-func checkRequest(s *driver.Stream, size int) error {
-	if err := bridge.CoreStream(s).Check(allocateOp); err != nil {
-		return err
-	}
-	switch {
-	case size <= 0:
-		return cudaerr.Wrap(allocateOp, cudaerr.Invalid("the size %d is not positive", size))
-	case bridge.CoreStream(s).Capturing():
-		return cudaerr.Wrap(allocateOp, cudaerr.ErrCapturing)
-	}
-	return nil
-}
-
-// checkRequestOn is checkRequest for a resource that belongs to d. The stream must
-// belong to d too: closing d frees the memory, and closes only the buffers of d's
-// streams.
-func checkRequestOn(d *core.Device, s *driver.Stream, size int) error {
-	if err := checkRequest(s, size); err != nil {
-		return err
-	}
-	if other := bridge.CoreStream(s).Device(); other != d {
-		return cudaerr.Wrap(allocateOp, cudaerr.Invalid(
-			"the resource belongs to one Device, on GPU %d, and the stream to another, on GPU %d", d.Ordinal(), other.Ordinal()))
-	}
-	return nil
-}
-
-// allocateFrom calls r.Allocate and validates the result, since r may be a user's
-// resource. An invalid block is freed.
-func allocateFrom(r Resource, s *driver.Stream, size int) (Block, error) {
-	b, err := r.Allocate(s, size)
-	switch {
-	case err != nil:
-		return Block{}, err
-	case b.Size < size:
-		err = cudaerr.Invalid("the resource %T returned %d bytes when asked for %d", r, b.Size, size)
-	case b.Addr == 0 || b.Addr%fit.Align != 0:
-		err = cudaerr.Invalid("the resource %T returned the address %#x, which is null or not aligned to %d", r, b.Addr, fit.Align)
-	case b.Kind > ManagedMemory || b.Kind == DeviceMemory && b.Host != nil || b.Kind != DeviceMemory && len(b.Host) != b.Size:
-		err = cudaerr.Invalid("the resource %T returned %d bytes of %v memory with a host view of %d", r, b.Size, b.Kind, len(b.Host))
-	default:
-		return b, nil
-	}
-	_ = r.Free(b, FenceOn(s)) // what was wrong with the block matters more
-	return Block{}, err
 }

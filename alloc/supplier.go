@@ -12,9 +12,10 @@ import (
 	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// Supplier is a [Resource] that takes each block straight from the driver. That
-// is slow, and freeing waits for all the work on the GPU, so it belongs under a
-// [Cache]. It needs no closing: its device frees the blocks that are left.
+// Supplier is a [Resource] that takes each block straight from the driver. That is
+// slow, and freeing pinned or managed memory waits for all the work on the GPU, so
+// it belongs under a [Cache]. It needs no closing: its device frees the blocks
+// that are left.
 type Supplier struct {
 	dev  *core.Device
 	kind Kind
@@ -42,26 +43,27 @@ func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 	if r == nil || r.dev == nil {
 		return Block{}, cudaerr.Wrap(allocateOp, errNoResource)
 	}
-	if err := checkRequestOn(r.dev, s, size); err != nil {
+	req := newRequest(s, size)
+	if err := req.checkOn(r.dev); err != nil {
 		return Block{}, err
 	}
-	err = r.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
-		b, err = allocateFromDriver(t, c, r.kind, size)
+	err = r.dev.Call(allocateOp, func(calls.Table, cu.Context) error {
+		var free func() error
+		err := r.dev.RetryOutOfMemoryNested(func() (err error) {
+			b, free, err = allocateFromDriver(r.dev, r.kind, size)
+			return err
+		})
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if err != nil {
 			return explainOutOfMemory(r.dev, err, size, Stats{Live: r.bytes})
 		}
-		block := b
 		r.bytes += int64(size)
 		r.live[b.Addr] = r.dev.OnClose(core.Suppliers, func() error {
 			r.mu.Lock()
 			r.bytes -= int64(size)
 			r.mu.Unlock()
-			if r.kind == PinnedMemory {
-				return t.MemFreeHost(c, block.Host)
-			}
-			return t.MemFree(c, block.Addr)
+			return free()
 		})
 		return nil
 	})
@@ -71,22 +73,25 @@ func (r *Supplier) Allocate(s *driver.Stream, size int) (b Block, err error) {
 	return b, nil
 }
 
-func allocateFromDriver(t calls.Table, c cu.Context, kind Kind, size int) (b Block, err error) {
-	b = Block{Size: size, Kind: kind}
+func allocateFromDriver(d *core.Device, kind Kind, size int) (_ Block, free func() error, err error) {
+	t, c := d.Calls()
+	b := Block{Size: size, Kind: kind}
 	switch kind {
 	case DeviceMemory:
-		b.Addr, err = t.MemAlloc(c, size)
+		b.Addr, free, err = allocateOnDevice(d, size)
 	case ManagedMemory:
 		b.Addr, b.Host, err = t.MemAllocManaged(c, size)
+		free = func() error { return t.MemFree(c, b.Addr) }
 	case PinnedMemory:
 		if b.Host, err = t.MemHostAlloc(c, size, calls.HostPortable|calls.HostDeviceMap); err != nil {
 			break
 		}
+		free = func() error { return t.MemFreeHost(c, b.Host) }
 		if b.Addr, err = t.MemHostGetDevicePointer(c, b.Host); err != nil {
-			err = errors.Join(err, t.MemFreeHost(c, b.Host))
+			err = errors.Join(err, free())
 		}
 	}
-	return b, err
+	return b, free, err
 }
 
 // Free implements [Resource]. It waits for the fence.

@@ -18,7 +18,7 @@ type gpu struct {
 	dev     *driver.Device
 	kernel  *driver.Kernel
 	streams *async.StreamSet
-	memory  *alloc.Limit
+	memory  *alloc.Budget
 }
 
 func newGPU(dev *driver.Device, streams async.StreamConfig, bytes int64) (*gpu, error) {
@@ -38,15 +38,16 @@ func newGPU(dev *driver.Device, streams async.StreamConfig, bytes int64) (*gpu, 
 	if err != nil {
 		return nil, err
 	}
-	memory, err := alloc.NewLimit(cache, bytes)
+	memory, err := alloc.NewBudget(cache, bytes)
 	if err != nil {
 		return nil, err
 	}
 	return &gpu{dev, kernel, set, memory}, nil
 }
 
-// softsign computes in place. When ctx ends it returns at once, and the slot
-// and the buffer are used again only after the work that it leaves behind.
+// softsign waits its turn for a slot and for memory, and computes in place. When
+// ctx ends it returns at once. The slot and the memory stay taken until the work
+// that it leaves behind has finished.
 func (g *gpu) softsign(ctx context.Context, x []float32) error {
 	slot, err := g.streams.Acquire(ctx)
 	if err != nil {
@@ -58,7 +59,7 @@ func (g *gpu) softsign(ctx context.Context, x []float32) error {
 		return err
 	}
 
-	buf, err := alloc.Make[float32](s, len(x), alloc.From(g.memory), alloc.Uninitialized())
+	buf, err := alloc.MakeContext[float32](ctx, s, len(x), alloc.From(g.memory), alloc.Uninitialized())
 	if err != nil {
 		return err
 	}

@@ -101,6 +101,40 @@ func TestDeadlineEndsARequestAndLosesNoSlot(t *testing.T) {
 	assert.Zero(t, svc.gpu.memory.Stats().Live)
 }
 
+func TestAbandonedRequestsStayWithinTheMemoryBound(t *testing.T) {
+	const n = 1 << 10
+	svc := newService(t, cudatest.Device(t, softsignInGo), 8, 2*4*n)
+	assert.Equal(t, "gpu", ask(t, svc, n))
+
+	// Stall every slot's stream.
+	stall, resume := context.WithTimeout(t.Context(), 10*time.Second)
+	defer resume()
+	var slots []*async.Slot
+	var streams []*driver.Stream
+	for range 8 {
+		slot, err := svc.gpu.streams.Acquire(t.Context())
+		require.NoError(t, err)
+		s, err := slot.Stream("")
+		require.NoError(t, err)
+		slots, streams = append(slots, slot), append(streams, s)
+	}
+	for i, slot := range slots {
+		slot.Release()
+		require.NoError(t, streams[i].LaunchFunc(func() { <-stall.Done() }))
+	}
+
+	svc.timeout = 30 * time.Millisecond
+	body := "[1" + strings.Repeat(",1", n-1) + "]"
+	for range 6 {
+		assert.Equal(t, http.StatusServiceUnavailable, call(svc, http.MethodPost, "/softsign", body).Code)
+	}
+	assert.LessOrEqual(t, svc.gpu.memory.Stats().Allocations, int64(1+2), "only two requests fit")
+
+	resume()
+	svc.timeout = time.Minute
+	assert.Equal(t, "gpu", ask(t, svc, 2*n))
+}
+
 func TestFaultFailsTheProbe(t *testing.T) {
 	dev := cudatest.Simulated(t, softsignInGo)
 	svc := newService(t, dev, 1, 1<<20)

@@ -12,7 +12,7 @@ func Advise(code cu.Result) (Advice, bool) {
 }
 
 const (
-	afterFault    = "The context is lost: restart the process, and find the kernel with compute-sanitizer."
+	afterFault    = "The context is lost: restart the process, and find the kernel with compute-sanitizer, with PURECUDA_NO_CACHE=1 so that it sees overruns."
 	hardwareFault = "Look for Xid lines in the kernel log, and have the GPU reset."
 )
 

@@ -131,14 +131,17 @@ func (s *Sim) MemAllocFromPoolAsync(c cu.Context, size int, h cu.MemoryPool, hs 
 	return cu.DevicePtr(r.base), nil
 }
 
-// MemFreeAsync implements [calls.Pools].
+// MemFreeAsync implements [calls.Pools]. It takes memory from MemAlloc too.
 func (s *Sim) MemFreeAsync(c cu.Context, p cu.DevicePtr, hs cu.Stream) error {
 	st, err := s.enterStream("cuMemFreeAsync", c, hs)
 	defer s.leave()
-	if err != nil || p == 0 {
+	switch {
+	case err != nil || p == 0:
 		return err
+	case !st.ctx.dev.has(cu.DeviceAttributeMemoryPoolsSupported):
+		return cu.ErrorNotSupported
 	}
-	r, err := s.allocation(uint64(p), poolMemory)
+	r, err := s.allocation(uint64(p), poolMemory, deviceMemory)
 	if err != nil {
 		return err
 	}
@@ -146,7 +149,9 @@ func (s *Sim) MemFreeAsync(c cu.Context, p cu.DevicePtr, hs cu.Stream) error {
 		return s.refuseCapture(st)
 	}
 	r.doomed = true
-	r.pool.used -= int64(r.size)
+	if r.pool != nil {
+		r.pool.used -= int64(r.size)
+	}
 	call := s.call
 	s.enqueue(st, &work{what: call, retire: func() {
 		if st.ctx.err != nil {

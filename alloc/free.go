@@ -1,0 +1,58 @@
+package alloc
+
+import (
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// deviceHeap allocates plain device memory in one context, and frees it without
+// stalling the GPU.
+//
+// cuMemFree waits for every running kernel, and meanwhile blocks other threads'
+// launches and copies. cuMemFreeAsync takes the same memory and does neither.
+type deviceHeap struct {
+	table calls.Table
+	ctx   cu.Context
+
+	// stream never has anything but frees queued, so synchronising it does not
+	// wait. It is 0 if the GPU has no stream-ordered allocator.
+	stream cu.Stream
+}
+
+var deviceHeaps = core.NewPerDevice(func(owner *core.Device) (*deviceHeap, error) {
+	h := new(deviceHeap)
+	return h, owner.Call(allocateOp, func(t calls.Table, c cu.Context) error {
+		h.table, h.ctx = t, c
+		supported, err := t.DeviceGetAttribute(owner.GPU(), cu.DeviceAttributeMemoryPoolsSupported)
+		if supported == 0 {
+			return err
+		}
+		if h.stream, err = t.StreamCreate(c, 0); err == nil {
+			owner.OnClose(core.Suppliers, func() error { return t.StreamDestroy(c, h.stream) })
+		}
+		return err
+	})
+})
+
+// allocateOnDevice returns size bytes from cuMemAlloc, and the function that frees
+// them once no work uses them. The caller is between d's Enter and Leave.
+func allocateOnDevice(d *core.Device, size int) (addr cu.DevicePtr, free func() error, err error) {
+	// The stream is made first, because there may be no memory for it later.
+	h, err := deviceHeaps.Get(d.ContextOwner())
+	if err != nil {
+		return 0, nil, err
+	}
+	if addr, err = h.table.MemAlloc(h.ctx, size); err != nil {
+		return 0, nil, err
+	}
+	return addr, func() error { return h.free(addr) }, nil
+}
+
+func (h *deviceHeap) free(addr cu.DevicePtr) error {
+	if h.stream == 0 || h.table.MemFreeAsync(h.ctx, addr, h.stream) != nil {
+		return h.table.MemFree(h.ctx, addr)
+	}
+	// The driver releases the memory only when the host synchronises with the free.
+	return h.table.StreamSynchronize(h.ctx, h.stream)
+}

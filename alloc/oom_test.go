@@ -1,0 +1,174 @@
+package alloc_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
+)
+
+func TestNoFalseOutOfMemoryUnderContention(t *testing.T) {
+	dev := gputest.Device(t)
+	cache, _ := meteredCache(t, dev, supplied(alloc.DeviceMemory), limitedTo(10*mib))
+	var clients sync.WaitGroup
+	for range 8 { // together they never hold more than 8 MiB
+		clients.Go(func() {
+			for range 100 {
+				s, err := dev.NewStream()
+				if !assert.NoError(t, err) {
+					return
+				}
+				buf, err := alloc.Make[byte](s, mib, alloc.From(cache), alloc.Uninitialized())
+				if !assert.NoError(t, err) {
+					return
+				}
+				assert.NoError(t, errors.Join(s.LaunchFunc(func() {}), s.Use(buf), buf.Close(), s.Close()))
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func TestSmallRequestsDoNotStarveALargeOne(t *testing.T) {
+	dev := gputest.Device(t)
+	cache, _ := meteredCache(t, dev, supplied(alloc.DeviceMemory), limitedTo(24*mib))
+	ctx, stop := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer stop()
+	for range 2 {
+		clients.Go(func() {
+			for ctx.Err() == nil {
+				s, err := dev.NewStream()
+				if !assert.NoError(t, err) {
+					return
+				}
+				buf, err := alloc.Make[byte](s, 2*mib, alloc.From(cache), alloc.Uninitialized())
+				if !assert.NoError(t, err) {
+					return
+				}
+				assert.NoError(t, errors.Join(s.LaunchFunc(func() {}), s.Use(buf), buf.Close(), s.Close()))
+			}
+		})
+	}
+	s := gputest.Stream(t, dev)
+	for range 20 {
+		time.Sleep(2 * time.Millisecond)
+		require.NoError(t, uninitialized(t, s, 8*mib, alloc.From(cache)).Close())
+	}
+}
+
+func TestExhaustionDoesNotWaitForAStalledStream(t *testing.T) {
+	dev, _ := gputest.Simulated(t, cudatest.Memory(8*mib))
+	stalled, slow, s := gputest.Stream(t, dev), gputest.Stream(t, dev), gputest.Stream(t, dev)
+	gputest.Stall(t, stalled)
+	release := gputest.Stall(t, slow)
+	for _, busy := range []*driver.Stream{stalled, slow} {
+		buf := uninitialized(t, busy, 4*mib)
+		require.NoError(t, errors.Join(busy.Use(buf), buf.Close()))
+	}
+	assert.ErrorIs(t, testutil.ErrOf(alloc.MakeContext[byte](gputest.Soon(t), s, 4*mib)), context.DeadlineExceeded)
+	context.AfterFunc(gputest.Soon(t), release)
+	keep(alloc.MakeContext[byte](patient(t), s, 4*mib, alloc.Uninitialized()))(t)
+}
+
+// userResource is a resource as a user might write it, with one lock round both methods.
+type userResource struct {
+	mu       sync.Mutex
+	upstream alloc.Resource
+	before   func(method string)
+}
+
+func (r *userResource) Allocate(s *driver.Stream, size int) (alloc.Block, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.before != nil {
+		r.before("Allocate")
+	}
+	return r.upstream.Allocate(s, size)
+}
+
+func (r *userResource) Free(b alloc.Block, after alloc.Fence) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.before != nil {
+		r.before("Free")
+	}
+	return r.upstream.Free(b, after)
+}
+
+func byUser(_ *driver.Device, r alloc.Resource) (alloc.Resource, error) {
+	return &userResource{upstream: r}, nil
+}
+
+func TestEveryAllocationTakesIdleMemoryFromEveryCache(t *testing.T) {
+	device := supplied(alloc.DeviceMemory)
+	stacks := map[string][]layer{
+		"default": {byDefault}, "cache": {device, cached}, "pool": {pooled}, "cache on cache": {byDefault, cached},
+		"cache on pool": {pooled, cached}, "cache on debug": {device, debugged, cached}, "cache on user's": {device, byUser, cached},
+	}
+	takers := map[string]func(*testing.T, *driver.Device, *driver.Stream) (alloc.Buffer[byte], error){
+		"New": func(_ *testing.T, dev *driver.Device, _ *driver.Stream) (alloc.Buffer[byte], error) {
+			return alloc.New[byte](dev, alloc.DeviceMemory, 6*mib)
+		},
+		"Make": func(_ *testing.T, _ *driver.Device, s *driver.Stream) (alloc.Buffer[byte], error) {
+			return alloc.Make[byte](s, 6*mib, alloc.Uninitialized())
+		},
+	}
+	for name, layers := range stacks {
+		takers[name] = func(t *testing.T, dev *driver.Device, s *driver.Stream) (alloc.Buffer[byte], error) {
+			return alloc.Make[byte](s, 6*mib, alloc.From(stacked(layers...)(t, dev)), alloc.Uninitialized())
+		}
+	}
+	for holder, layers := range stacks {
+		for taker, take := range takers {
+			t.Run(taker+" from "+holder, func(t *testing.T) {
+				dev := cudatest.Simulated(t, cudatest.Memory(10*mib))
+				other := reopen(t, dev)
+				s := gputest.Stream(t, other)
+				buf := uninitialized(t, s, 6*mib, alloc.From(stacked(layers...)(t, other)))
+				require.NoError(t, errors.Join(s.LaunchFunc(func() {}), s.Use(buf), buf.Close()))
+				keep(take(t, dev, gputest.Stream(t, dev)))(t)
+			})
+		}
+	}
+}
+
+func TestAllocateTakesIdleMemoryFromACache(t *testing.T) {
+	for _, bottom := range []layer{supplied(alloc.DeviceMemory), pooled} {
+		dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
+		s, r := gputest.Stream(t, dev), stacked(bottom)(t, dev)
+		require.NoError(t, uninitialized(t, s, 6*mib).Close())
+		assert.NoError(t, r.Free(testutil.Must(r.Allocate(s, 6*mib))(t), alloc.FenceOn(s)))
+	}
+}
+
+func TestReclaimingDoesNotReenterAUsersResource(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
+	s, user := gputest.Stream(t, dev), stacked(supplied(alloc.DeviceMemory), byUser)(t, dev)
+	cache := testutil.Must(alloc.NewCache(dev, user))(t)
+	for _, r := range []alloc.Resource{cache, user} {
+		require.NoError(t, uninitialized(t, s, 4*mib, alloc.From(cache)).Close())
+		require.NoError(t, testutil.Must(alloc.MakeContext[byte](patient(t), s, 6*mib, alloc.From(r), alloc.Uninitialized()))(t).Close())
+		require.NoError(t, cache.Trim())
+	}
+}
+
+func TestLimitsRefusalLeavesOtherCachesAlone(t *testing.T) {
+	dev := gputest.Device(t)
+	s := gputest.Stream(t, dev)
+	require.NoError(t, uninitialized(t, s, 2*mib).Close())
+	from := alloc.From(stacked(supplied(alloc.DeviceMemory), limitedTo(mib), cached)(t, dev))
+	assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, 2*mib, from)), driver.ErrOutOfMemory)
+	assert.EqualValues(t, 2*mib, testutil.Must(alloc.DefaultCache(dev))(t).Stats().Cached)
+}
