@@ -42,6 +42,10 @@ func newArena(cache *Cache) (a *arena) {
 	d := cache.dev
 	// The error is dropped: the cache falls back to a segment, which reports a real failure.
 	_ = d.Call(allocateOp, func(t calls.Table, c cu.Context) error {
+		// Segments need a stream to be freed on, and the arena may leave no memory for one.
+		if _, err := deviceHeaps.Get(d.ContextOwner()); err != nil {
+			return err
+		}
 		props, size, err := planArena(t, c, d)
 		if size == 0 {
 			return err

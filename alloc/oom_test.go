@@ -3,6 +3,7 @@ package alloc_test
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -11,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
@@ -171,4 +174,89 @@ func TestLimitsRefusalLeavesOtherCachesAlone(t *testing.T) {
 	from := alloc.From(stacked(supplied(alloc.DeviceMemory), limitedTo(mib), cached)(t, dev))
 	assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, 2*mib, from)), driver.ErrOutOfMemory)
 	assert.EqualValues(t, 2*mib, testutil.Must(alloc.DefaultCache(dev))(t).Stats().Cached)
+}
+
+// callsThatNeedMemory makes, on a device with an idle cache, the calls other than
+// allocations for which the driver needs GPU memory.
+func callsThatNeedMemory(t *testing.T, dev *driver.Device, s *driver.Stream, buf alloc.Buffer[float32]) error {
+	kernels := gputest.Load(t, dev)
+	launch := func(s *driver.Stream) error {
+		return s.Launch(kernels.Scale, driver.Cover(buf.Len(), 128), buf, float32(2), int64(buf.Len()))
+	}
+	_, streamErr := dev.NewStream(driver.Priority(-1))
+	_, eventErr := dev.NewEvent()
+	graph, graphErr := dev.Capture(launch)
+	if graphErr == nil {
+		graphErr = errors.Join(s.LaunchGraph(graph), graph.Close())
+	}
+	var parts []alloc.Buffer[float32]
+	var rows [][]float32
+	for i := range 8 { // enough for the copy kernel
+		parts, rows = append(parts, buf.Slice(10*i, 10*i+5)), append(rows, make([]float32, 5))
+	}
+	return errors.Join(streamErr, eventErr, graphErr, launch(s), async.UploadBatch(t.Context(), s, parts, rows), s.Wait(t.Context()))
+}
+
+func TestEveryCallTakesIdleMemoryFromACache(t *testing.T) {
+	for call, count := range map[string]int{
+		"cuModuleLoadData": 2, "cuModuleGetFunction": 1, "cuStreamCreate": 2, "cuGraphInstantiate": 1,
+		"cuGraphLaunch": 1, "cuLaunchKernel": 2, "cuMemHostAlloc": 1,
+	} {
+		for nth := 1; nth <= count; nth++ {
+			dev, sim := gputest.Simulated(t)
+			s := gputest.Stream(t, dev)
+			buf := gputest.Make[float32](t, s, 100)
+			require.NoError(t, errors.Join(s.Wait(t.Context()), uninitialized(t, s, 8*mib).Close()))
+
+			stop := testutil.Must(sim.Fail(call, nth, cu.ErrorOutOfMemory))(t)
+			assert.NoError(t, callsThatNeedMemory(t, dev, s, buf), "%s %d", call, nth)
+			assert.Equal(t, call, stop())
+			assert.Less(t, testutil.Must(alloc.DefaultCache(dev))(t).Stats().Cached, int64(2*mib), call)
+		}
+	}
+}
+
+func TestOutOfMemoryIsNotRetriedIfNothingWasReleased(t *testing.T) {
+	dev, sim := gputest.Simulated(t)
+	defer testutil.Must(sim.Fail("cuStreamCreate", 1, cu.ErrorOutOfMemory))(t)()
+	assert.ErrorIs(t, testutil.ErrOf(dev.NewStream()), driver.ErrOutOfMemory)
+}
+
+// This takes all of a real GPU's memory, so it runs only when asked to.
+func TestFullIdleCacheFailsNoCall(t *testing.T) {
+	if os.Getenv("PURECUDA_TEST_FILL_GPU") == "" {
+		t.Skip("set PURECUDA_TEST_FILL_GPU=1 to run it")
+	}
+	dev := cudatest.GPU(t)
+	s := gputest.Stream(t, dev)
+	buf := gputest.Make[float32](t, s, 100)
+	fill := func() {
+		var all []alloc.Buffer[byte]
+		for size := 1 << 30; size >= mib; {
+			if b, err := alloc.Make[byte](s, size, alloc.Uninitialized()); err == nil {
+				all = append(all, b)
+			} else {
+				size /= 8
+			}
+		}
+		for _, b := range all {
+			require.NoError(t, b.Close())
+		}
+	}
+	fill()
+	assert.NoError(t, callsThatNeedMemory(t, dev, s, buf))
+
+	// Each of these needs an event of its own for its wait.
+	streams := make([]*driver.Stream, 3000)
+	for i := range streams {
+		streams[i] = gputest.Stream(t, dev)
+	}
+	fill()
+	for _, s := range streams {
+		require.NoError(t, errors.Join(async.Fill(t.Context(), s, buf, 1), s.Wait(t.Context())))
+	}
+	for range 100_000 {
+		require.NoError(t, testutil.ErrOf(dev.NewEvent()))
+	}
+	t.Logf("after the events: %+v", testutil.Must(alloc.DefaultCache(dev))(t).Stats())
 }

@@ -79,11 +79,7 @@ func (b *builder) openHandle(r share.Record) error {
 		return own.record.CheckGPU(b.dev)
 	}
 	// The driver counts how often a context has opened a handle.
-	var addr cu.DevicePtr
-	err := b.dev.RetryOutOfMemory(func() (err error) {
-		addr, err = b.table.IpcOpenMemHandle(b.ctx, r.Raw)
-		return err
-	})
+	addr, err := core.RetryOutOfMemory(b.dev, func() (cu.DevicePtr, error) { return b.table.IpcOpenMemHandle(b.ctx, r.Raw) })
 	if err != nil {
 		return b.explainNoIPC(cudaerr.Explain(err, "the exporter must be another process on this machine that still has the memory"))
 	}

@@ -50,9 +50,8 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 		if p.freeStream, err = d.NewStream(0); err != nil {
 			return err
 		}
-		err = d.RetryOutOfMemory(func() (err error) {
-			p.handle, err = t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold))
-			return err
+		p.handle, err = core.RetryOutOfMemory(d, func() (cu.MemoryPool, error) {
+			return t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold))
 		})
 		if err != nil {
 			return errors.Join(err, p.freeStream.Close())

@@ -57,7 +57,7 @@ func (d *Device) NewEvent(options ...EventOption) (*Event, error) {
 func (d *Device) newEvent(op string, flags calls.EventFlags, create func(*Event, *core.Device) error) (*Event, error) {
 	e := &Event{flags: flags}
 	err := d.core().Call(op, func(calls.Table, cu.Context) error {
-		if err := create(e, d.core()); err != nil {
+		if err := d.core().RetryOutOfMemory(func() error { return create(e, d.core()) }); err != nil {
 			return err
 		}
 		return e.object.Track(d.core(), core.Event, (*eventOwner)(e), core.Mark{})

@@ -66,12 +66,13 @@ func (s *Stream) LaunchGraph(g *Graph) error {
 		if !d.SameGPU(s.core().Device()) {
 			return cudaerr.Invalid("the graph was captured on another GPU than the stream's")
 		}
-		return s.core().EnqueueHeld(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		work := func(t calls.Table, c cu.Context, h cu.Stream) error {
 			// The driver's graph objects are not safe from two threads at once.
 			g.mu.Lock()
 			defer g.mu.Unlock()
 			return t.GraphLaunch(c, g.handle, h)
-		}, g.uses...)
+		}
+		return d.RetryOutOfMemory(func() error { return s.core().EnqueueHeld(op, work, g.uses...) })
 	})
 }
 

@@ -31,7 +31,7 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	l := launches.Get().(*launch)
 	err := l.prepare(s.core().Device(), k, &config, args)
 	if err == nil {
-		err = s.core().Enqueue(k.op, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		work := func(t calls.Table, c cu.Context, h cu.Stream) error {
 			if config.SharedMemory != 0 || l.Cluster[0] != 0 {
 				if err := k.allow(t, c, config.SharedMemory, l.Cluster); err != nil {
 					return err
@@ -46,7 +46,9 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 				k.launched.Store(true)
 			}
 			return err
-		}, l.uses...)
+		}
+		// A launch allocates memory if the kernel needs a larger stack than any before it.
+		err = s.core().Device().RetryOutOfMemory(func() error { return s.core().Enqueue(k.op, work, l.uses...) })
 	}
 	clear(l.uses)
 	launches.Put(l)

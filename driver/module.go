@@ -36,11 +36,14 @@ func (d *Device) LoadModule(image []byte) (*Module, error) {
 			return err
 		}
 		terminated := slices.Concat(image, []byte{0})
-		handle, log, err := t.ModuleLoadData(c, terminated)
+		var log string
+		err := d.core().RetryOutOfMemory(func() (err error) {
+			m.handle, log, err = t.ModuleLoadData(c, terminated)
+			return err
+		})
 		if err != nil {
 			return d.explainLoad(err, image, log)
 		}
-		m.handle = handle
 		return m.object.Track(d.core(), core.Module, (*moduleOwner)(m), core.Mark{})
 	})
 	if err != nil {
@@ -86,7 +89,8 @@ func (m *Module) lookUp(what, name string, fn func(calls.Table, cu.Context) erro
 		if name == "" || strings.Contains(name, "\x00") {
 			return cudaerr.Invalid("the name %q is empty or holds a zero byte", name)
 		}
-		err := fn(t, c)
+		// The driver may load a kernel or variable only when it is looked up.
+		err := m.object.Device().RetryOutOfMemory(func() error { return fn(t, c) })
 		if errors.Is(err, cu.ErrorNotFound) {
 			return cudaerr.Explain(err, `C++ mangles a name unless it is declared extern "C"`)
 		}

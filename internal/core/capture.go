@@ -33,7 +33,7 @@ func (c *capture) add(o *Object) bool {
 func (d *Device) Capture(op string, fn func(*Stream) error, handOver func(cu.GraphExec, []*Object)) (err error) {
 	s := &Stream{capture: &capture{seen: map[*Object]bool{}}}
 	err = d.Call(op, func(t calls.Table, c cu.Context) error {
-		if s.handle, err = t.StreamCreate(c, 0); err != nil {
+		if s.handle, err = d.createStream(0); err != nil {
 			return err
 		}
 		if err := t.StreamBeginCapture(c, s.handle); err != nil {
@@ -67,7 +67,7 @@ func (d *Device) Capture(op string, fn func(*Stream) error, handOver func(cu.Gra
 			return err
 		}
 		closeErr := s.close()
-		exec, err := t.GraphInstantiate(c, graph)
+		exec, err := RetryOutOfMemory(d, func() (cu.GraphExec, error) { return t.GraphInstantiate(c, graph) })
 		cleanupErr := errors.Join(closeErr, t.GraphDestroy(c, graph))
 		switch {
 		case err != nil:

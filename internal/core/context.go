@@ -24,6 +24,7 @@ type primaryContext struct {
 	fault  atomic.Pointer[error] // the first sticky error
 	peers  sync.Map              // set of the *primaryContext whose memory kernels here may use
 	poller poller
+	caches cacheList
 
 	// gated is the table with its calls passing through gate. The table itself is for
 	// queries, which never block, and for callers that gate.TryEnter has admitted.

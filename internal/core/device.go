@@ -155,7 +155,7 @@ func (d *Device) EnablePeer(op string, peer *Device) error {
 		if err := d.CheckSameDriver(peer); err != nil || d.SameGPU(peer) {
 			return err
 		}
-		err := t.CtxEnablePeerAccess(c, peer.primary.handle)
+		err := d.RetryOutOfMemory(func() error { return t.CtxEnablePeerAccess(c, peer.primary.handle) })
 		if err != nil && !errors.Is(err, cu.ErrorPeerAccessAlreadyEnabled) {
 			return err
 		}

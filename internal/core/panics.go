@@ -68,7 +68,7 @@ type streamPanics struct {
 
 var panicPools = NewPerDevice(func(owner *Device) (*panicPool, error) {
 	p := new(panicPool)
-	return p, p.grow(owner)
+	return p, owner.RetryOutOfMemory(func() error { return p.grow(owner) })
 })
 
 // ReservePanicRecords pins the memory for panic records now, so that a launch need not.

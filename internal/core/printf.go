@@ -36,7 +36,7 @@ func (d *Device) ExpectPrintf(image []byte) error {
 		return nil
 	}
 	t, c := d.Calls()
-	event, err := t.EventCreate(c, calls.EventDisableTiming)
+	event, err := RetryOutOfMemory(d, func() (cu.Event, error) { return t.EventCreate(c, calls.EventDisableTiming) })
 	if err != nil {
 		return err
 	}

@@ -28,16 +28,9 @@ type cacheList struct {
 	releases atomic.Uint64
 }
 
-var cacheLists = NewPerDevice(func(*Device) (*cacheList, error) { return new(cacheList), nil })
-
-func (d *Device) cacheList() *cacheList {
-	l, _ := cacheLists.Get(d.ContextOwner()) // cannot fail
-	return l
-}
-
 // AddCache lists a cache of the memory of d's GPU, until RemoveCache.
 func (d *Device) AddCache(c MemoryCache) {
-	l := d.cacheList()
+	l := &d.primary.caches
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.caches = append(l.caches, c)
@@ -45,7 +38,7 @@ func (d *Device) AddCache(c MemoryCache) {
 
 // RemoveCache undoes AddCache.
 func (d *Device) RemoveCache(c MemoryCache) {
-	l := d.cacheList()
+	l := &d.primary.caches
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.caches = slices.DeleteFunc(l.caches, func(other MemoryCache) bool { return other == c })
@@ -54,7 +47,7 @@ func (d *Device) RemoveCache(c MemoryCache) {
 // Caches returns the caches of d's GPU, newest first. A cache is newer than one
 // that it takes memory from, so releasing in this order reaches the driver.
 func (d *Device) Caches() []MemoryCache {
-	l := d.cacheList()
+	l := &d.primary.caches
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	caches := slices.Clone(l.caches)
@@ -63,10 +56,10 @@ func (d *Device) Caches() []MemoryCache {
 }
 
 // NoteRelease records that a cache has released memory.
-func (d *Device) NoteRelease() { d.cacheList().releases.Add(1) }
+func (d *Device) NoteRelease() { d.primary.caches.releases.Add(1) }
 
 // Releases counts the calls of NoteRelease on d's GPU.
-func (d *Device) Releases() uint64 { return d.cacheList().releases.Load() }
+func (d *Device) Releases() uint64 { return d.primary.caches.releases.Load() }
 
 // maxRetries bounds the attempts of a call that can never fit, while other
 // goroutines keep refilling the caches.
@@ -83,14 +76,20 @@ func (d *Device) RetryOutOfMemory(fn func() error) error { return d.retry(false,
 // user's resource may have called while holding a lock of its own.
 func (d *Device) RetryOutOfMemoryNested(fn func() error) error { return d.retry(true, fn) }
 
+// RetryOutOfMemory is [Device.RetryOutOfMemory] for a call that has a result.
+func RetryOutOfMemory[T any](d *Device, fn func() (T, error)) (result T, err error) {
+	err = d.retry(false, func() (err error) {
+		result, err = fn()
+		return err
+	})
+	return result, err
+}
+
 func (d *Device) retry(nested bool, fn func() error) error {
-	if !d.Valid() {
-		return fn()
-	}
 	for retries := 0; ; retries++ {
 		before := d.Releases() // what another goroutine releases meanwhile serves too
 		err := fn()
-		if retries == maxRetries || !errors.Is(err, cu.ErrorOutOfMemory) {
+		if err == nil || retries == maxRetries || !errors.Is(err, cu.ErrorOutOfMemory) {
 			return err
 		}
 		for _, c := range d.Caches() {

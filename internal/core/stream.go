@@ -45,10 +45,10 @@ var lastStreamID atomic.Uint32
 // NewStream returns a non-blocking stream. It reuses the handle of a closed one
 // whose work is done, if there is any.
 func (d *Device) NewStream(priority int) (s *Stream, err error) {
-	err = d.Call("create stream", func(t calls.Table, c cu.Context) (err error) {
+	err = d.Call("create stream", func(calls.Table, cu.Context) (err error) {
 		handle, reused := d.takeIdleHandle(priority)
 		if !reused {
-			if handle, err = t.StreamCreate(c, priority); err != nil {
+			if handle, err = d.createStream(priority); err != nil {
 				return err
 			}
 			d.primary.stockCheckpoints()
@@ -57,6 +57,11 @@ func (d *Device) NewStream(priority int) (s *Stream, err error) {
 		return nil
 	})
 	return s, err
+}
+
+func (d *Device) createStream(priority int) (cu.Stream, error) {
+	t, c := d.Calls()
+	return RetryOutOfMemory(d, func() (cu.Stream, error) { return t.StreamCreate(c, priority) })
 }
 
 // BorrowStream wraps a stream that other code owns.

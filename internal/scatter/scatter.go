@@ -41,12 +41,15 @@ type Kernel struct{ function cu.Function }
 var kernels = core.NewPerDevice(func(owner *core.Device) (*Kernel, error) {
 	k := new(Kernel)
 	return k, owner.Call("load the copy kernel", func(t calls.Table, c cu.Context) error {
-		module, _, err := t.ModuleLoadData(c, []byte(ptx+"\x00"))
+		module, err := core.RetryOutOfMemory(owner, func() (cu.Module, error) {
+			module, _, err := t.ModuleLoadData(c, []byte(ptx+"\x00"))
+			return module, err
+		})
 		if err != nil {
 			return err
 		}
 		unload := owner.OnClose(core.Suppliers, func() error { return t.ModuleUnload(c, module) })
-		if k.function, err = t.ModuleGetFunction(c, module, KernelName); err != nil {
+		if k.function, err = core.RetryOutOfMemory(owner, func() (cu.Function, error) { return t.ModuleGetFunction(c, module, KernelName) }); err != nil {
 			_ = unload.Run() // the first error says more
 		}
 		return err

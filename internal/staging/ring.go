@@ -146,7 +146,9 @@ func (r *ring) pin(ctx context.Context, s *slot) (*slot, error) {
 
 func (r *ring) allocate(s *slot) (*slot, error) {
 	err := r.owner.Call("pin staging memory", func(t calls.Table, c cu.Context) error {
-		mem, err := t.MemHostAlloc(c, SlotSize, calls.HostPortable|calls.HostDeviceMap)
+		mem, err := core.RetryOutOfMemory(r.owner, func() ([]byte, error) { // the GPU needs page tables for it
+			return t.MemHostAlloc(c, SlotSize, calls.HostPortable|calls.HostDeviceMap)
+		})
 		if err != nil {
 			return err
 		}
