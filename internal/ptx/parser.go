@@ -29,6 +29,8 @@ func errorf(line int, format string, args ...any) *Error {
 	return &Error{Line: line, Message: fmt.Sprintf(format, args...)}
 }
 
+func failf(line int, format string, args ...any) { panic(errorf(line, format, args...)) }
+
 // Parse reads a whole module. It checks the grammar but does not resolve names
 // or know the instructions. Like the driver, it refuses characters outside
 // ASCII even in comments. Its errors are of type [*Error]. The tree's strings
@@ -43,7 +45,7 @@ func Parse(text string) (*Module, error) {
 		}
 	}
 	p, m := newParser(text), new(Module)
-	if err := p.try(func() {
+	if err := try(func() {
 		p.header(m)
 		for p.token.kind != tokenEOF {
 			m.Decls = p.declaration(m.Decls)
@@ -63,10 +65,10 @@ func Parse(text string) (*Module, error) {
 func ParseDeclarations(text string) *Module {
 	p, m := newParser(text), new(Module)
 	p.declarationsOnly = true
-	_ = p.try(func() { p.header(m) }) // the declarations may still be readable
+	_ = try(func() { p.header(m) }) // the declarations may still be readable
 	for p.token.kind != tokenEOF {
 		start := p.token.offset
-		if p.try(func() { m.Decls = p.declaration(m.Decls) }) != nil {
+		if try(func() { m.Decls = p.declaration(m.Decls) }) != nil {
 			p.skipDeclaration(start)
 		}
 	}
@@ -89,17 +91,18 @@ func newParser(text string) *parser {
 	return p
 }
 
-func (p *parser) try(parse func()) (err *Error) {
+// try returns the *Error that fn panics with, if any.
+func try(fn func()) (err *Error) {
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
 		case *Error:
-			err, p.depth = r, 0
+			err = r
 		default:
 			panic(r)
 		}
 	}()
-	parse()
+	fn()
 	return nil
 }
 
@@ -123,7 +126,7 @@ func (p *parser) skipDeclaration(start int) {
 	}
 }
 
-func (p *parser) failf(format string, args ...any) { panic(errorf(p.token.line, format, args...)) }
+func (p *parser) failf(format string, args ...any) { failf(p.token.line, format, args...) }
 
 func (p *parser) failExpected(what string) {
 	switch {

@@ -88,7 +88,11 @@ func TestFilesRoundTrip(t *testing.T) {
 		}
 		require.NoError(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if filepath.Ext(path) == ".ptx" {
-				t.Run(filepath.Base(path), func(t *testing.T) { checkRoundTrip(t, readFile(t, path)) })
+				t.Run(filepath.Base(path), func(t *testing.T) {
+					checkRoundTrip(t, readFile(t, path))
+					_, err := Check(mustParse(t, readFile(t, path)))
+					assert.NoError(t, err)
+				})
 			}
 			return err
 		}))
@@ -287,6 +291,11 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 		checkRoundTrip(t, text)
+		if checked, err := Check(m); err == nil {
+			for f := range m.Functions() {
+				require.GreaterOrEqual(t, checked.SharedLayout(f).Size, int64(0))
+			}
+		}
 	})
 }
 
