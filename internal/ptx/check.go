@@ -12,7 +12,14 @@ type Checked struct {
 	symbols map[string]*symbol
 	order   []*symbol // as first declared
 
-	dynamicAlign int // of dynamic shared memory, or 0 if the module declares none
+	localReferents map[reference]*Variable // those declared in functions
+	dynamicAlign   int                     // of dynamic shared memory, or 0 if the module declares none
+}
+
+// reference is a name in a variable's initializer.
+type reference struct {
+	in   *Variable
+	name Name
 }
 
 // symbol is a name at the top level of a module.
@@ -31,7 +38,7 @@ type symbol struct {
 // once and before its use, and initializers and sizes fit. It does not check an
 // instruction's modifiers or the types of its operands. Its errors are of type [*Error].
 func Check(m *Module) (*Checked, error) {
-	c := &checker{Checked: &Checked{Module: m, symbols: map[string]*symbol{}}, locals: map[string][]local{}}
+	c := &checker{Checked: &Checked{Module: m, symbols: map[string]*symbol{}, localReferents: map[reference]*Variable{}}, locals: map[string][]local{}}
 	if err := try(func() {
 		checkHeader(m)
 		for i, d := range m.Decls {
@@ -63,6 +70,14 @@ func (c *Checked) Variable(name string) *Variable {
 		return s.variable
 	}
 	return nil
+}
+
+// Referent returns the variable that a name in v's initializer refers to, or nil.
+func (c *Checked) Referent(v *Variable, name Name) *Variable {
+	if local := c.localReferents[reference{v, name}]; local != nil {
+		return local
+	}
+	return c.Variable(string(name))
 }
 
 // FunctionAddress returns the number that stands for a function's address in a
@@ -102,7 +117,10 @@ type checker struct {
 }
 
 // local is a name inside a function. A range of registers has the key "%r<".
-type local struct{ depth, count int }
+type local struct {
+	depth    int
+	variable *Variable // nil for a label
+}
 
 func (c *checker) add(name string, index int) *symbol {
 	s := &symbol{index: index}
@@ -166,6 +184,9 @@ func (c *checker) variable(v *Variable) {
 	}
 	for _, r := range relocations {
 		c.use(r.Symbol.Name, v.Line)
+		if list := c.locals[string(r.Symbol.Name)]; len(list) > 0 {
+			c.localReferents[reference{v, r.Symbol.Name}] = list[len(list)-1].variable
+		}
 	}
 }
 
@@ -222,17 +243,17 @@ func (c *checker) block(b *Block, params []*Variable) {
 	outer := len(c.scope)
 	for _, v := range params {
 		if v.Name != "_" {
-			c.declare(v.Name, 0, v.Line)
+			c.declare(v.Name, v, v.Line)
 		}
 	}
 	for _, s := range b.Statements { // a label can be used before its place
 		switch s := s.(type) {
 		case *Label:
-			c.declare(s.Name, 0, s.Line)
+			c.declare(s.Name, nil, s.Line)
 		case *Prototype:
-			c.declare(s.Name, 0, s.Line)
+			c.declare(s.Name, nil, s.Line)
 		case *Targets:
-			c.declare(s.Name, 0, s.Line)
+			c.declare(s.Name, nil, s.Line)
 		}
 	}
 	for _, s := range b.Statements {
@@ -252,11 +273,11 @@ func localKey(v *Variable) string {
 	return v.Name
 }
 
-func (c *checker) declare(key string, count, line int) {
+func (c *checker) declare(key string, v *Variable, line int) {
 	if c.depthOf(key) == c.depth {
 		failf(line, "duplicate definition of '%s'", strings.TrimSuffix(key, "<"))
 	}
-	c.locals[key] = append(c.locals[key], local{c.depth, count})
+	c.locals[key] = append(c.locals[key], local{c.depth, v})
 	c.scope = append(c.scope, key)
 }
 
@@ -274,7 +295,7 @@ func (c *checker) depthOf(name string) (depth int) {
 	}
 	if key, n, ok := splitNumber(name); ok {
 		for _, l := range slices.Backward(c.locals[key]) {
-			if n < l.count {
+			if n < l.variable.Count {
 				return max(depth, l.depth)
 			}
 		}
@@ -288,7 +309,7 @@ func (c *checker) statement(s Statement) {
 		c.block(s, nil)
 	case *Variable:
 		c.variable(s)
-		c.declare(localKey(s), s.Count, s.Line)
+		c.declare(localKey(s), s, s.Line)
 	case *Targets:
 		for _, name := range s.Names {
 			if s.Calls { // a table may name the labels of inner blocks

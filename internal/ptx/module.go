@@ -102,6 +102,18 @@ func (f *Function) Directive(name string) (args []int, ok bool) {
 	return args, ok
 }
 
+// Dims returns the sizes along x, y and z of a directive such as "reqntid". One
+// that is left out is 1, and all are 0 if f does not have the directive.
+func (f *Function) Dims(directive string) (dims [3]uint32) {
+	if args, ok := f.Directive(directive); ok {
+		dims = [3]uint32{1, 1, 1}
+		for i, n := range args[:min(len(args), len(dims))] {
+			dims[i] = uint32(n)
+		}
+	}
+	return dims
+}
+
 // Attribute is an item of ".attribute(...)": "managed", or "unified" with two arguments.
 type Attribute struct {
 	Name string

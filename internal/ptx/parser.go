@@ -56,6 +56,15 @@ func Parse(text string) (*Module, error) {
 	return m, nil
 }
 
+// ParseHeader reads as much as it can of a module's version, target and address
+// size. isPTX reports whether the text starts with .version, after any comments.
+func ParseHeader(text string) (m *Module, isPTX bool) {
+	p, m := newParser(text), new(Module)
+	isPTX = p.token.text == ".version"
+	_ = try(func() { p.header(m) }) // what came before a mistake is still of use
+	return m, isPTX
+}
+
 // ParseDeclarations reads a module's header, functions and variables, and skips
 // bodies and initializers, which makes it many times cheaper than [Parse]. A
 // function that is defined has an empty Body.

@@ -1,14 +1,45 @@
 package sim
 
-import "github.com/purecuda/purecuda/driver/cu"
+import (
+	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/ptx"
+)
 
 type function struct {
 	owned
 	*entry
 	module *module
+	decl   *ptx.Function // nil in a cubin or fatbin
 	name   string
 	kernel *Kernel // nil if none is registered
 	attrs  map[cu.FunctionAttribute]int
+}
+
+// entry is what a launch must know of a kernel.
+type entry struct {
+	params     []variable
+	shared     int       // bytes of static shared memory
+	maxThreads int       // from .maxntid, or 0
+	threads    [3]uint32 // from .reqntid, or zero
+	cluster    [3]uint32 // from .reqnctapercluster, or zero
+}
+
+// variable is the layout of a kernel's parameter.
+type variable struct{ size, align int }
+
+func newEntry(m *ptx.Checked, kernel *ptx.Function) *entry {
+	const aboveAnyLimit = 1 << 10 // threads along one dimension; keeps the product in range
+	most := kernel.Dims("maxntid")
+	e := &entry{
+		shared:     int(m.SharedLayout(kernel).Size),
+		maxThreads: int(min(most[0], aboveAnyLimit) * min(most[1], aboveAnyLimit) * min(most[2], aboveAnyLimit)),
+		threads:    kernel.Dims("reqntid"),
+		cluster:    kernel.Dims("reqnctapercluster"),
+	}
+	for _, p := range kernel.Params {
+		e.params = append(e.params, variable{size: int(p.Size()), align: p.Alignment()})
+	}
+	return e
 }
 
 func (f *function) defaultAttributes() map[cu.FunctionAttribute]int {

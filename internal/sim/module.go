@@ -3,19 +3,17 @@ package sim
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
-	"github.com/purecuda/purecuda/internal/version"
+	"github.com/purecuda/purecuda/internal/ptx"
 )
 
 type module struct {
 	owned
-	ptx       *ptx // nil for a cubin or fatbin, whose kernels are whichever are registered
-	globals   map[string]*region
+	source    *ptx.Checked              // nil for a cubin or fatbin
+	storage   map[*ptx.Variable]*region // every .global and .const variable, those in functions too
+	globals   map[string]*region        // those declared outside functions, by name
 	functions map[string]cu.Function
 	queued    int // launches
 	unloaded  bool
@@ -25,7 +23,7 @@ func (*module) count(n *Objects) { n.Modules++ }
 
 func (m *module) discard(s *Sim) {
 	m.unloaded = true
-	for _, r := range m.globals {
+	for _, r := range m.storage {
 		s.dropRegion(r)
 	}
 	for _, h := range m.functions {
@@ -43,32 +41,23 @@ func (s *Sim) ModuleLoadData(c cu.Context, image []byte) (h cu.Module, log strin
 	if len(image) == 0 || image[len(image)-1] != 0 {
 		return 0, "", s.violate(cu.ErrorInvalidValue, "the image does not end in a zero byte")
 	}
-	m := &module{owned: owned{x}, globals: map[string]*region{}, functions: map[string]cu.Function{}}
+	m := &module{owned: owned{x}, storage: map[*ptx.Variable]*region{}, globals: map[string]*region{}, functions: map[string]cu.Function{}}
 	if isBinary(image) {
 		if arch := cubinArch(image); arch != 0 && (arch/10 != x.dev.arch()/10 || arch > x.dev.arch()) {
 			return 0, "", explain(cu.ErrorNoBinaryForGpu, "the cubin is for sm_%d", arch)
 		}
 		return cu.Module(s.add(m)), "", nil
 	}
-	s.unlocked(func() { m.ptx, log, err = s.compile(x.dev, image) })
+	s.unlocked(func() { m.source, log, err = s.compile(x.dev, image) })
 	if err == nil {
 		err = x.err
 	}
 	if err != nil {
 		return 0, log, err
 	}
-	for _, v := range m.ptx.globals {
-		if v.size == 0 || m.globals[v.name] != nil {
-			continue
-		}
-		r, err := s.allocateFrom(&x.dev.used, s.cfg.Memory, globalMemory, x, v.size)
-		if err != nil {
-			m.discard(s)
-			return 0, "", err
-		}
-		clear(r.bytes())
-		copy(r.bytes(), v.initial)
-		m.globals[v.name] = r
+	if err := s.allocateVariables(m); err != nil {
+		m.discard(s)
+		return 0, "", err
 	}
 	return cu.Module(s.add(m)), "", nil
 }
@@ -96,45 +85,6 @@ func cubinArch(image []byte) int {
 	return int(image[flags+1])
 }
 
-// compile does the checks of the driver's JIT compiler that need no understanding of the code.
-func (s *Sim) compile(d *device, image []byte) (m *ptx, log string, err error) {
-	const prefix = "simulated ptxas application ptx input, "
-	text, _, _ := bytes.Cut(image, []byte{0})
-	scanner := tokenize(string(text))
-	if scanner.peek() != ".version" {
-		return nil, "", cu.ErrorInvalidImage
-	}
-	m, err = scanner.module()
-	if newest := newestPTX(s.cfg.DriverVersion); m.version > newest {
-		return nil, fmt.Sprintf(prefix+"fatal   : Unsupported .version %d.%d; current version is '%d.%d'",
-			m.version/10, m.version%10, newest/10, newest%10), cu.ErrorUnsupportedPtxVersion
-	}
-	if err != nil {
-		return nil, prefix + err.Error(), cu.ErrorInvalidPtx
-	}
-	digits := strings.TrimRight(strings.TrimPrefix(m.target, "sm_"), "af")
-	arch, err := strconv.Atoi(digits)
-	switch {
-	case err != nil:
-		return nil, fmt.Sprintf(prefix+"error   : Unsupported .target '%s'", m.target), cu.ErrorInvalidPtx
-	case arch > d.arch():
-		return nil, fmt.Sprintf(prefix+"fatal   : .target %s is higher than this GPU's sm_%d", m.target, d.arch()), cu.ErrorInvalidPtx
-	case strings.HasSuffix(m.target, "a") && arch != d.arch(),
-		strings.HasSuffix(m.target, "f") && arch/10 != d.arch()/10:
-		return nil, fmt.Sprintf(prefix+"fatal   : .target %s cannot run on sm_%d", m.target, d.arch()), cu.ErrorNoBinaryForGpu
-	}
-	return m, "", nil
-}
-
-// newestPTX is the highest PTX version, as 10*major + minor, that a driver accepts.
-func newestPTX(driver int) int {
-	major, minor := version.Major(driver), version.Minor(driver)
-	if major == 12 && minor >= 6 {
-		minor-- // CUDA 12.6 brought no new version
-	}
-	return 10*(major-4) + minor
-}
-
 // ModuleUnload implements [calls.Modules]. It never waits.
 func (s *Sim) ModuleUnload(c cu.Context, h cu.Module) error {
 	m, err := enterWith[*module](s, "cuModuleUnload", c, "module", uintptr(h))
@@ -143,7 +93,7 @@ func (s *Sim) ModuleUnload(c cu.Context, h cu.Module) error {
 		return err
 	}
 	busy := m.queued > 0
-	for _, r := range m.globals {
+	for _, r := range m.storage {
 		busy = busy || r.queued > 0
 	}
 	s.remove(uintptr(h))
@@ -165,12 +115,13 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 	}
 	f := &function{owned: m.owned, module: m, name: name, kernel: s.kernel(name)}
 	switch {
-	case m.ptx != nil && m.ptx.entries[name] == nil:
-		return 0, cu.ErrorNotFound
-	case m.ptx != nil:
-		f.entry = m.ptx.entries[name]
+	case m.source != nil:
+		if f.decl = m.source.Function(name); f.decl == nil || !f.decl.Kernel || f.decl.Body == nil {
+			return 0, cu.ErrorNotFound
+		}
+		f.entry = newEntry(m.source, f.decl)
 	case f.kernel == nil:
-		return 0, explain(cu.ErrorNotFound, noKernel, name)
+		return 0, explain(cu.ErrorNotFound, noMachineCode, name)
 	default:
 		f.entry = &entry{params: f.kernel.layout()}
 	}
@@ -185,6 +136,8 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 }
 
 const noKernel = "no Go function is registered for kernel %q, and GPU code is not interpreted"
+
+const noMachineCode = "the simulator cannot run the machine code of kernel %q: load PTX instead (nvcc -ptx), or give a Go function with cudatest.Kernel"
 
 func sizes(params []variable) []int {
 	n := make([]int, len(params))
@@ -201,7 +154,7 @@ func (s *Sim) ModuleGetGlobal(c cu.Context, h cu.Module, name string) (p cu.Devi
 	switch {
 	case err != nil:
 		return 0, 0, err
-	case m.ptx == nil:
+	case m.source == nil:
 		return 0, 0, explain(cu.ErrorNotFound, "variables are read from PTX only, not from a cubin or fatbin")
 	case m.globals[name] == nil:
 		return 0, 0, cu.ErrorNotFound
