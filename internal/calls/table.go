@@ -83,16 +83,3 @@ const (
 	EventDisableTiming EventFlags = 2
 	EventInterprocess  EventFlags = 4
 )
-
-// Graphs captures and replays streams.
-type Graphs interface {
-	// StreamBeginCapture starts a capture in relaxed mode.
-	StreamBeginCapture(c cu.Context, s cu.Stream) error
-	StreamEndCapture(c cu.Context, s cu.Stream) (cu.Graph, error)
-	// StreamIsCapturing is true also for a capture that has been invalidated.
-	StreamIsCapturing(c cu.Context, s cu.Stream) (bool, error)
-	GraphDestroy(c cu.Context, g cu.Graph) error
-	GraphInstantiate(c cu.Context, g cu.Graph) (cu.GraphExec, error)
-	GraphExecDestroy(c cu.Context, g cu.GraphExec) error
-	GraphLaunch(c cu.Context, g cu.GraphExec, s cu.Stream) error
-}

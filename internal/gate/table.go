@@ -198,6 +198,46 @@ func (t *table) StreamIsCapturing(c cu.Context, s cu.Stream) (bool, error) {
 	return t.driver.StreamIsCapturing(c, s)
 }
 
+func (t *table) StreamGetCaptureInfo(c cu.Context, s cu.Stream) (cu.Graph, []cu.GraphNode, error) {
+	defer t.gate.enter().release()
+	return t.driver.StreamGetCaptureInfo(c, s)
+}
+
+func (t *table) StreamUpdateCaptureDependencies(c cu.Context, s cu.Stream, node cu.GraphNode) error {
+	defer t.gate.enter().release()
+	return t.driver.StreamUpdateCaptureDependencies(c, s, node)
+}
+
+func (t *table) EventRecordWithFlags(c cu.Context, e cu.Event, s cu.Stream) error {
+	defer t.gate.enter().release()
+	return t.driver.EventRecordWithFlags(c, e, s)
+}
+
+func (t *table) GraphAddChildGraphNode(c cu.Context, g cu.Graph, after []cu.GraphNode, child cu.Graph) (cu.GraphNode, error) {
+	defer t.gate.enter().release()
+	return t.driver.GraphAddChildGraphNode(c, g, after, child)
+}
+
+func (t *table) GraphDebugDotPrint(c cu.Context, g cu.Graph) (string, error) {
+	defer t.gate.enter().release()
+	return t.driver.GraphDebugDotPrint(c, g)
+}
+
+func (t *table) GraphExecKernelNodeSetParams(c cu.Context, g cu.GraphExec, node cu.GraphNode, l *calls.Launch) error {
+	defer t.gate.enter().release()
+	return t.driver.GraphExecKernelNodeSetParams(c, g, node, l)
+}
+
+func (t *table) GraphExecChildGraphNodeSetParams(c cu.Context, g cu.GraphExec, node cu.GraphNode, child cu.Graph) error {
+	defer t.gate.enter().release()
+	return t.driver.GraphExecChildGraphNodeSetParams(c, g, node, child)
+}
+
+func (t *table) GraphNodeSetEnabled(c cu.Context, g cu.GraphExec, node cu.GraphNode, enabled bool) error {
+	defer t.gate.enter().release()
+	return t.driver.GraphNodeSetEnabled(c, g, node, enabled)
+}
+
 func (t *table) GraphDestroy(c cu.Context, g cu.Graph) error {
 	defer t.gate.enter().release()
 	return t.driver.GraphDestroy(c, g)

@@ -94,6 +94,7 @@ type launchScratch struct {
 	params []unsafe.Pointer
 	config cu.LaunchConfig
 	attrs  [2]cu.LaunchAttribute
+	node   cu.KernelNodeParams
 }
 
 // The driver reads as many arguments as the kernel has parameters, and before CUDA
@@ -104,25 +105,31 @@ const spareArgs = 32
 var zeroArg [32 << 10 / 8]uint64 // as large as a kernel's parameters can be
 
 func (t *table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
-	room, ok := l.Scratch.(*launchScratch)
+	scratch, args := t.pointToArgs(l)
+	return cuLaunchKernelEx(c, scratch.configure(l, s), l.Function, args, nil).Err()
+}
+
+// pointToArgs returns l's scratch space, and in it the array of pointers to l's
+// arguments that the driver takes.
+func (t *table) pointToArgs(l *calls.Launch) (*launchScratch, *unsafe.Pointer) {
+	scratch, ok := l.Scratch.(*launchScratch)
 	if !ok {
-		room = new(launchScratch)
-		l.Scratch = room
+		scratch = new(launchScratch)
+		l.Scratch = scratch
 	}
-	room.params = room.params[:0]
+	if len(l.Args) == 0 {
+		return scratch, nil
+	}
+	scratch.params = scratch.params[:0]
 	for _, arg := range l.Args {
-		room.params = append(room.params, address(arg))
+		scratch.params = append(scratch.params, address(arg))
 	}
-	var params *unsafe.Pointer
-	if len(l.Args) > 0 {
-		if t.version < calls.ParamInfoSince {
-			for range spareArgs {
-				room.params = append(room.params, unsafe.Pointer(&zeroArg))
-			}
+	if t.version < calls.ParamInfoSince {
+		for range spareArgs {
+			scratch.params = append(scratch.params, unsafe.Pointer(&zeroArg))
 		}
-		params = &room.params[0]
 	}
-	return cuLaunchKernelEx(c, room.configure(l, s), l.Function, params, nil).Err()
+	return scratch, &scratch.params[0]
 }
 
 // configure describes a launch to cuLaunchKernelEx.

@@ -639,6 +639,16 @@ func cuEventRecord(current cu.Context, hEvent cu.Event, hStream cu.Stream) cu.Re
 
 var symEventRecord = capi.Func{Name: "cuEventRecord", Since: 2000}
 
+func cuEventRecordWithFlags(current cu.Context, hEvent cu.Event, hStream cu.Stream, flags uint32) cu.Result {
+	entry, failure := symEventRecordWithFlags.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(hEvent), uintptr(hStream), uintptr(flags), 0, 0, 0))
+}
+
+var symEventRecordWithFlags = capi.Func{Name: "cuEventRecordWithFlags", Since: 11010}
+
 func cuEventQuery(current cu.Context, hEvent cu.Event) cu.Result {
 	entry, failure := symEventQuery.Addr(loader.Driver)
 	if entry == 0 {
@@ -729,6 +739,16 @@ func cuLaunchHostFunc(current cu.Context, hStream cu.Stream, fn cu.HostFn, userD
 
 var symLaunchHostFunc = capi.Func{Name: "cuLaunchHostFunc", Since: 10000}
 
+func cuGraphAddChildGraphNode(current cu.Context, phGraphNode *cu.GraphNode, hGraph cu.Graph, dependencies *cu.GraphNode, numDependencies uint64, childGraph cu.Graph) cu.Result {
+	entry, failure := symGraphAddChildGraphNode.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(unsafe.Pointer(phGraphNode)), uintptr(hGraph), uintptr(unsafe.Pointer(dependencies)), uintptr(numDependencies), uintptr(childGraph), 0))
+}
+
+var symGraphAddChildGraphNode = capi.Func{Name: "cuGraphAddChildGraphNode", Since: 10000}
+
 func cuGraphInstantiateWithFlags(current cu.Context, phGraphExec *cu.GraphExec, hGraph cu.Graph, flags uint64) cu.Result {
 	entry, failure := symGraphInstantiateWithFlags.Addr(loader.Driver)
 	if entry == 0 {
@@ -738,6 +758,36 @@ func cuGraphInstantiateWithFlags(current cu.Context, phGraphExec *cu.GraphExec, 
 }
 
 var symGraphInstantiateWithFlags = capi.Func{Name: "cuGraphInstantiateWithFlags", Since: 11040}
+
+func cuGraphExecKernelNodeSetParams_v2(current cu.Context, hGraphExec cu.GraphExec, hNode cu.GraphNode, nodeParams *cu.KernelNodeParams) cu.Result {
+	entry, failure := symGraphExecKernelNodeSetParamsV2.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraphExec), uintptr(hNode), uintptr(unsafe.Pointer(nodeParams)), 0, 0, 0))
+}
+
+var symGraphExecKernelNodeSetParamsV2 = capi.Func{Name: "cuGraphExecKernelNodeSetParams_v2", Since: 12000}
+
+func cuGraphExecChildGraphNodeSetParams(current cu.Context, hGraphExec cu.GraphExec, hNode cu.GraphNode, childGraph cu.Graph) cu.Result {
+	entry, failure := symGraphExecChildGraphNodeSetParams.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraphExec), uintptr(hNode), uintptr(childGraph), 0, 0, 0))
+}
+
+var symGraphExecChildGraphNodeSetParams = capi.Func{Name: "cuGraphExecChildGraphNodeSetParams", Since: 11010}
+
+func cuGraphNodeSetEnabled(current cu.Context, hGraphExec cu.GraphExec, hNode cu.GraphNode, isEnabled uint32) cu.Result {
+	entry, failure := symGraphNodeSetEnabled.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraphExec), uintptr(hNode), uintptr(isEnabled), 0, 0, 0))
+}
+
+var symGraphNodeSetEnabled = capi.Func{Name: "cuGraphNodeSetEnabled", Since: 11060}
 
 func cuGraphLaunch(current cu.Context, hGraphExec cu.GraphExec, hStream cu.Stream) cu.Result {
 	entry, failure := symGraphLaunch.Addr(loader.Driver)
@@ -768,6 +818,16 @@ func cuGraphDestroy(current cu.Context, hGraph cu.Graph) cu.Result {
 }
 
 var symGraphDestroy = capi.Func{Name: "cuGraphDestroy", Since: 10000}
+
+func cuGraphDebugDotPrint(current cu.Context, hGraph cu.Graph, path *byte, flags uint32) cu.Result {
+	entry, failure := symGraphDebugDotPrint.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hGraph), uintptr(unsafe.Pointer(path)), uintptr(flags), 0, 0, 0))
+}
+
+var symGraphDebugDotPrint = capi.Func{Name: "cuGraphDebugDotPrint", Since: 11030}
 
 func cuOccupancyMaxActiveBlocksPerMultiprocessor(current cu.Context, numBlocks *int32, funcArg cu.Function, blockSize int32, dynamicSMemSize uint64) cu.Result {
 	entry, failure := symOccupancyMaxActiveBlocksPerMultiprocessor.Addr(loader.Driver)
@@ -830,6 +890,26 @@ func cuMemAdvise(current cu.Context, devPtr cu.DevicePtr, count uint64, advice c
 }
 
 var symMemAdvise = capi.Func{Name: "cuMemAdvise", Since: 8000}
+
+func cuStreamGetCaptureInfo_v2(current cu.Context, hStream cu.Stream, captureStatusOut *cu.StreamCaptureStatus, idOut *uint64, graphOut *cu.Graph, dependenciesOut **cu.GraphNode, numDependenciesOut *uint64) cu.Result {
+	entry, failure := symStreamGetCaptureInfoV2.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(captureStatusOut)), uintptr(unsafe.Pointer(idOut)), uintptr(unsafe.Pointer(graphOut)), uintptr(unsafe.Pointer(dependenciesOut)), uintptr(unsafe.Pointer(numDependenciesOut))))
+}
+
+var symStreamGetCaptureInfoV2 = capi.Func{Name: "cuStreamGetCaptureInfo_v2", Since: 11030}
+
+func cuStreamUpdateCaptureDependencies(current cu.Context, hStream cu.Stream, dependencies *cu.GraphNode, numDependencies uint64, flags uint32) cu.Result {
+	entry, failure := symStreamUpdateCaptureDependencies.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(hStream), uintptr(unsafe.Pointer(dependencies)), uintptr(numDependencies), uintptr(flags), 0, 0))
+}
+
+var symStreamUpdateCaptureDependencies = capi.Func{Name: "cuStreamUpdateCaptureDependencies", Since: 11030}
 
 func cuEventElapsedTime(current cu.Context, pMilliseconds *float32, hStart cu.Event, hEnd cu.Event) cu.Result {
 	entry, failure := symEventElapsedTime.Addr(loader.Driver)

@@ -12,40 +12,49 @@ func (s *Sim) LaunchKernel(c cu.Context, l *calls.Launch, h cu.Stream) error {
 	if err != nil {
 		return err
 	}
-	f, err := find[*function](s, st.ctx, "kernel", uintptr(l.Function))
+	w, err := s.launchWork(st.ctx, l)
 	if err != nil {
 		return err
+	}
+	return s.submit(st, w)
+}
+
+// launchWork checks a launch, and returns the work that runs it.
+func (s *Sim) launchWork(x *context, l *calls.Launch) (*work, error) {
+	f, err := find[*function](s, x, "kernel", uintptr(l.Function))
+	if err != nil {
+		return nil, err
 	}
 	grid := Grid{Blocks: l.Grid, Threads: l.Block, Cluster: l.Cluster, Shared: l.Shared}
 	if grid.Cluster == [3]uint32{} {
 		grid.Cluster = f.cluster
 	}
 	if err := f.checkShape(&grid); err != nil {
-		return err
+		return nil, err
 	}
 	if err := f.checkCluster(&grid); err != nil {
-		return err
+		return nil, err
 	}
 	if l.Cooperative {
 		if !f.ctx.dev.has(cu.DeviceAttributeCooperativeLaunch) {
-			return cu.ErrorNotSupported
+			return nil, cu.ErrorNotSupported
 		}
 		if volume(l.Grid) > uint64(f.resident(int(volume(l.Block)), int(l.Shared))) {
-			return cu.ErrorCooperativeLaunchTooLarge
+			return nil, cu.ErrorCooperativeLaunchTooLarge
 		}
 	}
 	if len(l.Args) != len(f.params) {
-		return s.violate(cu.ErrorInvalidValue, "kernel %s takes %d arguments and is given %d", f.name, len(f.params), len(l.Args))
+		return nil, s.violate(cu.ErrorInvalidValue, "kernel %s takes %d arguments and is given %d", f.name, len(f.params), len(l.Args))
 	}
 	for i, p := range f.params {
 		if len(l.Args[i]) != p.size {
-			return s.violate(cu.ErrorInvalidValue, "argument %d of kernel %s has %d bytes, not %d", i, f.name, len(l.Args[i]), p.size)
+			return nil, s.violate(cu.ErrorInvalidValue, "argument %d of kernel %s has %d bytes, not %d", i, f.name, len(l.Args[i]), p.size)
 		}
 	}
 	if f.kernel == nil {
-		return explain(cu.ErrorNotSupported, noKernel, f.name)
+		return nil, explain(cu.ErrorNotSupported, noKernel, f.name)
 	}
-	return s.submit(st, s.bind(f, grid, l.Args))
+	return s.bind(f, grid, l.Args), nil
 }
 
 func volume(d [3]uint32) uint64 { return uint64(d[0]) * uint64(d[1]) * uint64(d[2]) }

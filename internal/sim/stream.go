@@ -26,9 +26,9 @@ type stream struct {
 func (*stream) count(n *Objects) { n.Streams++ }
 
 // discard leaves queued work to finish, as the driver does.
-func (st *stream) discard(*Sim) {
+func (st *stream) discard(s *Sim) {
 	if cp := st.capture; cp != nil && cp.origin == st {
-		cp.end()
+		cp.end(s, false)
 	}
 }
 

@@ -1,10 +1,13 @@
 package conformance
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -136,5 +139,111 @@ func TestACapturedEventMeansNothingAfterwards(t *testing.T) {
 		g.is(cu.ErrorInvalidValue, g.StreamWaitEvent(g.c, g.s, e), "wait")
 		g.ok(g.EventRecord(g.c, e, g.s))
 		g.eventually(func() (bool, error) { return g.EventQuery(g.c, e) })
+	})
+}
+
+// capture returns the graph of what fn queues, which lasts until the test ends.
+func (g *gpu) capture(fn func(cu.Stream)) cu.Graph {
+	s := g.stream()
+	g.ok(g.StreamBeginCapture(g.c, s))
+	fn(s)
+	graph := testutil.Must(g.StreamEndCapture(g.c, s))(g.t)
+	g.atEnd(func() error { return g.GraphDestroy(g.c, graph) })
+	return graph
+}
+
+func (g *gpu) instantiate(graph cu.Graph) cu.GraphExec {
+	exec := testutil.Must(g.GraphInstantiate(g.c, graph))(g.t)
+	g.atEnd(func() error { return g.GraphExecDestroy(g.c, exec) })
+	return exec
+}
+
+func (g *gpu) captureInfo(s cu.Stream) (cu.Graph, []cu.GraphNode) {
+	graph, last, err := g.StreamGetCaptureInfo(g.c, s)
+	g.ok(err)
+	return graph, last
+}
+
+func TestChangingAKernelNodeAffectsOnlyLaterReplays(t *testing.T) {
+	both(t, func(g *gpu) {
+		p, affine := g.zeros(8), g.kernel("affine")
+		var last []cu.GraphNode
+		graph := g.capture(func(s cu.Stream) {
+			_, last = g.captureInfo(s)
+			assert.Empty(g.t, last)
+			g.ok(g.LaunchKernel(g.c, launch(affine, 1, p, uint32(10), uint32(1)), s))
+			_, last = g.captureInfo(s)
+		})
+		require.Len(g.t, last, 1)
+		exec, node := g.instantiate(graph), last[0]
+		replay := func() { g.ok(g.GraphLaunch(g.c, exec, g.s)) }
+
+		replay()
+		g.ok(g.GraphExecKernelNodeSetParams(g.c, exec, node, launch(affine, 2, p, uint32(10), uint32(2))))
+		replay()
+		g.ok(g.GraphNodeSetEnabled(g.c, exec, node, false))
+		replay()
+		g.ok(g.GraphExecKernelNodeSetParams(g.c, exec, node, launch(affine, 1, p, uint32(10), uint32(3))))
+		replay()
+		g.ok(g.GraphNodeSetEnabled(g.c, exec, node, true))
+		assert.Error(g.t, g.GraphExecKernelNodeSetParams(g.c, exec, node, launch(affine, 4096, p, uint32(0), uint32(0))))
+		replay()
+		g.sync()
+		assert.Equal(g.t, []uint32{123, 2}, g.words(p, 2))
+
+		outside, _ := g.captureInfo(g.s)
+		assert.Zero(g.t, outside)
+	})
+}
+
+func TestAChildGraphCanBeReplacedByOneOfTheSameShape(t *testing.T) {
+	both(t, func(g *gpu) {
+		p, affine := g.zeros(12), g.kernel("affine")
+		appendDigit := func(s cu.Stream, digit uint32) {
+			g.ok(g.LaunchKernel(g.c, launch(affine, 1, p, uint32(10), digit), s))
+		}
+		child := func(digit uint32, copyTo cu.DevicePtr) cu.Graph {
+			return g.capture(func(s cu.Stream) {
+				appendDigit(s, digit)
+				g.ok(g.MemcpyAsync(g.c, copyTo, p, 4, s))
+			})
+		}
+		first := child(2, p+4)
+		var node cu.GraphNode
+		parent := g.capture(func(s cu.Stream) {
+			appendDigit(s, 1)
+			graph, last := g.captureInfo(s)
+			node = testutil.Must(g.GraphAddChildGraphNode(g.c, graph, last, first))(g.t)
+			g.ok(g.StreamUpdateCaptureDependencies(g.c, s, node))
+			appendDigit(s, 3)
+		})
+		exec := g.instantiate(parent)
+		g.ok(g.GraphLaunch(g.c, exec, g.s))
+		g.ok(g.GraphExecChildGraphNodeSetParams(g.c, exec, node, child(7, p+8)))
+		shorter := g.capture(func(s cu.Stream) { appendDigit(s, 9) })
+		g.is(cu.ErrorInvalidValue, g.GraphExecChildGraphNodeSetParams(g.c, exec, node, shorter), "another shape")
+		g.ok(g.GraphLaunch(g.c, exec, g.s))
+		g.sync()
+		assert.Equal(g.t, []uint32{123173, 12, 12317}, g.words(p, 3))
+
+		dot := testutil.Must(g.GraphDebugDotPrint(g.c, parent))(g.t)
+		assert.Contains(g.t, dot, "digraph")
+		assert.Equal(g.t, 3, strings.Count(dot, "affine"), dot)
+	})
+}
+
+func TestAGraphRecordsEventsInEachReplay(t *testing.T) {
+	both(t, func(g *gpu) {
+		start, end := g.event(0), g.event(0)
+		g.is(cu.ErrorIllegalState, g.EventRecordWithFlags(g.c, start, g.s), "outside a capture")
+		exec := g.instantiate(g.capture(func(s cu.Stream) {
+			g.ok(g.EventRecordWithFlags(g.c, start, s))
+			g.hostFunc(s, func() { time.Sleep(2 * time.Millisecond) })
+			g.ok(g.EventRecordWithFlags(g.c, end, s))
+		}))
+		g.is(cu.ErrorInvalidHandle, testutil.ErrOf(g.EventElapsedTime(g.c, start, end)), "before a replay")
+		g.ok(g.GraphLaunch(g.c, exec, g.s))
+		g.eventually(func() (bool, error) { return g.EventQuery(g.c, end) })
+		assert.GreaterOrEqual(g.t, testutil.Must(g.EventElapsedTime(g.c, start, end))(g.t), float32(1))
 	})
 }
