@@ -3,7 +3,8 @@
 //
 //   - every driver call that it makes fails in turn, on the simulator;
 //   - each of its handles, or its device, is closed under it, or the GPU faults;
-//   - 256 goroutines mix it with all the others, and cancel at random.
+//   - 256 goroutines mix it with all the others, and cancel at random, while
+//     another does the things that stall the driver.
 //
 // The last runs on the GPU if there is one, for about a second. For longer:
 //
@@ -14,4 +15,7 @@
 // ends both savings.
 //
 // A new operation needs an entry in the table and nothing more.
+//
+// Two smaller tables, of those triggers and of the calls that take a context, check
+// that every deadline holds beside every trigger. The benchmarks measure how closely.
 package torture

@@ -84,9 +84,9 @@ const side = 32
 
 // bench is what rigs share.
 type bench struct {
-	dev, peer *driver.Device
-	scale     *driver.Kernel
-	dir       string // for files
+	dev, peer         *driver.Device
+	scale, spinKernel *driver.Kernel
+	dir               string // for files
 }
 
 // rig is the surroundings of one trial, and the owner of all that it makes.

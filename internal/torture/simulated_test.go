@@ -31,7 +31,8 @@ var scaleTwin = must(sim.NewKernel(func(_ *sim.Grid, x []float32, a float32, n i
 }))
 
 func newBench(dev *driver.Device, dir string) bench {
-	return bench{dev: dev, scale: must(must(dev.LoadModule(gputest.PTX)).Kernel("scale")), dir: dir}
+	module := must(dev.LoadModule(gputest.PTX))
+	return bench{dev: dev, scale: must(module.Kernel("scale")), spinKernel: must(module.Kernel("spin")), dir: dir}
 }
 
 func (b bench) newRig(seed uint64) *rig {

@@ -32,7 +32,9 @@ const (
 	workers = 256
 	// slowAtOnce bounds the operations that stall the GPU, and so also managed memory.
 	slowAtOnce = 2
-	ringSize   = 16 * staging.SlotSize
+	// disturbingKernel is long enough for a queue to fill behind it.
+	disturbingKernel = 20 * time.Millisecond
+	ringSize         = 16 * staging.SlotSize
 )
 
 var thorough = os.Getenv("PURECUDA_SOAK") != ""
@@ -47,7 +49,9 @@ func TestSoak(t *testing.T) {
 		length, err = time.ParseDuration(os.Getenv("PURECUDA_SOAK"))
 		require.NoError(t, err)
 	}
-	table, _ := gputest.Calls(gputest.Device(t))
+	base := gputest.Device(t, deepTwin)
+	enableStalls(base)
+	table, _ := gputest.Calls(base)
 	counts := &tally{Table: table}
 	dev := bridge.PublicDevice(must(core.Open(counts, 0)))
 	defer dev.Close()
@@ -59,6 +63,9 @@ func TestSoak(t *testing.T) {
 	require.NoError(t, tile.Preload(dev))
 	for _, o := range s.operations {
 		require.NoError(t, s.rigs[0].complete(o), o.name)
+	}
+	for _, trigger := range triggers {
+		s.disturb(trigger)
 	}
 	var crowd []*driver.Stream
 	for range 2 * workers { // about as many as the workers make at once
@@ -88,8 +95,8 @@ func TestSoak(t *testing.T) {
 	}
 	t.Logf("%v on %s, from %d goroutines with GOGC=1 (%d collections) and CPU profiling",
 		took.Round(time.Millisecond), name, workers, after.collections-before.collections)
-	t.Logf("%d operations of %d kinds completed and were checked, comparing %.1f MiB; %d more were cancelled",
-		s.completed.Load(), s.kinds(), float64(compared.Load())/(1<<20), s.cancelled.Load())
+	t.Logf("%d operations of %d kinds completed and were checked, comparing %.1f MiB; %d more were cancelled; %d triggers fired",
+		s.completed.Load(), s.kinds(), float64(compared.Load())/(1<<20), s.cancelled.Load(), s.disturbances.Load())
 	t.Logf("before:  %+v", before)
 	t.Logf("halfway: %+v", halfway)
 	t.Logf("after:   %+v", after)
@@ -177,14 +184,15 @@ type soak struct {
 	t          *testing.T
 	operations []operation
 	rigs       []*rig
+	disturber  *rig
 	slow       chan struct{}
 
-	completed, cancelled atomic.Int64
-	seen                 []atomic.Bool // by operation
+	completed, cancelled, disturbances atomic.Int64
+	seen                               []atomic.Bool // by operation
 }
 
 func newSoak(t *testing.T, b bench, info driver.Info) *soak {
-	s := &soak{t: t, slow: make(chan struct{}, slowAtOnce)}
+	s := &soak{t: t, slow: make(chan struct{}, slowAtOnce), disturber: b.newRig(workers)}
 	s.operations = slices.DeleteFunc(slices.Clone(operations), func(o operation) bool {
 		return o.is(twoGPUs) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
 	})
@@ -216,7 +224,27 @@ func (s *soak) run(end time.Time) {
 			}
 		})
 	}
+	all.Go(func() {
+		for time.Now().Before(end) && !s.t.Failed() {
+			s.disturb(triggers[s.disturbances.Add(1)%int64(len(triggers))])
+			time.Sleep(min(time.Until(end), 5*disturbingKernel))
+		}
+	})
 	all.Wait()
+}
+
+// disturb fires a trigger beside a kernel, which stalls the workers.
+func (s *soak) disturb(trigger trigger) {
+	r := s.disturber
+	trial, err := r.prepare(operation{setUp: func(r *rig) trial {
+		fire := trigger.setUp(r)
+		ensure(r.spin(disturbingKernel))
+		return trial{run: func(context.Context) error { return fire() }}
+	}})
+	if err == nil {
+		err = trial.run(background)
+	}
+	assert.NoError(s.t, errors.Join(err, r.tearDown()), trigger.name)
 }
 
 // step picks an operation, and reports whether it could have a turn.

@@ -1,0 +1,210 @@
+package torture
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/measure"
+)
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// BenchmarkDeadlines runs a kernel of a second and a trigger. Meanwhile it makes each
+// timed call over and over, all at once, with a deadline of 3 ms. It reports how late
+// they return: the 99th percentile of whichever call is worst, and the maximum.
+func BenchmarkDeadlines(b *testing.B) {
+	const kernel, measured, deadline = time.Second, 850 * time.Millisecond, 3 * time.Millisecond
+	for _, trigger := range triggers {
+		b.Run(trigger.name, func(b *testing.B) {
+			cudatest.GPU(b)
+			late := make([][]time.Duration, len(timedCalls))
+			var made, expired atomic.Int64
+			for b.Loop() {
+				s := newScene(b, trigger)
+				require.NoError(b, s.spin(kernel))
+				end := time.Now().Add(measured)
+				var all sync.WaitGroup
+				all.Go(func() {
+					// The calls start first, so that some meet the trigger as it begins.
+					if trigger.name != firstBatch {
+						time.Sleep(20 * time.Millisecond)
+					}
+					assert.NoError(b, s.fire())
+				})
+				for i, call := range s.calls {
+					all.Go(func() {
+						for time.Now().Before(end) {
+							due := time.Now().Add(deadline)
+							ctx, cancel := context.WithDeadline(background, due)
+							err := call(ctx)
+							late[i] = append(late[i], max(time.Since(due), 0))
+							if made.Add(1); errors.Is(err, context.DeadlineExceeded) {
+								expired.Add(1)
+							} else {
+								assert.NoError(b, err, timedCalls[i].name)
+							}
+							<-ctx.Done()
+							cancel()
+						}
+					})
+				}
+				all.Wait()
+			}
+			p99 := func(times []time.Duration) time.Duration { return measure.Quantile(times, 0.99) }
+			for i, times := range late {
+				if p99(times) > 5*time.Millisecond {
+					b.Logf("%s misses the target: %v late, of %d calls", timedCalls[i].name, p99(times), len(times))
+				}
+			}
+			worst := slices.MaxFunc(late, func(x, y []time.Duration) int { return cmp.Compare(p99(x), p99(y)) })
+			b.ReportMetric(milliseconds(p99(worst)), "ms-late-p99")
+			b.ReportMetric(milliseconds(slices.Max(slices.Concat(late...))), "ms-late-max")
+			b.ReportMetric(100*float64(expired.Load())/float64(made.Load()), "%expired")
+		})
+	}
+}
+
+// server is what the requests of a benchmark share.
+type server struct {
+	dev     *driver.Device
+	kernels gputest.Kernels
+}
+
+// launchRequest is a request that launches a kernel and waits for it.
+func (v server) launchRequest(ctx context.Context, s *driver.Stream, _ int) error {
+	if err := s.Launch(v.kernels.Empty, driver.Cover(1, 1)); err != nil {
+		return err
+	}
+	return s.Wait(ctx)
+}
+
+// transferRequest also makes a buffer, uploads 1 KiB, and downloads and checks the result.
+func (v server) transferRequest(ctx context.Context, s *driver.Stream, seed int) error {
+	x, got := slices.Repeat([]float32{float32(seed)}, 256), make([]float32, 256)
+	b, err := alloc.Make[float32](s, len(x), alloc.Uninitialized())
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	return inTurn(
+		func() error { return async.Upload(ctx, s, b, x) },
+		func() error {
+			return s.Launch(v.kernels.Scale, driver.Cover(len(x), len(x)), b, float32(2), int64(len(x)))
+		},
+		func() error { return async.Download(ctx, s, got, b) },
+		func() error { return same(got, doubled(x)) })
+}
+
+type request = func(server, context.Context, *driver.Stream, int) error
+
+const requestsInFlight = 12_000
+
+// The counts of threads are true only in a process of its own, since Go keeps them.
+
+func BenchmarkStreamPerRequest(b *testing.B)         { benchRequests(b, server.launchRequest, false) }
+func BenchmarkStreamPerTransfer(b *testing.B)        { benchRequests(b, server.transferRequest, false) }
+func BenchmarkStreamPerRequestInAStall(b *testing.B) { benchRequests(b, server.launchRequest, true) }
+
+// benchRequests has 12,000 goroutines make a stream for each request. The rate is that
+// of the second after each has finished its first, and is compared with a StreamSet's.
+// With stall, a module is loaded beside a kernel of half that time.
+func benchRequests(b *testing.B, serve request, stall bool) {
+	dev := cudatest.GPU(b)
+	v := server{dev, gputest.Load(b, dev)}
+	busy := gputest.Stream(b, dev)
+	set := must(async.NewStreamSet(dev, async.StreamConfig{Strategy: async.PerSlot, Slots: 64}))
+
+	rate := func(one func(context.Context, int) error) float64 {
+		var served atomic.Int64
+		var stop atomic.Bool
+		var all, warm sync.WaitGroup
+		warm.Add(requestsInFlight)
+		for i := range requestsInFlight {
+			all.Go(func() {
+				for first := true; !stop.Load(); first = false {
+					ctx, cancel := context.WithTimeout(background, time.Minute)
+					if err := one(ctx, i); err != nil {
+						b.Error(err)
+					}
+					cancel()
+					if served.Add(1); first {
+						warm.Done()
+					}
+				}
+			})
+		}
+		warm.Wait()
+		start, before := time.Now(), served.Load()
+		if stall {
+			require.NoError(b, busy.Launch(v.kernels.Spin, driver.Cover(1, 1), 500*time.Millisecond))
+			must(dev.LoadModule(gputest.PTX))
+		}
+		time.Sleep(time.Second - time.Since(start))
+		perSecond := float64(served.Load()-before) / time.Since(start).Seconds()
+		stop.Store(true)
+		all.Wait()
+		return perSecond
+	}
+	for b.Loop() {
+		own := rate(func(ctx context.Context, i int) error {
+			s, err := dev.NewStream()
+			if err != nil {
+				return err
+			}
+			return errors.Join(serve(v, ctx, s, i), s.Close())
+		})
+		b.ReportMetric(own, "requests/s")
+		b.ReportMetric(float64(goThreads()), "threads")
+		if stall {
+			continue
+		}
+		b.ReportMetric(own/rate(func(ctx context.Context, i int) error {
+			slot, err := set.Acquire(ctx)
+			if err != nil {
+				return err
+			}
+			defer slot.Release()
+			return serve(v, ctx, must(slot.Stream("")), i)
+		}), "x-StreamSet")
+	}
+}
+
+// BenchmarkCancelWaiters cancels all the waiters of one stream at once. The time for
+// each should not grow with their number.
+func BenchmarkCancelWaiters(b *testing.B) {
+	dev := gputest.Device(b)
+	for _, n := range []int{2000, 20_000, 100_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			s := gputest.Stream(b, dev)
+			for b.Loop() {
+				release := gputest.Stall(b, s)
+				ctx, cancel := context.WithCancel(background)
+				var all sync.WaitGroup
+				for range n {
+					all.Go(func() { _ = s.Wait(ctx) }) // it can only be cancelled
+				}
+				time.Sleep(300 * time.Millisecond)
+				start := time.Now()
+				cancel()
+				all.Wait()
+				b.ReportMetric(float64(time.Since(start))/float64(n), "ns/waiter")
+				release()
+			}
+		})
+	}
+}
