@@ -124,6 +124,15 @@ var triggers = []trigger{
 		return second.Close
 	}},
 	{name: "a full queue", sameStream: true, setUp: func(r *rig) func() error { return r.fillQueues(r.s) }},
+	{name: "a queue that is all but full", sameStream: true, setUp: func(r *rig) func() error {
+		b := r.zeros("filler")
+		return func() (err error) {
+			for n := 0; n < sim.QueueLength-16 && err == nil; n++ {
+				err = r.double(r.s, b.Slice(0, 1))
+			}
+			return err
+		}
+	}},
 	{name: "another stream's full queue", setUp: func(r *rig) func() error { return r.fillQueues(r.s) }},
 	{name: "more full queues than the GPU has", setUp: func(r *rig) func() error {
 		streams := make([]*driver.Stream, 12)
