@@ -26,7 +26,7 @@ func (l *loader) isInstalled() bool {
 	if stat.Size <= maxCacheSize && !isAfter(l.stat.Mtim, stat.Mtim) {
 		if addr, errno := mmap(0, uint64(stat.Size), syscall.PROT_READ, 0, fd, 0); errno == 0 {
 			installed = listsGlibc(unsafe.Slice((*byte)(pointer(addr)), stat.Size), stat.Mtim)
-			sysTry(syscall.SYS_MUNMAP, addr, uintptr(stat.Size), 0, 0)
+			sysTry(syscall.SYS_MUNMAP, addr, uintptr(stat.Size), 0)
 		}
 	}
 	closeFile(fd)

@@ -221,7 +221,7 @@ func (l *loader) mapSegment(p *record.ProgramHeader) syscall.Errno {
 	return 0
 }
 
-func (l *loader) unmap() { sysTry(syscall.SYS_MUNMAP, l.base, uintptr(l.size), 0, 0) }
+func (l *loader) unmap() { sysTry(syscall.SYS_MUNMAP, l.base, uintptr(l.size), 0) }
 
 func (l *loader) pageStart(addr uint64) uint64 { return addr &^ (l.pageSize - 1) }
 func (l *loader) pageEnd(addr uint64) uint64   { return l.pageStart(addr + l.pageSize - 1) }

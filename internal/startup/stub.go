@@ -62,6 +62,9 @@ func entry()
 //go:noescape
 func jump(pc uintptr, sp unsafe.Pointer)
 
+// Only assembly refers to these, which linters do not read.
+var _, _, _, _ = entry, start, endTrial, recordVersion
+
 // start does not return. stack is the initial stack: the arguments, environment and auxiliary vector.
 func start(stack unsafe.Pointer) {
 	var l loader

@@ -19,7 +19,7 @@ func sys(number, a0, a1, a2, a3 uintptr) (uintptr, syscall.Errno) {
 }
 
 // sysTry is [sys] for a call whose failure makes no difference to what the stub does next.
-func sysTry(number, a0, a1, a2, a3 uintptr) { _, _ = sys(number, a0, a1, a2, a3) }
+func sysTry(number, a0, a1, a2 uintptr) { _, _ = sys(number, a0, a1, a2, 0) }
 
 // open opens the file at a NUL-terminated path for reading, and fills in stat.
 func open(path *byte, stat *syscall.Stat_t) (fd uintptr, errno syscall.Errno) {
@@ -35,7 +35,7 @@ func open(path *byte, stat *syscall.Stat_t) (fd uintptr, errno syscall.Errno) {
 	return fd, errno
 }
 
-func closeFile(fd uintptr) { sysTry(syscall.SYS_CLOSE, fd, 0, 0, 0) }
+func closeFile(fd uintptr) { sysTry(syscall.SYS_CLOSE, fd, 0, 0) }
 
 // mmap makes a private mapping.
 func mmap(addr uintptr, size uint64, prot, flags, fd uintptr, offset uint64) (uintptr, syscall.Errno) {

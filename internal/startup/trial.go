@@ -41,7 +41,7 @@ func (l *loader) passesTrial(stack unsafe.Pointer) bool {
 	passed := true
 	if errno == 0 {
 		passed = readVerdict(readEnd)
-		sysTry(syscall.SYS_WAIT4, child, 0, 0, 0)
+		sysTry(syscall.SYS_WAIT4, child, 0, 0)
 	}
 	closeFile(readEnd)
 	return passed || fail(trialFails, 0)
@@ -49,11 +49,11 @@ func (l *loader) passesTrial(stack unsafe.Pointer) bool {
 
 // prepareTrial runs in the child. It makes sure that the trial ends, and leaves no trace.
 func prepareTrial(output uintptr) {
-	sysTry(syscall.SYS_DUP3, output, 1, 0, 0)
-	sysTry(syscall.SYS_DUP3, output, 2, 0, 0)
-	sysTry(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0, 0) // no core file
+	sysTry(syscall.SYS_DUP3, output, 1, 0)
+	sysTry(syscall.SYS_DUP3, output, 2, 0)
+	sysTry(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0) // no core file
 	limit := syscall.Rlimit{Cur: trialSeconds, Max: trialSeconds}
-	sysTry(syscall.SYS_PRLIMIT64, 0, syscall.RLIMIT_CPU, uintptr(unsafe.Pointer(&limit)), 0)
+	sysTry(syscall.SYS_PRLIMIT64, 0, syscall.RLIMIT_CPU, uintptr(unsafe.Pointer(&limit)))
 
 	// The loader calls a program's preinit functions after it has loaded everything, but before the
 	// libraries' constructors. Ending there means that those of LD_PRELOAD run only in the real process.
