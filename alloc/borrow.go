@@ -13,6 +13,10 @@ import (
 // leaves them as they are. They must lie within one allocation that the driver
 // knows, and device memory must be on dev's GPU.
 //
+// Kernels on other GPUs can use pool or virtual memory, such as that of
+// cudaMallocAsync or of PyTorch's expandable segments, only if its owner has mapped
+// it for them. [driver.Device.EnablePeerAccess] does not.
+//
 // Closing the buffer frees nothing, but waits for the work that uses it. Close it,
 // and any graph that uses it, before the memory's owner frees it.
 func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], error) {
@@ -38,7 +42,7 @@ func Borrow[T any](dev *driver.Device, addr cu.DevicePtr, n int) (Buffer[T], err
 		if err := b.checkWithin(info, uintptr(addr)); err != nil {
 			return err
 		}
-		b.kind, b.region = kindAt(info), core.Region{Addr: info.Device, Size: b.size, AllGPUs: info.Managed}
+		b.kind, b.region = kindAt(info), core.Region{Addr: info.Device, Size: b.size, AllGPUs: info.Managed, Virtual: info.Virtual}
 		if b.kind != DeviceMemory && info.Host != 0 {
 			b.region.Host = hostBytes(info.Host, b.size)
 		}

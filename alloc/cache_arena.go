@@ -22,8 +22,8 @@ type arena struct {
 	addresses *core.Hook // frees the range
 
 	// The cache's lock guards these.
-	gaps   freeList // where nothing is mapped
-	chunks []chunk  // by offset
+	gaps   fit.List[blockTag] // where nothing is mapped
+	chunks []chunk            // by offset
 }
 
 // chunk is one physical allocation that is mapped in the arena.
@@ -155,8 +155,14 @@ func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 // checkRoom returns an error if the GPU has no room for size bytes. Finding that
 // out chunk by chunk would briefly take all of its memory.
 func (a *arena) checkRoom(t calls.Table, c cu.Context, size int) error {
-	room, _, err := t.MemGetInfo(c)
-	if err == nil && room < int64(size) {
+	room, total, err := t.MemGetInfo(c)
+	if err != nil || room >= int64(size) {
+		return err
+	}
+	// On an integrated GPU, the free memory leaves out the system's page cache, which
+	// an allocation would evict. So only an attempt can tell.
+	integrated, err := t.DeviceGetAttribute(a.dev.GPU(), cu.DeviceAttributeIntegrated)
+	if err == nil && (integrated == 0 || total < int64(size)) {
 		return driver.ErrOutOfMemory
 	}
 	return err

@@ -16,6 +16,9 @@ type segment struct {
 }
 
 // cacheBlock is part of a segment. It is live, in a shard, or in the heap.
+//
+// Struct fields spell out this alias and the next, because Go 1.25.0 rejects a type
+// that refers to itself through an alias.
 type cacheBlock = fit.Range[blockTag]
 
 type freeList = fit.List[blockTag]
@@ -68,9 +71,9 @@ func (t *blockTag) readyFor(s *core.Stream) bool {
 // heap holds a cache's free blocks, grouped by which streams may use them. Package
 // fit chooses among them. It never calls the driver.
 type heap struct {
-	idle      freeList                   // usable by any stream
-	perStream map[*core.Stream]*freeList // usable only by the one stream whose work still uses them
-	waiting   []*cacheBlock              // not usable until their fences are done
+	idle      fit.List[blockTag]                   // usable by any stream
+	perStream map[*core.Stream]*fit.List[blockTag] // usable only by the one stream whose work still uses them
+	waiting   []*fit.Range[blockTag]               // not usable until their fences are done
 }
 
 func (h *heap) add(p *cacheBlock) {

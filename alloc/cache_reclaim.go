@@ -3,6 +3,7 @@ package alloc
 import (
 	"errors"
 
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/fit"
 )
@@ -43,8 +44,12 @@ func (c *Cache) setExclusive(exclusive bool) {
 // upstream's together. err is upstream's refusal.
 func (c *Cache) cannotFit(m *miss, err error) bool {
 	var refusal *OutOfMemoryError
-	if !errors.As(err, &refusal) || !refusal.Limited && c.holdsHostMemory() {
-		return false // how much upstream has is not known
+	if !errors.As(err, &refusal) {
+		return false
+	}
+	// The GPU's free memory says nothing of the host's, which an integrated GPU uses too.
+	if !refusal.Limited && (c.holdsHostMemory() || c.dev.Require(cu.DeviceAttributeIntegrated, "") == nil) {
+		return false
 	}
 	return int64(m.size) > c.Stats().Cached+refusal.Free
 }

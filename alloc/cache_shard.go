@@ -25,9 +25,9 @@ type cacheShard struct {
 	closed       bool // the cache is closed or disabled, so the shard takes no blocks
 	count        int
 	counts       blockCounts
-	spareBuffers []cachedBuffer            // the rest of a batch; see bufferBatch
-	bins         [largeBin + 1]*cacheBlock // linked lists, most recently freed first
-	_            [64]byte                  // keeps the next shard off these cache lines
+	spareBuffers []cachedBuffer                     // the rest of a batch; see bufferBatch
+	bins         [largeBin + 1]*fit.Range[blockTag] // linked lists, most recently freed first
+	_            [64]byte                           // keeps the next shard off these cache lines
 }
 
 // blockCounts is part of a cache's statistics. A block may be counted as allocated

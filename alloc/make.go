@@ -74,8 +74,8 @@ type resourceBuffer struct {
 
 func (b *resourceBuffer) Region() core.Region {
 	r := core.Region{Addr: b.block.Addr, Size: b.block.Size, Host: b.block.Host, AllGPUs: b.block.Kind != DeviceMemory}
-	if b.block.noPeerAccess {
-		r.MappedGPUs = []int{}
+	if b.block.fromPool {
+		r.MappedGPUs, r.Virtual = []int{}, true
 	}
 	return r
 }

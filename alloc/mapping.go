@@ -109,7 +109,7 @@ func (b *builder) mapPhysical(at calls.Location, size int) error {
 	if err := b.dev.RetryOutOfMemory(func() error { return b.table.MemSetAccess(b.ctx, addr, size, access) }); err != nil {
 		return err
 	}
-	b.region.Addr, b.region.Size = addr, size
+	b.region.Addr, b.region.Size, b.region.Virtual = addr, size, true
 	if at.Host {
 		b.kind, b.region.Host = PinnedMemory, hostBytes(uintptr(addr), size)
 	}

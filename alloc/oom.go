@@ -18,7 +18,7 @@ type OutOfMemoryError struct {
 	Requested int64
 	Live      int64 // in blocks that have not been freed
 	Cached    int64 // free, but in blocks too small to serve, or beyond the limit
-	Free      int64 // left on the GPU, or under the limit
+	Free      int64 // left under the limit, or on the GPU as [driver.Device.MemoryInfo] says
 	Limited   bool  // a Limit or Budget refused, and not the driver
 }
 

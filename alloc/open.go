@@ -19,6 +19,10 @@ const openOp = "open shared memory"
 //
 // A handle may be opened any number of times, in the exporting process too, and
 // each buffer is closed by itself.
+//
+// Another process's memory is mapped for dev's GPU alone, so [Peers] is unsupported.
+// For kernels on a further GPU, open a [RawHandle] there too, which gives another
+// address, or use [ShareByFile].
 func Open[T any](dev *driver.Device, h Handle, options ...Option) (Buffer[T], error) {
 	return buildBuffer[T](openOp, dev, options, func(b *builder) error {
 		if err := b.checkHandle(h.record, share.Memory); err != nil {
@@ -78,14 +82,18 @@ func (b *builder) openHandle(r share.Record) error {
 		b.region = own.region
 		return own.record.CheckGPU(b.dev)
 	}
+	if len(b.peers) > 0 {
+		return cudaerr.Unsupported("another process's handle is mapped for one GPU at a time, so it takes no Peers; " +
+			"open RawHandle(h.Raw()) on each GPU, or share the memory with ShareByFile")
+	}
 	// The driver counts how often a context has opened a handle.
 	addr, err := core.RetryOutOfMemory(b.dev, func() (cu.DevicePtr, error) { return b.table.IpcOpenMemHandle(b.ctx, r.Raw) })
 	if err != nil {
-		return b.explainNoIPC(cudaerr.Explain(err, "the exporter must be another process on this machine that still has the memory"))
+		return b.explainNoIPC(cudaerr.Explain(err, "the exporter must be another process on this machine that still has the memory, and on MIG in the same GPU instance"))
 	}
 	b.undo.add(func() error { return b.table.IpcCloseMemHandle(b.ctx, addr) })
 	base, size, err := b.table.MemGetAddressRange(b.ctx, addr)
-	b.region = core.Region{Addr: addr, Size: size - int(addr-base)}
+	b.region = core.Region{Addr: addr, Size: size - int(addr-base), MappedGPUs: []int{}}
 	return err
 }
 

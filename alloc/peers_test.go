@@ -68,7 +68,12 @@ func TestRegisteringAndOpeningTakePeers(t *testing.T) {
 	forRecipes(t, sharedRecipes, func(t *testing.T, r recipe) {
 		open := exportAndOpener(t, keep(r.new(cudatest.Simulated(t), 100))(t))
 		dev, peer := twoGPUs(t)
-		opened := keep(open(dev, alloc.Peers(peer)))(t)
+		opened, err := open(dev, alloc.Peers(peer))
+		if r.name == byHandle.name {
+			assert.ErrorIs(t, err, errors.ErrUnsupported)
+			return
+		}
+		keep(opened, err)(t)
 		checkUsable(t, gputest.Stream(t, peer), opened, opened)
 	})
 }
@@ -111,7 +116,12 @@ func TestFailureHalfwayLeaksNothing(t *testing.T) {
 		checkRollback(t, func(dev *driver.Device, peer alloc.Option) (floatBuffer, error) { return r.new(dev, 100, peer) })
 		if r.share != nil {
 			open := exportAndOpener(t, keep(r.new(cudatest.Simulated(t), 100))(t))
-			checkRollback(t, func(dev *driver.Device, peer alloc.Option) (floatBuffer, error) { return open(dev, peer) })
+			checkRollback(t, func(dev *driver.Device, peer alloc.Option) (floatBuffer, error) {
+				if r.name == byHandle.name {
+					peer = nil
+				}
+				return open(dev, peer)
+			})
 		}
 	})
 	memory := make([]float32, 100)

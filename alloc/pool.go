@@ -139,7 +139,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	return Block{Addr: addr, Size: size, noPeerAccess: true}, nil
+	return Block{Addr: addr, Size: size, fromPool: true}, nil
 }
 
 // Free implements [Resource].

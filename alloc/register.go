@@ -112,7 +112,11 @@ func newRegistration(d *core.Device, mem []byte) (*registration, error) {
 	r.pinner.Pin(&mem[0])
 	if err := t.MemHostRegister(c, mem, calls.HostPortable|calls.HostDeviceMap); err != nil {
 		r.pinner.Unpin()
-		err = cudaerr.Explain(err, "the memory must be writable, and no part of it pinned already")
+		if errors.Is(err, cu.ErrorExternalDevice) {
+			err = cudaerr.Explain(err, "another device that maps this memory refused")
+		} else {
+			err = cudaerr.Explain(err, "the memory must be writable, and no part of it pinned already")
+		}
 		return nil, errors.Join(err, t.DevicePrimaryCtxRelease(d.GPU()))
 	}
 	registrations.live = append(registrations.live, r)

@@ -8,6 +8,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // Resource is where [Make] gets memory. It is safe from any goroutine.
@@ -39,15 +40,15 @@ type Block struct {
 	Host []byte // as the CPU sees it; nil for DeviceMemory, and only then
 	Kind Kind
 
-	noPeerAccess bool        // enabling peer access does not open it to other GPUs
-	serial       uint32      // distinguishes allocations that reuse the same memory
-	cached       *cacheBlock // set by a Cache
+	fromPool bool                 // which peer access does not cover
+	serial   uint32               // distinguishes allocations that reuse the same memory
+	cached   *fit.Range[blockTag] // set by a Cache
 }
 
 // part returns size bytes of b from offset, without the fields that identify b to
 // its resource.
 func (b *Block) part(offset, size int) Block {
-	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind, noPeerAccess: b.noPeerAccess}
+	p := Block{Addr: b.Addr + cu.DevicePtr(offset), Size: size, Kind: b.Kind, fromPool: b.fromPool}
 	if b.Host != nil {
 		p.Host = b.Host[offset : offset+size : offset+size]
 	}

@@ -49,14 +49,17 @@ type pair struct{ dst, src core.Span }
 
 func copyPairs(ctx context.Context, op string, s *core.Stream, pairs []pair, uses []*core.Object) error {
 	var n routeCounts
-	routes := make([]route, len(pairs))
+	plans := make([]copyPlan, len(pairs))
 	for i, p := range pairs {
-		routes[i] = routeOf(s.Device(), p.dst, p.src)
-		n[routes[i]]++
+		var err error
+		if plans[i], err = planCopy(op, s, p.dst, p.src); err != nil {
+			return err
+		}
+		n[plans[i].via]++
 	}
 	return enqueueRouted(ctx, op, s, n, uses, func(r *router) {
 		for i, p := range pairs {
-			r.add(routes[i], p.dst.Addr(), p.src.Addr(), p.dst.Size())
+			r.add(plans[i], p.dst.Addr(), p.src.Addr(), p.dst.Size())
 		}
 	})
 }

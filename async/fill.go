@@ -64,12 +64,12 @@ func (f fillPlan) enqueue(ctx context.Context, op string, s *core.Stream) error 
 		return nil
 	}
 	var n routeCounts
-	via := routeOf(s.Device(), f.dst, f.dst)
+	plan := copyPlan{routeOf(s.Device(), f.dst, f.dst), contextsOf(s.Device(), f.dst, f.dst)}
 	if !f.native() {
 		// At most a memset for each byte of the pattern, and a copy for each doubling.
 		n[routeDriver] = len(f.pattern) + bits.Len(uint(size))
-		if via == routeKernel {
-			n[via]++
+		if plan.via == routeKernel {
+			n[routeKernel]++
 		}
 	}
 	return enqueueRouted(ctx, op, s, n, []*core.Object{f.dst.Object()}, func(r *router) {
@@ -77,7 +77,7 @@ func (f fillPlan) enqueue(ctx context.Context, op string, s *core.Stream) error 
 		filled, r.err = f.writePattern(r)
 		for filled < size && r.flush() == nil {
 			more := min(filled, size-filled)
-			r.add(via, f.dst.Addr()+cu.DevicePtr(filled), f.dst.Addr(), more)
+			r.add(plan, f.dst.Addr()+cu.DevicePtr(filled), f.dst.Addr(), more)
 			filled += more
 		}
 	})

@@ -165,7 +165,8 @@ func (f *ioTransfer) stage(end int, mode staging.Mode, fn staging.IOFunc) error 
 		Op: f.op, Stream: f.stream, Size: end - start, Uses: []*core.Object{f.span.Object()}, Mode: mode,
 		Host:     func(mem []byte, offset int) (int, error) { return fn(mem, start+offset) },
 		Progress: func(done int) { f.reportProgress(start+done, end) },
-		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
+		Device: func(t calls.Table, _ cu.Context, h cu.Stream, chunk staging.Chunk) error {
+			c := hostCopyContext(f.stream, f.span)
 			if f.dir == toGPU {
 				return t.MemcpyHtoDAsync(c, addr+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
 			}

@@ -308,7 +308,8 @@ func (side *mapSide[T]) copyDirectly(ctx context.Context, s *core.Stream, span c
 				return false, err
 			}
 		}
-		sent, err = s.TryEnqueueWithCheckpoint(mapOp, func(t calls.Table, c cu.Context, h cu.Stream) error {
+		sent, err = s.TryEnqueueWithCheckpoint(mapOp, func(t calls.Table, _ cu.Context, h cu.Stream) error {
+			c := hostCopyContext(s, span)
 			if side.dir == toGPU {
 				return t.MemcpyHtoDAsync(c, span.Addr(), bytes, h)
 			}

@@ -145,7 +145,7 @@ func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream
 		},
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
 			r := newRouter(k, t, c, h)
-			p.queueCopies(dir, &r, chunk)
+			p.queueCopies(s.Device(), dir, &r, chunk)
 			return r.flush()
 		},
 	})
@@ -162,7 +162,7 @@ func (p *packedTransfer) copyHost(dir direction, mem []byte, offset int) {
 	}
 }
 
-func (p *packedTransfer) queueCopies(dir direction, r *router, chunk staging.Chunk) {
+func (p *packedTransfer) queueCopies(d *core.Device, dir direction, r *router, chunk staging.Chunk) {
 	first := sort.Search(len(p.spans), func(i int) bool { return p.spans[i].at+p.spans[i].span.Size() > chunk.Offset })
 	for _, s := range p.spans[first:] {
 		from, to := max(s.at, chunk.Offset), min(s.at+s.span.Size(), chunk.Offset+len(chunk.Mem))
@@ -173,7 +173,7 @@ func (p *packedTransfer) queueCopies(dir direction, r *router, chunk staging.Chu
 		if dir == toHost {
 			dst, src = src, dst
 		}
-		r.add(s.route, dst, src, to-from)
+		r.add(copyPlan{s.route, hostCopyContexts(d, s.span)}, dst, src, to-from)
 	}
 }
 

@@ -46,11 +46,15 @@ func Copy2D[T any](ctx context.Context, c Copier, dst, src alloc.Buffer[T], rect
 	j := job{op: op, uses: uses}
 	if g.rows > 0 {
 		j.run = func(ctx context.Context, s *core.Stream) error {
+			plan, err := planCopy(op, s, to, from)
+			if err != nil {
+				return err
+			}
 			var n routeCounts
-			if routeOf(s.Device(), to, from) == routeKernel {
+			if plan.via == routeKernel {
 				n[routeKernel] = g.rows
 			}
-			return enqueueRouted(ctx, op, s, n, uses, func(r *router) { g.add(r, to.Addr(), from.Addr()) })
+			return enqueueRouted(ctx, op, s, n, uses, func(r *router) { g.add(r, plan.contexts, to.Addr(), from.Addr()) })
 		}
 	}
 	return submit(ctx, c, j)
@@ -83,7 +87,7 @@ func transfer2D[T any](ctx context.Context, op string, c Copier, dir direction, 
 	j := job{op: op, uses: uses, needsHost: true}
 	if g.rows > 0 {
 		j.run = func(ctx context.Context, s *core.Stream) error {
-			return stageRetained(ctx, dir, uses, g.transfer(op, s, dir, span.Addr(), plain.Bytes(slice)))
+			return stageRetained(ctx, dir, uses, g.transfer(op, s, dir, span, plain.Bytes(slice)))
 		}
 	}
 	return submit(ctx, c, j)
@@ -146,26 +150,34 @@ func (g byteRect) overlaps(dst, src cu.DevicePtr) bool {
 }
 
 // add queues the copy, row by row if r has a kernel or the driver refuses the pitch.
-func (g byteRect) add(r *router, dst, src cu.DevicePtr) {
+func (g byteRect) add(r *router, c copyContexts, dst, src cu.DevicePtr) {
 	if r.err != nil {
 		return
 	}
 	if g.rows > 1 && r.list == nil && max(g.dstPitch, g.srcPitch) < math.MaxInt32 {
 		// Within one GPU, the driver may refuse a pitch that did not come from
 		// cuMemAllocPitch.
-		err := r.table.Memcpy2DAsync(r.context, dst, g.dstPitch, src, g.srcPitch, g.width, g.rows, r.stream)
+		var err error
+		if c.isPeer() {
+			to := calls.PeerRows{Context: c.dst, Addr: dst, Pitch: g.dstPitch}
+			from := calls.PeerRows{Context: c.src, Addr: src, Pitch: g.srcPitch}
+			err = r.table.Memcpy3DPeerAsync(r.context, to, from, g.width, g.rows, r.stream)
+		} else {
+			err = r.table.Memcpy2DAsync(cmp.Or(c.dst, r.context), dst, g.dstPitch, src, g.srcPitch, g.width, g.rows, r.stream)
+		}
 		if err != cu.ErrorInvalidValue { //nolint:errorlint // the table does not wrap errors
 			r.err = err
 			return
 		}
 	}
 	for i := range g.rows {
-		r.add(routeEither, dst+cu.DevicePtr(i*g.dstPitch), src+cu.DevicePtr(i*g.srcPitch), g.width)
+		r.add(copyPlan{routeEither, c}, dst+cu.DevicePtr(i*g.dstPitch), src+cu.DevicePtr(i*g.srcPitch), g.width)
 	}
 }
 
 // transfer stages the rows end to end, so that no gap crosses the bus.
-func (g byteRect) transfer(op string, s *core.Stream, dir direction, addr cu.DevicePtr, user []byte) staging.Transfer {
+func (g byteRect) transfer(op string, s *core.Stream, dir direction, span core.Span, user []byte) staging.Transfer {
+	addr, contexts := span.Addr(), hostCopyContexts(s.Device(), span)
 	gpuPitch, userPitch := g.dstPitch, g.srcPitch
 	if dir == toHost {
 		gpuPitch, userPitch = userPitch, gpuPitch
@@ -193,7 +205,7 @@ func (g byteRect) transfer(op string, s *core.Stream, dir direction, addr cu.Dev
 				if dir == toHost {
 					dst, src, part.dstPitch, part.srcPitch = src, dst, part.srcPitch, part.dstPitch
 				}
-				part.add(&r, dst, src)
+				part.add(&r, contexts, dst, src)
 				done += part.rows * part.width
 			}
 			return r.flush()

@@ -1,6 +1,7 @@
 package async
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -27,6 +28,12 @@ const (
 	routeEither              // the kernel, if there are enough of these
 	routeKernel              // from host memory to host memory, where the driver would wait for the stream
 )
+
+// copyPlan is how a copy is made.
+type copyPlan struct {
+	via      route
+	contexts copyContexts // for the driver
+}
 
 // routeOf returns the route of a copy on d between two spans of the same size.
 func routeOf(d *core.Device, dst, src core.Span) route {
@@ -82,13 +89,15 @@ func newRouter(k *scatter.Kernel, t calls.Table, c cu.Context, s cu.Stream) rout
 }
 
 // add adds a copy. Those between two calls of flush run in no particular order.
-func (r *router) add(via route, dst, src cu.DevicePtr, size int) {
-	switch {
+func (r *router) add(plan copyPlan, dst, src cu.DevicePtr, size int) {
+	switch c := plan.contexts; {
 	case r.err != nil:
-	case via == routeDriver || r.list == nil:
-		r.err = r.table.MemcpyAsync(r.context, dst, src, size, r.stream)
-	default:
+	case plan.via != routeDriver && r.list != nil:
 		r.err = r.list.Add(dst, src, size)
+	case c.isPeer():
+		r.err = r.table.MemcpyPeerAsync(r.context, dst, c.dst, src, c.src, size, r.stream)
+	default:
+		r.err = r.table.MemcpyAsync(cmp.Or(c.dst, r.context), dst, src, size, r.stream)
 	}
 }
 

@@ -111,8 +111,8 @@ func uploadStaged(ctx context.Context, op string, s *core.Stream, dst core.Span,
 	return staging.Upload(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(src), Uses: []*core.Object{dst.Object()},
 		Host: staging.From(src),
-		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
-			return t.MemcpyHtoDAsync(c, dst.Addr()+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
+		Device: func(t calls.Table, _ cu.Context, h cu.Stream, chunk staging.Chunk) error {
+			return t.MemcpyHtoDAsync(hostCopyContext(s, dst), dst.Addr()+cu.DevicePtr(chunk.Offset), chunk.Mem, h)
 		},
 	})
 }
@@ -124,8 +124,8 @@ func uploadSmall(ctx context.Context, op string, s *core.Stream, dst core.Span, 
 	}
 	scratch := pages.Get().(*page)
 	data := scratch[:copy(scratch[:], src)]
-	sent, err := s.TryEnqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-		return t.MemcpyHtoDAsync(c, dst.Addr(), data, h)
+	sent, err := s.TryEnqueue(op, func(t calls.Table, _ cu.Context, h cu.Stream) error {
+		return t.MemcpyHtoDAsync(hostCopyContext(s, dst), dst.Addr(), data, h)
 	}, dst.Object())
 	if sent || err != nil {
 		pages.Put(scratch)
@@ -137,9 +137,9 @@ func uploadSmall(ctx context.Context, op string, s *core.Stream, dst core.Span, 
 		return cudaerr.Wrap(op, err)
 	}
 	defer dst.Object().DropContext(ctx)
-	return s.EnqueueContext(ctx, op, 1, func(t calls.Table, c cu.Context, h cu.Stream) error {
+	return s.EnqueueContext(ctx, op, 1, func(t calls.Table, _ cu.Context, h cu.Stream) error {
 		defer pages.Put(scratch)
-		return t.MemcpyHtoDAsync(c, dst.Addr(), data, h)
+		return t.MemcpyHtoDAsync(hostCopyContext(s, dst), dst.Addr(), data, h)
 	}, dst.Object())
 }
 
@@ -153,7 +153,7 @@ func uploadDirect(ctx context.Context, op string, s *core.Stream, dst core.Span,
 		if sent, err = t.Pageable(c, src); !sent || err != nil {
 			return err
 		}
-		return t.MemcpyHtoDAsync(c, dst.Addr(), src, h)
+		return t.MemcpyHtoDAsync(hostCopyContext(s, dst), dst.Addr(), src, h)
 	}, dst.Object())
 	return sent, err
 }
@@ -168,8 +168,8 @@ func download(ctx context.Context, op string, s *core.Stream, dst []byte, src co
 	return staging.Download(ctx, staging.Transfer{
 		Op: op, Stream: s, Size: len(dst), Uses: []*core.Object{src.Object()},
 		Host: staging.To(dst),
-		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
-			return t.MemcpyDtoHAsync(c, chunk.Mem, src.Addr()+cu.DevicePtr(chunk.Offset), h)
+		Device: func(t calls.Table, _ cu.Context, h cu.Stream, chunk staging.Chunk) error {
+			return t.MemcpyDtoHAsync(hostCopyContext(s, src), chunk.Mem, src.Addr()+cu.DevicePtr(chunk.Offset), h)
 		},
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gpuid"
 	"github.com/purecuda/purecuda/internal/libcuda"
 )
 
@@ -30,7 +31,7 @@ func Open(ordinal int) (*Device, error) {
 }
 
 // OpenID opens the GPU that a flag or a configuration file names by ordinal,
-// UUID or PCI address, as [Info.Matches] reads them. The caller closes it.
+// UUID, PCI address or any other ID that [Info.Matches] reads. The caller closes it.
 func OpenID(id string) (*Device, error) {
 	t, err := libcuda.Open()
 	if err != nil {
@@ -45,14 +46,22 @@ func openID(t calls.Table, id string) (*Device, error) {
 		return nil, err
 	}
 	var known []string
+	var matches []Info
 	for _, i := range infos {
 		if i.Matches(id) {
-			d, err := core.Open(t, i.Ordinal)
-			return publicDevice(d), err
+			matches = append(matches, i)
 		}
 		known = append(known, fmt.Sprintf("%d (%v, %s)", i.Ordinal, i.UUID, i.PCIAddress))
 	}
-	return nil, cudaerr.Wrap("open device", fmt.Errorf("no GPU %q among %s: %w", id, strings.Join(known, ", "), cu.ErrorInvalidDevice))
+	problem := "no GPU"
+	switch {
+	case len(matches) > 1 && gpuid.Abbreviated(id):
+		problem = "more than one GPU starts with"
+	case len(matches) > 0:
+		d, err := core.Open(t, matches[0].Ordinal)
+		return publicDevice(d), err
+	}
+	return nil, cudaerr.Wrap("open device", fmt.Errorf("%s %q among %s: %w", problem, id, strings.Join(known, ", "), cu.ErrorInvalidDevice))
 }
 
 // Close waits for the work on the device's streams, then releases everything
@@ -78,7 +87,8 @@ func (d *Device) Info() (Info, error) {
 }
 
 // MemoryInfo returns the GPU's free and total memory in bytes, counting all
-// processes. Memory in a cache is not free.
+// processes. Memory in a cache is not free. On an integrated GPU, neither is the
+// system's page cache, so an allocation of more than free may succeed.
 func (d *Device) MemoryInfo() (free, total int64, err error) {
 	err = d.core().Call("read memory info", func(t calls.Table, c cu.Context) error {
 		free, total, err = t.MemGetInfo(c)
@@ -88,7 +98,8 @@ func (d *Device) MemoryInfo() (free, total int64, err error) {
 }
 
 // EnablePeerAccess lets kernels on d use buffers on peer's GPU, for as long as
-// both GPUs stay open. Copies need no such step. See [Info.CanAccessPeer].
+// both GPUs stay open. Copies need no such step. It does not cover memory from a
+// pool, shared by file, or opened from another process. See [Info.CanAccessPeer].
 func (d *Device) EnablePeerAccess(peer *Device) error {
 	return d.core().EnablePeer("enable peer access", peer.core())
 }

@@ -81,10 +81,10 @@ func TestOpenByID(t *testing.T) {
 func TestMatches(t *testing.T) {
 	info := driver.Info{Ordinal: 1, PCIAddress: "0000:3b:00.0", UUID: driver.UUID{0: 0xab, 15: 0xcd}}
 	const uuid = "ab000000-0000-0000-0000-0000000000cd"
-	for _, id := range []string{"1", " 1\n", "GPU-" + uuid, "MIG-" + uuid, strings.ToUpper(uuid), "0000:3b:00.0", "00000000:3B:00.0", "3b:00.0"} {
+	for _, id := range []string{"1", " 1\n", "GPU-" + uuid, "MIG-" + uuid, strings.ToUpper(uuid), "GPU-ab", "0000:3b:00.0", "00000000:3B:00.0", "3b:00.0"} {
 		assert.True(t, info.Matches(id), id)
 	}
-	for _, id := range []string{"", "0", "-1", "GPU-ab", "0001:3b:00.0", "3b:00.1", "3b:00", "::."} {
+	for _, id := range []string{"", "0", "-1", "GPU-ac", "0001:3b:00.0", "3b:00.1", "3b:00", "::."} {
 		assert.False(t, info.Matches(id), id)
 	}
 }

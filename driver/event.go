@@ -98,7 +98,10 @@ func (s *Stream) Record(e *Event) error {
 			return cudaerr.Invalid("the event and the stream belong to different GPUs")
 		}
 		err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
-			return t.EventRecord(c, e.handle, h)
+			if err := t.EventRecord(c, e.handle, h); err != nil || e.flags&calls.EventInterprocess == 0 {
+				return err
+			}
+			return s.core().Flush(t, c)
 		})
 		if err == nil {
 			e.recorded.Store(true)

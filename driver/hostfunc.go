@@ -38,7 +38,11 @@ func (s *Stream) LaunchFunc(fn func()) error {
 		return cudaerr.Wrap(op, err)
 	}
 	err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, stream cu.Stream) error {
-		return t.LaunchHostFunc(c, stream, h.id)
+		if err := t.LaunchHostFunc(c, stream, h.id); err != nil {
+			return err
+		}
+		_ = s.core().Flush(t, c) // the function is queued, and the next wait reports a fault
+		return nil
 	}, &h.object)
 	if err != nil || h.replayed() {
 		_ = h.object.Close() // a graph keeps it for as long as it needs; nothing here can fail

@@ -1,14 +1,13 @@
 package driver
 
 import (
-	"encoding/hex"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gpuid"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -25,8 +24,9 @@ type Info struct {
 	Multiprocessors int
 	Driver          Version // the newest CUDA that the driver supports
 
-	table calls.Table
-	gpu   cu.Device
+	table  calls.Table
+	gpu    cu.Device
+	parent UUID // of the whole GPU, if this is a MIG instance
 }
 
 // Version is a CUDA version or a compute capability.
@@ -42,10 +42,9 @@ func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor)
 // UUID names a GPU in every process and after every restart.
 type UUID [16]byte
 
-// String returns the UUID as nvidia-smi prints it.
-func (u UUID) String() string {
-	return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
-}
+// String returns the UUID as nvidia-smi prints it. It starts with "MIG-" for a MIG
+// instance that this process sees, and otherwise with "GPU-".
+func (u UUID) String() string { return gpuid.Format(u) }
 
 // Devices lists the GPUs that this process can use, by ordinal. If there are
 // none, the error matches [ErrUnavailable].
@@ -79,7 +78,7 @@ func describe(t calls.Table, ordinal int) (Info, error) {
 	if i.Name, err = t.DeviceGetName(gpu); err != nil {
 		return Info{}, err
 	}
-	if i.UUID, err = t.DeviceGetUUID(gpu); err != nil {
+	if i.UUID, i.parent, err = gpuid.Identify(t, gpu); err != nil {
 		return Info{}, err
 	}
 	if i.PCIAddress, err = t.DeviceGetPCIBusID(gpu); err != nil {
@@ -127,33 +126,19 @@ func (i Info) CanAccessPeer(peer Info) (bool, error) {
 	return ok, cudaerr.Wrap(op, err)
 }
 
-// Matches reports whether id is this GPU's ordinal ("0"), UUID (with or without
-// "GPU-" or "MIG-") or PCI address (with or without its domain), in either case.
+// Matches reports whether id names this GPU, in upper or lower case:
+//
+//   - its ordinal: "0";
+//   - its UUID, with or without "GPU-" or "MIG-", or that prefix and its first digits;
+//   - its PCI address, of which the domain or the function may be left out;
+//   - its board's serial number;
+//   - for a MIG instance, "GPU:INSTANCE" by nvidia-smi's indices, "MIG-GPU-UUID/GI/CI",
+//     or any ID of the whole GPU but its index.
+//
+// Serial numbers and those two forms for MIG are looked up with the driver's NVML library.
 func (i Info) Matches(id string) bool {
-	id = strings.ToLower(strings.TrimSpace(id))
-	if address, ok := parsePCI(id); ok {
-		own, ok := parsePCI(i.PCIAddress)
-		return ok && address == own
+	if i.table != nil && !i.table.Simulated() {
+		id = gpuid.Resolve(id)
 	}
-	digits := strings.NewReplacer("gpu-", "", "mig-", "", "-", "").Replace(id)
-	return id == strconv.Itoa(i.Ordinal) || digits == hex.EncodeToString(i.UUID[:])
-}
-
-// parsePCI reads [domain:]bus:device.function. Tools pad the domain differently.
-func parsePCI(s string) (address [4]uint64, ok bool) {
-	if strings.Count(s, ":") == 1 {
-		s = "0:" + s
-	}
-	s, function, _ := strings.Cut(s, ".")
-	parts := append(strings.Split(s, ":"), function)
-	if len(parts) != len(address) {
-		return address, false
-	}
-	for n, part := range parts {
-		var err error
-		if address[n], err = strconv.ParseUint(part, 16, 32); err != nil {
-			return address, false
-		}
-	}
-	return address, true
+	return gpuid.GPU{Ordinal: i.Ordinal, UUID: i.UUID, Parent: i.parent, PCIAddress: i.PCIAddress}.Matches(id)
 }

@@ -64,7 +64,11 @@ type PointerInfo struct {
 	OnHost    bool // pinned or registered host memory
 	Managed   bool
 	LegacyIPC bool // IpcGetMemHandle accepts it
-	Ordinal   int  // the device that it was allocated or registered on
+	// Virtual is set for memory from a pool or from virtual memory management. It
+	// belongs to no context, so peer access between contexts does not cover it.
+	Virtual    bool
+	Accessible bool // kernels in the context that was asked may use it
+	Ordinal    int  // the device that it was allocated or registered on
 
 	Device cu.DevicePtr // the address as kernels see it, or 0
 	Host   uintptr      // the address as the CPU sees it, or 0
@@ -75,6 +79,10 @@ type PointerInfo struct {
 
 // Copies moves and fills memory, ordered on a stream. A GPU that uses the host's
 // page tables may treat pageable memory as it does pinned.
+//
+// A copy's context need not be its stream's. Virtual memory (see [PointerInfo]) can be
+// copied only with its own GPU's context current, and to or from the device memory
+// of another GPU only by a peer copy.
 type Copies interface {
 	// MemcpyAsync copies between any two kinds of memory that have a device address.
 	MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, s cu.Stream) error
@@ -86,11 +94,22 @@ type Copies interface {
 	MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, s cu.Stream) error
 	// Memcpy2DAsync copies height rows of width bytes. Pitches are in bytes.
 	Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu.DevicePtr, srcPitch, width, height int, s cu.Stream) error
+	// MemcpyPeerAsync copies between the memory of two contexts. It cannot be captured.
+	MemcpyPeerAsync(c cu.Context, dst cu.DevicePtr, dstCtx cu.Context, src cu.DevicePtr, srcCtx cu.Context, size int, s cu.Stream) error
+	// Memcpy3DPeerAsync is MemcpyPeerAsync for height rows of width bytes.
+	Memcpy3DPeerAsync(c cu.Context, dst, src PeerRows, width, height int, s cu.Stream) error
 	// MemsetAsync is cuMemsetD8Async, D16 or D32: it writes count elements of
 	// width 1, 2 or 4 bytes.
 	MemsetAsync(c cu.Context, dst cu.DevicePtr, value uint32, width, count int, s cu.Stream) error
 	// MemsetD2D32Async writes height rows of count 32-bit words, pitch bytes apart.
 	MemsetD2D32Async(c cu.Context, dst cu.DevicePtr, pitch int, value uint32, count, height int, s cu.Stream) error
+}
+
+// PeerRows is one side of Memcpy3DPeerAsync.
+type PeerRows struct {
+	Context cu.Context
+	Addr    cu.DevicePtr
+	Pitch   int // in bytes
 }
 
 // InlineCopy is the longest pageable upload that the driver puts in the
@@ -106,5 +125,7 @@ type Pools interface {
 	// MemPoolUsage reads the pool's current reserved and used attributes.
 	MemPoolUsage(c cu.Context, p cu.MemoryPool) (reserved, used int64, err error)
 	MemAllocFromPoolAsync(c cu.Context, size int, p cu.MemoryPool, s cu.Stream) (cu.DevicePtr, error)
+	// MemFreeAsync also takes memory from MemAlloc, which the driver releases when
+	// the stream is next synchronised. Unlike MemFree, neither call waits for other work.
 	MemFreeAsync(c cu.Context, p cu.DevicePtr, s cu.Stream) error
 }

@@ -32,11 +32,17 @@ type Devices interface {
 	Simulated() bool
 	// DriverVersion is 1000*major + 10*minor.
 	DriverVersion() int
+	// BatchesWork reports whether queued work may not start until something queries
+	// its stream or waits for it, as on Windows and WSL.
+	BatchesWork() bool
 
 	DeviceGetCount() (int, error)
 	DeviceGet(ordinal int) (cu.Device, error)
 	DeviceGetName(dev cu.Device) (string, error)
+	// DeviceGetUUID is that of the MIG instance, if dev is one. DeviceGetParentUUID,
+	// the first version of cuDeviceGetUuid, is always that of the whole GPU.
 	DeviceGetUUID(dev cu.Device) ([16]byte, error)
+	DeviceGetParentUUID(dev cu.Device) ([16]byte, error)
 	DeviceGetPCIBusID(dev cu.Device) (string, error)
 	DeviceTotalMem(dev cu.Device) (int64, error)
 	DeviceGetAttribute(dev cu.Device, attr cu.DeviceAttribute) (int, error)

@@ -143,10 +143,21 @@ func (p *primaryContext) noteError(op string, err error) error {
 		return nil
 	}
 	wrapped := cudaerr.Wrap(op, err)
-	if cudaerr.IsSticky(cudaerr.CodeOf(wrapped)) {
+	if p.isSticky(cudaerr.CodeOf(wrapped)) {
 		p.fault.CompareAndSwap(nil, &wrapped)
 	}
 	return wrapped
+}
+
+// isSticky is [cudaerr.IsSticky], and asks the driver about the one code that has
+// two forms: an external device's error may fail just one call, such as
+// cuMemHostRegister, or every call from then on.
+func (p *primaryContext) isSticky(code cu.Result) bool {
+	if code == cu.ErrorExternalDevice && p.fault.Load() == nil {
+		_, _, err := p.table.MemGetInfo(p.handle)
+		return errors.Is(err, code)
+	}
+	return cudaerr.IsSticky(code)
 }
 
 // ignoreIfFaulted returns the error of a call that releases something, or nil if

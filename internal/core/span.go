@@ -19,6 +19,11 @@ type Region struct {
 	// MappedGPUs, unless it is nil, lists the ordinals of the other GPUs whose kernels
 	// can use it. Enabling peer access between contexts does not add to them.
 	MappedGPUs []int
+
+	// Virtual is set for memory from a pool or from virtual memory management, which
+	// peer access never covers. If MappedGPUs is nil, another library has mapped it,
+	// and only the driver knows for which GPUs.
+	Virtual bool
 }
 
 // MemoryOwner is the Owner of an allocation.
@@ -141,12 +146,30 @@ func (s Span) checkForeign(d *Device) error {
 			return nil
 		case r.MappedGPUs != nil:
 			return cudaerr.Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
+		case r.Virtual:
+			return s.checkMappedFor(d)
 		}
 	}
 	if _, ok := d.primary.peers.Load(home); ok {
 		return nil
 	}
 	return cudaerr.Invalid("the buffer is on GPU %d, which kernels on GPU %d cannot reach without EnablePeerAccess", home.ordinal, d.Ordinal())
+}
+
+func (s Span) checkMappedFor(d *Device) error {
+	t, c := d.Calls()
+	info, err := t.PointerGetAttributes(c, uintptr(s.addr))
+	if err != nil || info.Accessible || s.size == 0 {
+		return err
+	}
+	return cudaerr.Invalid("the buffer is pool or virtual memory that its owner has not mapped for GPU %d, "+
+		"and EnablePeerAccess does not cover such memory; copy it to that GPU", d.Ordinal())
+}
+
+// Virtual is [Region.Virtual] of s's allocation.
+func (s Span) Virtual() bool {
+	m, ok := s.object.owner.(MemoryOwner)
+	return ok && m.Region().Virtual
 }
 
 // Close closes the allocation that s is part of. A global belongs to its

@@ -308,6 +308,16 @@ func (t *table) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src 
 	return t.driver.Memcpy2DAsync(c, dst, dstPitch, src, srcPitch, width, height, s)
 }
 
+func (t *table) MemcpyPeerAsync(c cu.Context, dst cu.DevicePtr, dstCtx cu.Context, src cu.DevicePtr, srcCtx cu.Context, size int, s cu.Stream) error {
+	defer t.gate.enter().release()
+	return t.driver.MemcpyPeerAsync(c, dst, dstCtx, src, srcCtx, size, s)
+}
+
+func (t *table) Memcpy3DPeerAsync(c cu.Context, dst, src calls.PeerRows, width, height int, s cu.Stream) error {
+	defer t.gate.enter().release()
+	return t.driver.Memcpy3DPeerAsync(c, dst, src, width, height, s)
+}
+
 func (t *table) MemsetAsync(c cu.Context, dst cu.DevicePtr, value uint32, width, count int, s cu.Stream) error {
 	defer t.gate.enter().release()
 	return t.driver.MemsetAsync(c, dst, value, width, count, s)

@@ -2,6 +2,7 @@ package libcuda
 
 import (
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
 )
 
 func (*table) MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, s cu.Stream) error {
@@ -25,6 +26,18 @@ func (*table) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu
 		WidthInBytes: uint64(width), Height: uint64(height),
 	}
 	return cuMemcpy2DAsync_v2(c, &room.copy2D, s).Err()
+}
+
+func (*table) MemcpyPeerAsync(c cu.Context, dst cu.DevicePtr, dstCtx cu.Context, src cu.DevicePtr, srcCtx cu.Context, size int, s cu.Stream) error {
+	return cuMemcpyPeerAsync(c, dst, dstCtx, src, srcCtx, uint64(size), s).Err()
+}
+
+func (*table) Memcpy3DPeerAsync(c cu.Context, dst, src calls.PeerRows, width, height int, s cu.Stream) error {
+	return cuMemcpy3DPeerAsync(c, &cu.Memcpy3DPeerParams{
+		SrcMemoryType: cu.MemoryTypeDevice, SrcContext: src.Context, SrcDevice: src.Addr, SrcPitch: uint64(src.Pitch), SrcHeight: uint64(height),
+		DstMemoryType: cu.MemoryTypeDevice, DstContext: dst.Context, DstDevice: dst.Addr, DstPitch: uint64(dst.Pitch), DstHeight: uint64(height),
+		WidthInBytes: uint64(width), Height: uint64(height), Depth: 1,
+	}, s).Err()
 }
 
 func (*table) MemsetAsync(c cu.Context, dst cu.DevicePtr, value uint32, width, count int, s cu.Stream) error {

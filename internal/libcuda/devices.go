@@ -1,11 +1,27 @@
 package libcuda
 
 import (
+	"os"
+	"runtime"
+	"sync"
+
 	"github.com/purecuda/purecuda/driver/cu"
 )
 
 func (*table) Simulated() bool      { return false }
 func (t *table) DriverVersion() int { return t.version }
+
+func (*table) BatchesWork() bool { return batchesWork() }
+
+// batchesWork reports whether the GPU is behind Windows's display driver model.
+// WSL reaches that through /dev/dxg.
+var batchesWork = sync.OnceValue(func() bool {
+	if runtime.GOOS == "windows" {
+		return true
+	}
+	_, err := os.Stat("/dev/dxg")
+	return err == nil
+})
 
 func (*table) DeviceGetCount() (int, error) {
 	var count int32
@@ -30,7 +46,13 @@ func (*table) DeviceGetName(dev cu.Device) (string, error) {
 
 func (*table) DeviceGetUUID(dev cu.Device) ([16]byte, error) {
 	var uuid cu.Uuid
-	r := cu.DeviceGetUuidV2(&uuid, dev) // of the MIG instance, if dev is one
+	r := cu.DeviceGetUuidV2(&uuid, dev)
+	return uuid, r.Err()
+}
+
+func (*table) DeviceGetParentUUID(dev cu.Device) ([16]byte, error) {
+	var uuid cu.Uuid
+	r := cu.DeviceGetUuid(&uuid, dev)
 	return uuid, r.Err()
 }
 

@@ -65,33 +65,37 @@ func (*table) MemHostGetDevicePointer(c cu.Context, mem []byte) (cu.DevicePtr, e
 
 func (*table) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInfo, error) {
 	// The values differ in width. Each gets a zeroed word, and fills its low end.
-	var memoryType, managed, legacyIPC, ordinal, device, host, start, size uint64
+	var memoryType, managed, legacyIPC, ordinal, device, host, start, size, owner, access uint64
 	attrs := [...]cu.PointerAttribute{
 		cu.PointerAttributeMemoryType, cu.PointerAttributeIsManaged,
 		cu.PointerAttributeIsLegacyCudaIpcCapable, cu.PointerAttributeDeviceOrdinal,
 		cu.PointerAttributeDevicePointer, cu.PointerAttributeHostPointer,
 		cu.PointerAttributeRangeStartAddr, cu.PointerAttributeRangeSize,
+		cu.PointerAttributeContext, cu.PointerAttributeAccessFlags,
 	}
 	values := [len(attrs)]unsafe.Pointer{
 		unsafe.Pointer(&memoryType), unsafe.Pointer(&managed),
 		unsafe.Pointer(&legacyIPC), unsafe.Pointer(&ordinal),
 		unsafe.Pointer(&device), unsafe.Pointer(&host),
 		unsafe.Pointer(&start), unsafe.Pointer(&size),
+		unsafe.Pointer(&owner), unsafe.Pointer(&access),
 	}
 	r := cuPointerGetAttributes(c, uint32(len(attrs)), &attrs[0], &values[0], cu.DevicePtr(addr))
 	if r != cu.Success || memoryType == 0 {
 		return calls.PointerInfo{}, r.Err()
 	}
 	return calls.PointerInfo{
-		Known:     true,
-		OnHost:    cu.MemoryType(memoryType) == cu.MemoryTypeHost && managed == 0,
-		Managed:   managed != 0,
-		LegacyIPC: legacyIPC != 0,
-		Ordinal:   int(int32(ordinal)),
-		Device:    cu.DevicePtr(device),
-		Host:      uintptr(host),
-		Start:     uintptr(start),
-		Size:      int(size),
+		Known:      true,
+		OnHost:     cu.MemoryType(memoryType) == cu.MemoryTypeHost && managed == 0,
+		Managed:    managed != 0,
+		LegacyIPC:  legacyIPC != 0,
+		Virtual:    owner == 0 && managed == 0,
+		Accessible: access != 0,
+		Ordinal:    int(int32(ordinal)),
+		Device:     cu.DevicePtr(device),
+		Host:       uintptr(host),
+		Start:      uintptr(start),
+		Size:       int(size),
 	}, nil
 }
 

@@ -228,6 +228,16 @@ func cuMemcpyAsync(current cu.Context, dst cu.DevicePtr, src cu.DevicePtr, byteC
 
 var symMemcpyAsync = capi.Func{Name: "cuMemcpyAsync", Since: 4000}
 
+func cuMemcpyPeerAsync(current cu.Context, dstDevice cu.DevicePtr, dstContext cu.Context, srcDevice cu.DevicePtr, srcContext cu.Context, byteCount uint64, hStream cu.Stream) cu.Result {
+	entry, failure := symMemcpyPeerAsync.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(dstDevice), uintptr(dstContext), uintptr(srcDevice), uintptr(srcContext), uintptr(byteCount), uintptr(hStream)))
+}
+
+var symMemcpyPeerAsync = capi.Func{Name: "cuMemcpyPeerAsync", Since: 4000}
+
 func cuMemcpyHtoDAsync_v2(current cu.Context, dstDevice cu.DevicePtr, srcHost unsafe.Pointer, byteCount uint64, hStream cu.Stream) cu.Result {
 	entry, failure := symMemcpyHtoDAsyncV2.Addr(loader.Driver)
 	if entry == 0 {
@@ -257,6 +267,16 @@ func cuMemcpy2DAsync_v2(current cu.Context, pCopy *cu.Memcpy2DParams, hStream cu
 }
 
 var symMemcpy2DAsyncV2 = capi.Func{Name: "cuMemcpy2DAsync_v2", Since: 3020}
+
+func cuMemcpy3DPeerAsync(current cu.Context, pCopy *cu.Memcpy3DPeerParams, hStream cu.Stream) cu.Result {
+	entry, failure := symMemcpy3DPeerAsync.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&scope, uintptr(current), entry, uintptr(unsafe.Pointer(pCopy)), uintptr(hStream), 0, 0, 0, 0))
+}
+
+var symMemcpy3DPeerAsync = capi.Func{Name: "cuMemcpy3DPeerAsync", Since: 4000}
 
 func cuMemsetD8Async(current cu.Context, dstDevice cu.DevicePtr, uc byte, n uint64, hStream cu.Stream) cu.Result {
 	entry, failure := symMemsetD8Async.Addr(loader.Driver)

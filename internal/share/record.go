@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/gpuid"
 )
 
 // Type is what a handle refers to. The values are stored.
@@ -74,11 +75,16 @@ func (r Record) Check() error {
 }
 
 // CheckGPU returns an error unless r may be opened on d.
+//
+// The compute instances within one MIG GPU instance have different UUIDs, and can
+// share. Which those are cannot be told from here, so on MIG the driver decides.
 func (r Record) CheckGPU(d *core.Device) error {
-	own, err := UUID(d)
-	if u := r.GPU; err == nil && u != own && u != [16]byte{} {
-		return cudaerr.Invalid("the handle is for GPU-%x-%x-%x-%x-%x, which is not this process's GPU %d; open that one with driver.OpenID",
-			u[:4], u[4:6], u[6:8], u[8:10], u[10:], d.Ordinal())
+	t, _ := d.Calls()
+	own, parent, err := gpuid.Identify(t, d.GPU())
+	var none [16]byte
+	if err == nil && r.GPU != own && r.GPU != none && parent == none {
+		return cudaerr.Invalid("the handle is for %s, which is not this process's GPU %d; open that one with driver.OpenID",
+			gpuid.Format(r.GPU), d.Ordinal())
 	}
 	return err
 }
@@ -86,7 +92,8 @@ func (r Record) CheckGPU(d *core.Device) error {
 // UUID returns the name that d's GPU has in every process.
 func UUID(d *core.Device) ([16]byte, error) {
 	t, _ := d.Calls()
-	return t.DeviceGetUUID(d.GPU())
+	uuid, _, err := gpuid.Identify(t, d.GPU())
+	return uuid, err
 }
 
 // Encode returns the binary form of r.

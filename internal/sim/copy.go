@@ -43,13 +43,16 @@ func (s *Sim) touched(spans ...span) (regions []*region) {
 }
 
 // copyLater queues a copy between two addresses that the driver knows.
-func (s *Sim) copyLater(st *stream, dst, src uint64, size int) error {
-	to, err := s.span(st.ctx, dst, uint64(size))
+func (s *Sim) copyLater(x *context, st *stream, dst, src uint64, size int) error {
+	to, err := s.span(x, dst, uint64(size))
 	if err != nil {
 		return err
 	}
-	from, err := s.span(st.ctx, src, uint64(size))
+	from, err := s.span(x, src, uint64(size))
 	if err != nil {
+		return err
+	}
+	if err := s.checkPlainCopy(x, to, from); err != nil {
 		return err
 	}
 	if dst != src && dst < src+uint64(size) && src < dst+uint64(size) {
@@ -63,12 +66,12 @@ func (s *Sim) copyLater(st *stream, dst, src uint64, size int) error {
 
 // MemcpyAsync implements [calls.Copies].
 func (s *Sim) MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, h cu.Stream) error {
-	st, err := s.enterStream("cuMemcpyAsync", c, h)
+	x, st, err := s.enterCopy("cuMemcpyAsync", c, h)
 	defer s.leave()
 	if err != nil || size == 0 {
 		return err
 	}
-	return s.copyLater(st, uint64(dst), uint64(src), size)
+	return s.copyLater(x, st, uint64(dst), uint64(src), size)
 }
 
 // known reports whether host memory is, or lately was, the driver's.
@@ -77,12 +80,16 @@ func (s *Sim) known(mem []byte) bool {
 }
 
 // pageableSpan checks the device's side of a copy whose other side is pageable.
-func (s *Sim) pageableSpan(st *stream, p cu.DevicePtr, size int) (span, error) {
+func (s *Sim) pageableSpan(x *context, st *stream, p cu.DevicePtr, size int) (span, error) {
 	if st.capture != nil {
 		st.capture.invalid = true
 		return span{}, s.violate(cu.ErrorStreamCaptureUnsupported, "a graph would keep the address of pageable memory")
 	}
-	return s.span(st.ctx, uint64(p), uint64(size))
+	mem, err := s.span(x, uint64(p), uint64(size))
+	if err != nil {
+		return span{}, err
+	}
+	return mem, s.checkPlainCopy(x, mem, mem)
 }
 
 // stagesPageable is false if the GPU can reach pageable memory where it lies. A
@@ -93,15 +100,15 @@ func (st *stream) stagesPageable() bool {
 
 // MemcpyHtoDAsync implements [calls.Copies].
 func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.Stream) error {
-	st, err := s.enterStream("cuMemcpyHtoDAsync", c, h)
+	x, st, err := s.enterCopy("cuMemcpyHtoDAsync", c, h)
 	defer s.leave()
 	if err != nil || len(src) == 0 {
 		return err
 	}
 	if s.known(src) {
-		return s.copyLater(st, uint64(dst), addressOf(src), len(src))
+		return s.copyLater(x, st, uint64(dst), addressOf(src), len(src))
 	}
-	to, err := s.pageableSpan(st, dst, len(src))
+	to, err := s.pageableSpan(x, st, dst, len(src))
 	if err != nil {
 		return err
 	}
@@ -122,15 +129,15 @@ func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.S
 
 // MemcpyDtoHAsync implements [calls.Copies].
 func (s *Sim) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, h cu.Stream) error {
-	st, err := s.enterStream("cuMemcpyDtoHAsync", c, h)
+	x, st, err := s.enterCopy("cuMemcpyDtoHAsync", c, h)
 	defer s.leave()
 	if err != nil || len(dst) == 0 {
 		return err
 	}
 	if s.known(dst) {
-		return s.copyLater(st, addressOf(dst), uint64(src), len(dst))
+		return s.copyLater(x, st, addressOf(dst), uint64(src), len(dst))
 	}
-	from, err := s.pageableSpan(st, src, len(dst))
+	from, err := s.pageableSpan(x, st, src, len(dst))
 	if err != nil {
 		return err
 	}
@@ -169,7 +176,7 @@ func extent(n, size, extra int) uint64 {
 
 // Memcpy2DAsync implements [calls.Copies].
 func (s *Sim) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu.DevicePtr, srcPitch, width, height int, h cu.Stream) error {
-	st, err := s.enterStream("cuMemcpy2DAsync", c, h)
+	x, st, err := s.enterCopy("cuMemcpy2DAsync", c, h)
 	defer s.leave()
 	if err != nil || width == 0 || height == 0 {
 		return err
@@ -177,14 +184,21 @@ func (s *Sim) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu
 	if dstPitch != 0 && dstPitch < width || srcPitch != 0 && srcPitch < width {
 		return cu.ErrorInvalidValue
 	}
-	to, err := s.rows(st.ctx, dst, dstPitch, width, height)
+	to, err := s.rows(x, dst, dstPitch, width, height)
 	if err != nil {
 		return err
 	}
-	from, err := s.rows(st.ctx, src, srcPitch, width, height)
+	from, err := s.rows(x, src, srcPitch, width, height)
 	if err != nil {
 		return err
 	}
+	if err := s.checkPlainCopy(x, to, from); err != nil {
+		return err
+	}
+	return s.submitRows(st, to, dstPitch, from, srcPitch, width, height)
+}
+
+func (s *Sim) submitRows(st *stream, to span, dstPitch int, from span, srcPitch, width, height int) error {
 	return s.submit(st, &work{what: s.call, regions: s.touched(to, from), run: func(*op) error {
 		d, b := to.bytes(), from.bytes()
 		for y := range height {

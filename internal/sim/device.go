@@ -10,7 +10,7 @@ import (
 
 type device struct {
 	ordinal int
-	uuid    [16]byte
+	uuid    [16]byte // of the whole GPU
 	attrs   map[cu.DeviceAttribute]int
 	used    int64
 	primary *context // nil unless retained
@@ -91,6 +91,20 @@ func (s *Sim) DeviceGetName(dev cu.Device) (string, error) {
 // DeviceGetUUID implements [calls.Devices]. Every process gives a device the same UUID.
 func (s *Sim) DeviceGetUUID(dev cu.Device) ([16]byte, error) {
 	d, err := s.enterDevice("cuDeviceGetUUID", dev)
+	defer s.leave()
+	if err != nil {
+		return [16]byte{}, err
+	}
+	if n := s.cfg.MIGInstance; n != 0 {
+		sum := sha256.Sum256(fmt.Appendf(d.uuid[:], "instance %d", n))
+		return [16]byte(sum[:16]), nil
+	}
+	return d.uuid, nil
+}
+
+// DeviceGetParentUUID implements [calls.Devices].
+func (s *Sim) DeviceGetParentUUID(dev cu.Device) ([16]byte, error) {
+	d, err := s.enterDevice("cuDeviceGetParentUUID", dev)
 	defer s.leave()
 	if err != nil {
 		return [16]byte{}, err

@@ -38,7 +38,7 @@ func canonical(call string) (string, error) {
 	}
 	table := reflect.TypeFor[calls.Table]()
 	for i := range table.NumMethod() {
-		if m := table.Method(i); call == "cu"+m.Name && m.Name != "Simulated" && m.Name != "DriverVersion" {
+		if m := table.Method(i); call == "cu"+m.Name && m.Name != "Simulated" && m.Name != "DriverVersion" && m.Name != "BatchesWork" {
 			return call, nil
 		}
 	}

@@ -12,7 +12,11 @@ func (s *Sim) MemGetInfo(c cu.Context) (free, total int64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	return s.cfg.Memory - x.dev.used, s.cfg.Memory, nil
+	free = s.cfg.Memory - x.dev.used
+	if x.dev.has(cu.DeviceAttributeIntegrated) {
+		free /= 16 // the rest is the system's page cache, which an allocation would evict
+	}
+	return free, s.cfg.Memory, nil
 }
 
 // allocateFrom is allocate, paid for from a budget.
@@ -221,7 +225,7 @@ func (s *Sim) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInf
 	}
 	info := calls.PointerInfo{
 		Known: true, OnHost: r.onHost(), Managed: r.kind == managedMemory, LegacyIPC: r.kind == deviceMemory && canShare,
-		Ordinal: r.dev.ordinal, Start: uintptr(r.base), Size: r.size,
+		Virtual: r.virtual(), Accessible: r.reachable(x), Ordinal: r.dev.ordinal, Start: uintptr(r.base), Size: r.size,
 	}
 	if r.reachable(x) {
 		info.Device = cu.DevicePtr(addr)

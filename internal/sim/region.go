@@ -237,9 +237,9 @@ func (s *Sim) span(x *context, addr, length uint64) (span, error) {
 // reachable reports whether kernels in x may touch the region.
 func (r *region) reachable(x *context) bool {
 	switch r.kind {
-	case deviceMemory, globalMemory, importedMemory:
+	case deviceMemory, globalMemory:
 		return r.ctx == x || x.peers[r.ctx]
-	case poolMemory:
+	case poolMemory, importedMemory: // a handle is mapped only for the context that opened it
 		return r.ctx == x
 	case mappedMemory:
 		return r.mapping.devices[x.dev]

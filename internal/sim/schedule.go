@@ -171,6 +171,9 @@ func (s *Sim) idle(o *op) {
 	st := o.stream
 	for o.seq > st.wanted && st.ctx.err == nil {
 		left := time.Until(o.due)
+		if s.cfg.BatchesWork {
+			left = time.Hour
+		}
 		if left <= 0 {
 			return
 		}

@@ -50,7 +50,14 @@ type Config struct {
 	DriverVersion int // 1000*major + 10*minor; default 13000
 	Major, Minor  int // compute capability; default 9.0
 	NoPeerAccess  bool
-	Attributes    map[cu.DeviceAttribute]int // overrides, on every device
+
+	// MIGInstance, unless it is 0, makes each device the compute instance of that
+	// number within its GPU. All the instances of a GPU can share memory.
+	MIGInstance int
+	// BatchesWork keeps queued work from starting until something asks for its result.
+	BatchesWork bool
+
+	Attributes map[cu.DeviceAttribute]int // overrides, on every device
 
 	Seed    uint64             // decides how far each stream lags
 	Kernels map[string]*Kernel // consulted before those given to Register
@@ -153,6 +160,9 @@ func (s *Sim) Simulated() bool { return true }
 
 // DriverVersion implements [calls.Devices].
 func (s *Sim) DriverVersion() int { return s.cfg.DriverVersion }
+
+// BatchesWork implements [calls.Devices].
+func (s *Sim) BatchesWork() bool { return s.cfg.BatchesWork }
 
 // begin starts a driver call and returns its injected failure, if any. It takes
 // the lock even when it fails; the caller defers leave.

@@ -122,6 +122,7 @@ func TestManagedMemory(t *testing.T) {
 // describes checks what the driver knows of an address.
 func (g *gpu) describes(at uintptr, want calls.PointerInfo, what string) {
 	g.t.Helper()
+	want.Accessible = want.Device != 0
 	if math.MaxInt == math.MaxInt32 {
 		return // a device address does not fit the table's uintptr
 	}
@@ -175,7 +176,7 @@ func TestPools(t *testing.T) {
 			assert.Zero(g.t, p%512)
 			g.ok(g.MemsetAsync(g.c, p, 6, 4, mib/4, g.s))
 			assert.Equal(g.t, []uint32{6}, g.words(p+mib-4, 1))
-			g.describes(uintptr(p), calls.PointerInfo{Known: true, Device: p, Start: uintptr(p), Size: mib}, "pool memory")
+			g.describes(uintptr(p), calls.PointerInfo{Known: true, Virtual: true, Device: p, Start: uintptr(p), Size: mib}, "pool memory")
 			g.ok(g.MemPoolTrimTo(g.c, pool, 0))
 			reserved, used := usage(pool)
 			assert.EqualValues(g.t, mib, used)

@@ -155,7 +155,7 @@ func TestVirtualMemory(t *testing.T) {
 		g.ok(g.MemSetAccess(g.c, p, 2*granule, []calls.Location{onDevice}))
 		g.ok(g.MemsetAsync(g.c, p, 8, 4, granule/2, g.s))
 		assert.Equal(g.t, []uint32{8}, g.words(p+2*granule-4, 1))
-		g.describes(uintptr(p)+8, calls.PointerInfo{Known: true, Device: p + 8, Start: uintptr(p), Size: 3 * granule}, "mapped memory")
+		g.describes(uintptr(p)+8, calls.PointerInfo{Known: true, Virtual: true, Device: p + 8, Start: uintptr(p), Size: 3 * granule}, "mapped memory")
 		base, size, err := g.MemGetAddressRange(g.c, p+8)
 		g.ok(err)
 		assert.Equal(g.t, p, base)
@@ -227,7 +227,7 @@ func TestDescriptorsBetweenProcesses(t *testing.T) {
 		}
 		device, host := g.mapped(handles[0], onDevice), g.mapped(handles[1], onDevice, onHost)
 		g.describes(uintptr(host), calls.PointerInfo{
-			Known: true, OnHost: true, Device: host, Host: uintptr(host), Start: uintptr(host), Size: granule,
+			Known: true, Virtual: true, OnHost: true, Device: host, Host: uintptr(host), Start: uintptr(host), Size: granule,
 		}, "mapped host memory")
 
 		if testutil.IsChild(g.t) {
