@@ -11,6 +11,8 @@ import (
 	"os"
 
 	"golang.org/x/tools/go/packages"
+
+	"github.com/purecuda/purecuda/internal/compiler/ir"
 )
 
 // Config returns how the package in dir must be loaded for compiling. It names
@@ -60,27 +62,21 @@ type Entry struct {
 }
 
 // Param is one parameter of an entry point.
-type Param struct {
-	Kind        ParamKind
-	Path        string     // the Go expression that it comes from, such as "x" or "p.Weights"
-	Type        types.Type // of that expression; nil for PanicRecord and PanicTag
-	Size, Align int
-	Small       bool // see [Entry]
-}
+type Param = ir.Param
 
 // ParamKind says what a parameter holds.
-type ParamKind int
+type ParamKind = ir.ParamKind
 
-// The kinds of parameter. PanicRecord and PanicTag are the last two of every entry.
+// The kinds of parameter, which package ir describes.
 const (
-	Value         ParamKind = iota // a value without pointers, laid out as on amd64
-	SliceData                      // the address of a slice's first element
-	SliceLen                       // its length, which is also its capacity
-	Pointer                        // an address
-	TensorMap                      // a CUtensorMap
-	TensorMapWord                  // field 1 of a kernel.TensorMap
-	PanicRecord                    // the address at which the first panic is described
-	PanicTag                       // a number that is copied to the panic record
+	Value         = ir.ValueParam
+	SliceData     = ir.SliceDataParam
+	SliceLen      = ir.SliceLenParam
+	Pointer       = ir.PointerParam
+	TensorMap     = ir.TensorMapParam
+	TensorMapWord = ir.TensorMapWordParam
+	PanicRecord   = ir.PanicRecordParam
+	PanicTag      = ir.PanicTagParam
 )
 
 // Site is a place where a kernel can panic.
@@ -93,3 +89,6 @@ type Site struct {
 	Line int
 	Text string
 }
+
+// Error says why a kernel cannot be compiled, where, and what to write instead.
+type Error = ir.Error
