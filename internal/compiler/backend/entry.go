@@ -223,9 +223,12 @@ func (w *writer) emit(mnemonic string, operands ...ptx.Operand) *ptx.Instruction
 	return in
 }
 
+// textHeader begins the PTX in which a piece of text is parsed.
+const textHeader = ".version 8.0\n.target sm_90\n"
+
 // emitText appends statements that are given as text.
 func (w *writer) emitText(text string) error {
-	module, err := ptx.Parse(".version 8.0\n.target sm_90\n.entry text() {\n" + text + "\n}")
+	module, err := ptx.Parse(textHeader + ".entry text() {\n" + text + "\n}")
 	if err != nil {
 		return err
 	}

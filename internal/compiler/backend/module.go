@@ -42,7 +42,7 @@ type Module struct {
 	header  []ptx.Decl // what the entries refer to
 	entries []ptx.Decl
 
-	hasPrintf, hasDynamicShared bool
+	hasPanic, hasPrintf, hasDynamicShared bool
 }
 
 // NewModule returns an empty module. It calls site for the number of each place

@@ -41,16 +41,13 @@ func (w *writer) writePanicked(v *ir.Value) {
 }
 
 func (w *writer) writePanics() {
-	if len(w.stubs) == 0 {
-		return
-	}
-	site, x, y := w.temp(ir.I32), w.temp(ir.I64), w.temp(ir.I64)
 	for _, s := range w.stubs {
+		w.declarePanic()
 		pos, info := s.check.Pos, s.check.Aux.(*ir.Site)
 		w.place(s.label)
 		w.loc = w.location(pos)
-		w.emit("mov.b64", x, w.operand(s.check.Args[1]))
-		w.emit("mov.b64", y, w.operand(s.check.Args[2]))
+		site, record, tag := w.temp(ir.I32), w.temp(ir.I64), w.temp(ir.I64)
+		x, y := w.register(s.check.Args[1]), w.register(s.check.Args[2])
 		if info.Negative == "" {
 			w.emit("mov.b32", site, ptx.Int(w.site(pos, info.Text)))
 		} else {
@@ -58,32 +55,58 @@ func (w *writer) writePanics() {
 			w.emit("setp.lt.s64", negative, x, ptx.Int(0))
 			w.emit("selp.b32", site, ptx.Int(w.site(pos, info.Negative)), ptx.Int(w.site(pos, info.Text)), negative)
 		}
-		w.emit("bra", ptx.Name("$panic"))
+		w.emit("ld.param.u64", record, ptx.Address{Base: ptx.Name(w.recordParam())})
+		w.emit("ld.param.u64", tag, ptx.Address{Base: ptx.Name(w.tagParam())})
+		w.emitf(`{
+			.param .b64 record; .param .b32 site; .param .b64 x; .param .b64 y; .param .b64 tag;
+			st.param.b64 [record], %s; st.param.b32 [site], %s; st.param.b64 [x], %s; st.param.b64 [y], %s; st.param.b64 [tag], %s;
+			call go$panic, (record, site, x, y, tag);
+		}
+		exit;`, record, site, x, y, tag)
 	}
+}
 
-	// The plain load spares a million failing threads a million atomic operations.
-	w.loc = w.location(w.Func.Pos)
-	w.emitf(`
-	$panic:
-		ld.param.u64 %[1]s, [%[7]s];
-		ld.volatile.global.u32 %[2]s, [%[1]s];
-		setp.ne.u32 %[3]s, %[2]s, 0;
-		@%[3]s ret;
-		atom.global.cas.b32 %[2]s, [%[1]s], 0, 1;
-		setp.ne.u32 %[3]s, %[2]s, 0;
-		@%[3]s ret;
-		st.global.u32 [%[1]s+4], %[4]s;
-		st.global.u64 [%[1]s+8], %[5]s;
-		st.global.u64 [%[1]s+16], %[6]s;
-		mov.u32 %[2]s, %%ctaid.x; st.global.u32 [%[1]s+24], %[2]s;
-		mov.u32 %[2]s, %%ctaid.y; st.global.u32 [%[1]s+28], %[2]s;
-		mov.u32 %[2]s, %%ctaid.z; st.global.u32 [%[1]s+32], %[2]s;
-		mov.u32 %[2]s, %%tid.x; st.global.u32 [%[1]s+36], %[2]s;
-		mov.u32 %[2]s, %%tid.y; st.global.u32 [%[1]s+40], %[2]s;
-		mov.u32 %[2]s, %%tid.z; st.global.u32 [%[1]s+44], %[2]s;
-		ld.param.u64 %[5]s, [%[8]s];
-		st.global.u64 [%[1]s+48], %[5]s;
-		fence.sc.sys;
-		mov.u32 %[2]s, 2; st.volatile.global.u32 [%[1]s], %[2]s;
-		ret;`, w.temp(ir.I64), w.temp(ir.I32), w.temp(ir.Bool), site, x, y, w.recordParam(), w.tagParam())
+// panicFunction is a function that does not return, and not code that the stubs
+// branch to, because the assembler would make threads meet there. A thread that has
+// failed would then wait for others, which wait for it at a barrier.
+//
+// Its plain load spares a million failing threads a million atomic operations.
+const panicFunction = `
+.func go$panic(.param .b64 record, .param .b32 site, .param .b64 x, .param .b64 y, .param .b64 tag) .noreturn
+{
+	.reg .b64 %at, %long;
+	.reg .b32 %word;
+	.reg .pred %taken;
+	ld.param.b64 %at, [record];
+	ld.volatile.global.u32 %word, [%at];
+	setp.ne.u32 %taken, %word, 0;
+	@%taken exit;
+	atom.global.cas.b32 %word, [%at], 0, 1;
+	setp.ne.u32 %taken, %word, 0;
+	@%taken exit;
+	ld.param.b32 %word, [site]; st.volatile.global.u32 [%at+4], %word;
+	ld.param.b64 %long, [x];    st.volatile.global.u64 [%at+8], %long;
+	ld.param.b64 %long, [y];    st.volatile.global.u64 [%at+16], %long;
+	mov.u32 %word, %ctaid.x;    st.volatile.global.u32 [%at+24], %word;
+	mov.u32 %word, %ctaid.y;    st.volatile.global.u32 [%at+28], %word;
+	mov.u32 %word, %ctaid.z;    st.volatile.global.u32 [%at+32], %word;
+	mov.u32 %word, %tid.x;      st.volatile.global.u32 [%at+36], %word;
+	mov.u32 %word, %tid.y;      st.volatile.global.u32 [%at+40], %word;
+	mov.u32 %word, %tid.z;      st.volatile.global.u32 [%at+44], %word;
+	ld.param.b64 %long, [tag];  st.volatile.global.u64 [%at+48], %long;
+	fence.sc.sys;
+	mov.u32 %word, 2;
+	st.volatile.global.u32 [%at], %word;
+	exit;
+}`
+
+func (m *Module) declarePanic() {
+	if m.hasPanic {
+		return
+	}
+	module, err := ptx.Parse(textHeader + panicFunction)
+	if err != nil {
+		panic(err)
+	}
+	m.hasPanic, m.header = true, append(m.header, module.Decls...)
 }

@@ -55,7 +55,10 @@ func (t *translator) inline(caller *frame, fn *ssa.Function, args []value, bindi
 	if len(fn.Blocks) == 0 {
 		t.refuse("write it in Go", "%s has no Go source that can be compiled for a GPU", f.name)
 	}
-	f.refuseRecursion()
+	if f.isDeadRecursion() {
+		t.check(t.ConstBool(false), &ir.Site{Text: f.name + " recursed more deeply than the compiler allowed for"})
+		return t.zero(fn.Signature.Results())
+	}
 	returnPos := t.Pos
 	f.moveTo(fn.Pos())
 	for i, param := range fn.Params {
@@ -78,16 +81,20 @@ func (t *translator) inline(caller *frame, fn *ssa.Function, args []value, bindi
 	return f.enter(&f.result, false)
 }
 
-func (f *frame) refuseRecursion() {
+// isDeadRecursion refuses recursion, except in package math. There, Pow and others
+// call themselves for a special case, but never twice: this reports the second call.
+func (f *frame) isDeadRecursion() bool {
+	inMath := f.fn.Pkg != nil && f.fn.Pkg.Pkg.Path() == "math"
 	reentries, direct := 0, !f.indirect
 	for outer := f.caller; outer != nil; outer = outer.caller {
 		if outer.fn == f.fn {
-			if reentries++; direct || reentries == maxReentry {
+			if reentries++; !inMath && (direct || reentries == maxReentry) {
 				f.refuse("write a loop, with an array for a stack if it needs one", "a kernel cannot use recursion, and %s calls itself", f.name)
 			}
 		}
 		direct = direct && !outer.indirect
 	}
+	return inMath && reentries > 1
 }
 
 // moveTo attributes the values that follow to a place in the function.
