@@ -1,0 +1,6 @@
+//go:build race
+
+package interp
+
+// raceDetector says whether the program was built with Go's race detector.
+const raceDetector = true

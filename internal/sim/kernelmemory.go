@@ -1,0 +1,159 @@
+package sim
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/interp"
+)
+
+// mark is a buffer that a cache has cut from one of the driver's allocations.
+type mark struct {
+	base, end, paddedEnd uint64
+	region               *region
+	number               uint64 // counts the marks made
+}
+
+// marks is the latest buffers at each address. Closing one leaves its mark, since queued work may still use it.
+type marks struct {
+	sorted []mark
+	count  uint64
+}
+
+// search returns the index of the first mark whose padding ends after addr.
+func (m *marks) search(addr uint64) int {
+	return sort.Search(len(m.sorted), func(i int) bool { return m.sorted[i].paddedEnd > addr })
+}
+
+// MarkBuffer says that size bytes at addr are now a buffer, which is followed by
+// padding up to padded bytes. Interpreted kernels are held to its bounds.
+func (s *Sim) MarkBuffer(addr uint64, size, padded int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m, r := &s.marks, s.regionAt(addr)
+	if r == nil || padded == 0 {
+		return
+	}
+	const sweepEvery = 1 << 12
+	if m.count++; m.count%sweepEvery == 0 {
+		m.sorted = slices.DeleteFunc(m.sorted, func(old mark) bool { return old.region.freed })
+	}
+	first := m.search(addr)
+	end := first
+	for end < len(m.sorted) && m.sorted[end].base < addr+uint64(padded) {
+		end++
+	}
+	m.sorted = slices.Replace(m.sorted, first, end, mark{addr, addr + uint64(size), addr + uint64(padded), r, m.count})
+}
+
+// extent is a buffer as a kernel sees it.
+type extent struct {
+	region    *region // that it starts in
+	base, end uint64
+}
+
+func (e extent) holds(addr uint64) bool { return e.base <= addr && addr < e.end }
+
+func (e extent) buffer() interp.Buffer {
+	r := e.region
+	if r == nil {
+		return interp.Buffer{}
+	}
+	name := map[bool]string{true: "a module's variable", false: "a buffer"}[r.kind == globalMemory]
+	return interp.Buffer{
+		Address: e.base, Data: span{r, int(e.base - r.base), int(e.end - e.base)}.bytes(), Name: name,
+		External: r.hostVisible() || r.kind == importedMemory || r.kind == mappedMemory,
+	}
+}
+
+// kernelMemory finds the buffers of one launch.
+type kernelMemory struct {
+	sim         *Sim
+	ctx         *context
+	marksBefore uint64 // later marks are of buffers that did not exist at the launch
+
+	// arguments is what each word of the arguments pointed to at the launch. They
+	// need no lock later, so Go's race detector still sees the kernel as unordered.
+	arguments []argument
+}
+
+type argument struct {
+	value uint64
+	extent
+}
+
+// addArgument notes a word of the arguments, and returns the region that it points into, or nil.
+func (m *kernelMemory) addArgument(value uint64) *region {
+	if value>>32 == 0 { // a count may equal a host address by chance, so it is looked up only if it is used as one
+		return nil
+	}
+	e, r := m.locate(value), m.sim.regionAt(value)
+	if !e.holds(value) {
+		r = nil
+	} else if r.doomed {
+		e, r = extent{}, nil
+	}
+	m.arguments = append(m.arguments, argument{value, e})
+	return r
+}
+
+// locate returns the buffer that holds an address, or else one that it is just outside, or else none.
+func (m *kernelMemory) locate(addr uint64) extent {
+	s := m.sim
+	r := s.regionAt(addr)
+	if i := s.search(addr); r == nil && i > 0 && addr-s.regions[i-1].end() < deviceAlignment {
+		r = s.regions[i-1]
+	} else if r == nil && i < len(s.regions) && s.regions[i].base-addr < deviceAlignment {
+		r = s.regions[i]
+	}
+	if r == nil || !r.reachable(m.ctx) {
+		return extent{}
+	}
+	e := extent{r, r.base, s.reach(r, m.ctx)}
+	for r.mapping != nil { // go back through the mappings that adjoin it, too
+		if r = s.regionAt(r.base - 1); r == nil || !r.reachable(m.ctx) || s.reach(r, m.ctx) != e.end {
+			break
+		}
+		e.region, e.base = r, r.base
+	}
+	if i := s.marks.search(addr); i < len(s.marks.sorted) {
+		if k := s.marks.sorted[i]; k.base <= addr && k.number <= m.marksBefore && !k.region.freed && e.base <= k.base && k.end <= e.end {
+			e.base, e.end = k.base, k.end
+		}
+	}
+	return e
+}
+
+// kernelDevice is the simulator as a running kernel sees it.
+type kernelDevice struct {
+	kernelMemory
+	op *op
+}
+
+// Find implements [interp.Device].
+func (d *kernelDevice) Find(addr uint64) (interp.Buffer, bool) {
+	if i := slices.IndexFunc(d.arguments, func(a argument) bool { return a.holds(addr) || a.value == addr }); i >= 0 {
+		return d.arguments[i].buffer(), d.arguments[i].holds(addr)
+	}
+	s := d.sim
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := d.locate(addr)
+	if r := s.regionAt(addr); r != nil && e.region != nil {
+		d.op.use(r)
+	}
+	return e.buffer(), e.holds(addr)
+}
+
+// Tiling implements [interp.Device].
+func (*kernelDevice) Tiling(tensorMap [128]byte) (calls.Tiling, bool) {
+	return TensorMap(tensorMap).decode()
+}
+
+// Busy implements [interp.Device].
+func (d *kernelDevice) Busy() bool {
+	d.sim.mu.Lock()
+	defer d.sim.mu.Unlock()
+	return slices.ContainsFunc(d.sim.busyOps(), func(o *op) bool { return o != d.op && (o.running || o.after == nil) })
+}
