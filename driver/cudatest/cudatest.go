@@ -69,8 +69,10 @@ func Simulated(t testing.TB, options ...Option) *driver.Device {
 	if err != nil {
 		t.Fatal(err)
 	}
+	finish := s.stopKernelsAtEnd(t)
 	t.Cleanup(func() {
 		t.Helper()
+		defer finish()
 		// A call that was made to fail may have been the one to release something.
 		sabotaged := s.sim.StopFailures()
 		closeDevice(t, dev)

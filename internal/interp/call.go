@@ -76,7 +76,7 @@ func (d *decoder) call() action {
 		argumentList, _ = operands[1].(ptx.List)
 	}
 	name, _ := operands[0].(ptx.Name)
-	callee := d.declared[string(name)]
+	callee := d.checked.Function(string(name))
 	if d.register(name) != nil {
 		callee = nil
 	}

@@ -1,6 +1,7 @@
 package interp
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -85,8 +86,7 @@ type linker struct {
 	*Kernel
 	module    *scope
 	storage   func(*ptx.Variable) uint64
-	declared  map[string]*ptx.Function // with a body, if the module has one
-	addressOf map[string]uint64
+	checked   *ptx.Checked
 	functions map[string]*function
 	queue     []*ptx.Function
 	placed    map[*ptx.Variable]uint64
@@ -100,7 +100,7 @@ type refusal struct{ error }
 // Compile decodes the kernel, which is one of m's, and whatever it can call.
 // Storage gives the global address of each .global and .const variable. The
 // error names the first instruction that cannot be interpreted, and its line.
-func Compile(m *ptx.Module, kernel *ptx.Function, storage func(*ptx.Variable) uint64) (k *Kernel, err error) {
+func Compile(m *ptx.Checked, kernel *ptx.Function, storage func(*ptx.Variable) uint64) (k *Kernel, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			r, ok := p.(refusal)
@@ -114,38 +114,23 @@ func Compile(m *ptx.Module, kernel *ptx.Function, storage func(*ptx.Variable) ui
 	l.name, l.entry = kernel.Name, l.function(kernel)
 	l.decodeQueue()
 	if l.indirect {
-		l.addFunctionTables(m)
+		l.addFunctionTables(m.Module)
 		l.decodeQueue()
 	}
 	return l.Kernel, nil
 }
 
-func newLinker(m *ptx.Module, storage func(*ptx.Variable) uint64) *linker {
+func newLinker(m *ptx.Checked, storage func(*ptx.Variable) uint64) *linker {
 	l := &linker{
 		Kernel: &Kernel{files: map[int]string{}, byAddress: map[uint64]*function{}, shared: layout{end: staticShared}},
-		module: newScope(nil), storage: storage,
-		declared: map[string]*ptx.Function{}, addressOf: map[string]uint64{}, functions: map[string]*function{},
-		placed: map[*ptx.Variable]uint64{}, pool: map[uint64]operand{},
+		module: newScope(nil), storage: storage, checked: m,
+		functions: map[string]*function{}, placed: map[*ptx.Variable]uint64{}, pool: map[uint64]operand{},
 	}
-	for i, decl := range m.Decls {
-		switch decl := decl.(type) {
-		case *ptx.File:
-			l.files[decl.Index] = decl.Name
-		case *ptx.Variable:
-			if old := l.module.variables[decl.Name]; old == nil || decl.Linkage != ptx.Extern {
-				l.module.variables[decl.Name] = &variable{Variable: decl}
-			}
-		case *ptx.Function:
-			if l.declared[decl.Name] == nil {
-				l.addressOf[decl.Name] = uint64(i+1) << 4
-			}
-			if l.declared[decl.Name] == nil || decl.Body != nil {
-				l.declared[decl.Name] = decl
-			}
-		}
+	for file := range m.Files() {
+		l.files[file.Index] = file.Name
 	}
-	for alias := range m.Aliases() {
-		l.declared[alias.Name] = l.declared[alias.Target]
+	for v := range m.Variables() {
+		l.module.declare(&variable{Variable: cmp.Or(m.Variable(v.Name), v)})
 	}
 	return l
 }
@@ -169,11 +154,11 @@ func (l *linker) decodeQueue() {
 
 // functionAddress returns the address of a function, and lets indirect calls reach it.
 func (l *linker) functionAddress(name string) (address uint64, ok bool) {
-	f := l.declared[name]
+	f := l.checked.Function(name)
 	if f != nil && f.Body != nil && !f.Kernel {
-		l.byAddress[l.addressOf[name]] = l.function(f)
+		l.byAddress[l.checked.FunctionAddress(name)] = l.function(f)
 	}
-	return l.addressOf[name], f != nil
+	return l.checked.FunctionAddress(name), f != nil
 }
 
 // addFunctionTables lets indirect calls reach functions whose addresses come

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/interp"
 	"github.com/purecuda/purecuda/internal/ptx"
 )
 
@@ -11,7 +12,8 @@ type function struct {
 	module *module
 	decl   *ptx.Function // nil in a cubin or fatbin
 	name   string
-	kernel *Kernel // nil if none is registered
+	kernel *Kernel        // nil if none is registered
+	code   *interp.Kernel // decoded at the first launch, if there is no Go function
 	attrs  map[cu.FunctionAttribute]int
 }
 

@@ -112,15 +112,20 @@ func (g *Grid) Bytes(addr uint64) []byte {
 	if p.region == nil {
 		return nil
 	}
+	o.use(p.region)
+	return p.bytes()
+}
+
+// use keeps memory that a running kernel has looked up from being released.
+func (o *op) use(r *region) {
 	if o.found == nil {
 		o.found = map[*region]bool{}
 	}
-	if !o.found[p.region] {
-		o.found[p.region] = true
-		p.queued++
-		p.running++
+	if !o.found[r] {
+		o.found[r] = true
+		r.queued++
+		r.running++
 	}
-	return p.bytes()
 }
 
 // Global returns the address of a variable of the kernel's module, or 0.

@@ -78,7 +78,6 @@ func TestKernelsMustMatchTheirDeclarations(t *testing.T) {
 	m := r.load(8, 4)
 	r.refused(r.launchIn(m, uint64(0)), "takes 2 arguments and is given 1")
 	r.refused(r.launchIn(m, uint64(0), uint64(0)), "has 8 bytes, not 4")
-	assert.ErrorContains(t, newRig(t, Config{}).launch(), `no Go function is registered for kernel "k"`)
 }
 
 func TestOwnKernelsComeBeforeTheRegistry(t *testing.T) {

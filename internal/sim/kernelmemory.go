@@ -47,15 +47,15 @@ func (s *Sim) MarkBuffer(addr uint64, size, padded int) {
 	m.sorted = slices.Replace(m.sorted, first, end, mark{addr, addr + uint64(size), addr + uint64(padded), r, m.count})
 }
 
-// extent is a buffer as a kernel sees it.
-type extent struct {
+// bounds delimit a buffer as a kernel sees it.
+type bounds struct {
 	region    *region // that it starts in
 	base, end uint64
 }
 
-func (e extent) holds(addr uint64) bool { return e.base <= addr && addr < e.end }
+func (e bounds) holds(addr uint64) bool { return e.base <= addr && addr < e.end }
 
-func (e extent) buffer() interp.Buffer {
+func (e bounds) buffer() interp.Buffer {
 	r := e.region
 	if r == nil {
 		return interp.Buffer{}
@@ -80,7 +80,7 @@ type kernelMemory struct {
 
 type argument struct {
 	value uint64
-	extent
+	bounds
 }
 
 // addArgument notes a word of the arguments, and returns the region that it points into, or nil.
@@ -92,14 +92,14 @@ func (m *kernelMemory) addArgument(value uint64) *region {
 	if !e.holds(value) {
 		r = nil
 	} else if r.doomed {
-		e, r = extent{}, nil
+		e, r = bounds{}, nil
 	}
 	m.arguments = append(m.arguments, argument{value, e})
 	return r
 }
 
 // locate returns the buffer that holds an address, or else one that it is just outside, or else none.
-func (m *kernelMemory) locate(addr uint64) extent {
+func (m *kernelMemory) locate(addr uint64) bounds {
 	s := m.sim
 	r := s.regionAt(addr)
 	if i := s.search(addr); r == nil && i > 0 && addr-s.regions[i-1].end() < deviceAlignment {
@@ -108,9 +108,9 @@ func (m *kernelMemory) locate(addr uint64) extent {
 		r = s.regions[i]
 	}
 	if r == nil || !r.reachable(m.ctx) {
-		return extent{}
+		return bounds{}
 	}
-	e := extent{r, r.base, s.reach(r, m.ctx)}
+	e := bounds{r, r.base, s.reach(r, m.ctx)}
 	for r.mapping != nil { // go back through the mappings that adjoin it, too
 		if r = s.regionAt(r.base - 1); r == nil || !r.reachable(m.ctx) || s.reach(r, m.ctx) != e.end {
 			break
@@ -147,8 +147,9 @@ func (d *kernelDevice) Find(addr uint64) (interp.Buffer, bool) {
 }
 
 // Tiling implements [interp.Device].
-func (*kernelDevice) Tiling(tensorMap [128]byte) (calls.Tiling, bool) {
-	return TensorMap(tensorMap).decode()
+func (d *kernelDevice) Tiling(tensorMap [128]byte) (calls.Tiling, bool) {
+	t, ok := TensorMap(tensorMap).decode()
+	return t, ok && checkTiling(&t, d.ctx.dev) == ""
 }
 
 // Busy implements [interp.Device].

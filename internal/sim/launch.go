@@ -52,7 +52,7 @@ func (s *Sim) launchWork(x *context, l *calls.Launch) (*work, error) {
 		}
 	}
 	if f.kernel == nil {
-		return nil, explain(cu.ErrorNotSupported, noKernel, f.name)
+		return s.interpret(f, grid, l)
 	}
 	return s.bind(f, grid, l.Args), nil
 }

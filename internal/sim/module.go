@@ -135,8 +135,6 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 	return m.functions[name], nil
 }
 
-const noKernel = "no Go function is registered for kernel %q, and GPU code is not interpreted"
-
 const noMachineCode = "the simulator cannot run the machine code of kernel %q: load PTX instead (nvcc -ptx), or give a Go function with cudatest.Kernel"
 
 func sizes(params []variable) []int {

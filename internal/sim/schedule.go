@@ -13,9 +13,10 @@ import (
 // work is something that a stream does. It never changes, so a graph can queue
 // it many times.
 type work struct {
-	what    string
-	regions []*region // the memory that it uses
-	module  *module
+	what        string
+	regions     []*region // the memory that it uses
+	module      *module
+	interpreted bool // it is a kernel that ends when its context faults
 
 	// run does the work, without the lock. An error faults the context.
 	run func(*op) error

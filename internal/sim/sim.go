@@ -22,11 +22,13 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -59,8 +61,13 @@ type Config struct {
 
 	Attributes map[cu.DeviceAttribute]int // overrides, on every device
 
-	Seed    uint64             // decides how far each stream lags
+	Seed    uint64             // decides how far each stream lags, and the order of a block's warps
 	Kernels map[string]*Kernel // consulted before those given to Register
+
+	// These are for interpreted kernels.
+	NoRaceChecks  bool
+	KernelTimeout time.Duration // default DefaultKernelTimeout
+	Output        io.Writer     // for printf; default os.Stdout
 }
 
 // Sim is one simulated driver, independent of every other. It needs no closing:
@@ -79,6 +86,7 @@ type Sim struct {
 	current    map[string][]cu.Context // each thread's stack of contexts
 	objects    map[uintptr]object
 	regions    []*region // sorted by address
+	marks      marks
 	quarantine []*region // freed host memory, oldest first
 	pinned     int64     // bytes
 	managed    int64     // bytes

@@ -26,15 +26,23 @@ const tensorMapMagic = 0x6D74
 // Tiling returns what the map was made from. It faults the calling kernel if the
 // bytes are not a simulated tensor map.
 func (m TensorMap) Tiling() calls.Tiling {
+	t, ok := m.decode()
+	if !ok {
+		panic(explain(cu.ErrorIllegalInstruction, "not a tensor map"))
+	}
+	return t
+}
+
+func (m TensorMap) decode() (t calls.Tiling, ok bool) {
 	var f tensorMapFields
 	if _, err := binary.Decode(m[:], binary.LittleEndian, &f); err != nil || f.Magic != tensorMapMagic {
-		panic(explain(cu.ErrorIllegalInstruction, "not a tensor map"))
+		return t, false
 	}
 	return calls.Tiling{
 		DataType: uint32(f.DataType), Rank: int(f.Rank), Base: cu.DevicePtr(f.Base),
 		Dims: f.Dims, Strides: f.Strides, Box: f.Box, ElementStrides: f.ElementStrides,
 		Interleave: uint32(f.Interleave), Swizzle: uint32(f.Swizzle), L2Promotion: uint32(f.L2Promotion), OOBFill: uint32(f.OOBFill),
-	}
+	}, true
 }
 
 // TensorMapEncodeTiled implements [calls.Modules].
