@@ -37,9 +37,10 @@ type Cache struct {
 	dev          *core.Device
 	upstream     Resource
 	hook         *core.Hook
-	isDefault    bool // it is the device's default
-	disabled     bool // by noCacheVariable
-	userUpstream bool // upstream runs a user's code
+	isDefault    bool         // it is the device's default
+	disabled     bool         // by noCacheVariable
+	userUpstream bool         // upstream runs a user's code
+	marker       bufferMarker // nil on a real GPU
 
 	shards [shardCount]cacheShard
 
@@ -89,6 +90,7 @@ func NewCache(dev *driver.Device, upstream Resource) (*Cache, error) {
 	for i := range c.shards {
 		c.shards[i].closed = disabled
 	}
+	c.marker, _ = d.Driver().(bufferMarker)
 	c.heap.perStream = map[*core.Stream]*freeList{}
 	c.hook = d.OnClose(core.Caches, c.abandon)
 	d.AddCache((*reclaimable)(c))
@@ -156,6 +158,7 @@ func (c *Cache) allocateBlock(r request) (Block, error) {
 	if err != nil {
 		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}
+	markBounds(p, r.size)
 	b := p.Tag.segment.part(p.Offset, r.size)
 	b.cached, b.serial = p, p.Tag.serial
 	return b, nil

@@ -17,6 +17,7 @@ type cachedBuffer struct {
 func (b *cachedBuffer) span(size int) core.Span {
 	p := b.block
 	p.Tag.padding = uint8(p.Size - size)
+	markBounds(p, size)
 	return core.NewSpan(&b.object, p.Tag.segment.Addr+cu.DevicePtr(p.Offset), size)
 }
 
