@@ -184,10 +184,17 @@ func Erf(x float32) float32 {
 
 // Pow returns x**y, within 1 ulp. It computes in float64.
 func Pow(x, y float32) float32 {
-	if x > 0 && x <= math.MaxFloat32 && Abs(y) <= math.MaxFloat32 {
-		return float32(math.Exp(float64(y) * math.Log(float64(x))))
+	switch {
+	case y == 0 || x == 1 || x == -1 && Abs(y) > math.MaxFloat32:
+		return 1
+	case x < 0 && x >= -math.MaxFloat32 && y != Trunc(y):
+		return NaN()
 	}
-	return float32(math.Pow(float64(x), float64(y)))
+	power := float32(math.Exp(float64(y) * math.Log(float64(Abs(x)))))
+	if odd := Abs(y-2*Trunc(y/2)) == 1; odd {
+		return Copysign(power, x)
+	}
+	return power
 }
 
 // Expm1 returns e**x - 1, within 1 ulp. It computes in float64.

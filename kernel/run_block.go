@@ -18,6 +18,8 @@ type block struct {
 
 	sharedMu sync.Mutex
 	shared   atomic.Pointer[sharedVariable] // a list, newest first
+
+	_ [128]byte // keeps each worker's writes out of the next one's cache lines
 }
 
 func (b *block) run(number int64) {
