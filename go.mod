@@ -16,3 +16,5 @@ require (
 	golang.org/x/mod v0.39.0 // indirect
 	golang.org/x/sync v0.22.0 // indirect
 )
+
+tool github.com/purecuda/purecuda/cmd/cudagen
