@@ -24,7 +24,7 @@ type Counted[T any] struct {
 // of zero. The caller closes the result. With [alloc.Uninitialized], the count is
 // undefined too.
 func MakeCounted[T any](s *driver.Stream, capacity int, options ...alloc.MakeOption) (Counted[T], error) {
-	row, err := layOut[T](s, []int{capacity}, options)
+	row, err := layOut[T](context.Background(), s, []int{capacity}, options)
 	if err != nil {
 		return Counted[T]{}, cudaerr.Wrap("make counted buffer", err)
 	}

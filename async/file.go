@@ -13,7 +13,6 @@ import (
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/funcopt"
-	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -33,9 +32,7 @@ func LoadFile[T any](ctx context.Context, s *driver.Stream, name string, options
 	if err != nil {
 		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}
-	buf, err := isolate.CallContext(ctx,
-		func() (alloc.Buffer[T], error) { return alloc.Make[T](s, n, alloc.Uninitialized()) },
-		func(late alloc.Buffer[T]) { _ = late.Close() })
+	buf, err := alloc.MakeContext[T](ctx, s, n, alloc.Uninitialized())
 	if err != nil {
 		return alloc.Buffer[T]{}, cudaerr.Wrap(op, err)
 	}

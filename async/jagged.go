@@ -12,7 +12,6 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
-	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
@@ -50,11 +49,7 @@ func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, r
 	if err := check(ctx, s, job{op: op, needsHost: true}); err != nil {
 		return Jagged[T]{}, err
 	}
-	// Allocating can block, and the caller may change its slices once this has returned.
-	capacities, options = slices.Clone(capacities), slices.Clone(options)
-	j, err := isolate.CallContext(ctx,
-		func() (Jagged[T], error) { return layOut[T](s, capacities, options) },
-		func(late Jagged[T]) { _ = late.Close() })
+	j, err := layOut[T](ctx, s, capacities, options)
 	if err != nil {
 		return Jagged[T]{}, cudaerr.Wrap(op, err)
 	}
@@ -70,7 +65,7 @@ func uploadNew[T any](ctx context.Context, s *driver.Stream, capacities []int, r
 
 // layOut allocates offsets, lengths and data, in that order. The data is aligned
 // like any buffer.
-func layOut[T any](s *driver.Stream, capacities []int, options []alloc.MakeOption) (j Jagged[T], err error) {
+func layOut[T any](ctx context.Context, s *driver.Stream, capacities []int, options []alloc.MakeOption) (j Jagged[T], err error) {
 	const word, align = 8, 256
 	j.starts = make([]uint64, len(capacities)+1)
 	total := 0
@@ -90,7 +85,7 @@ func layOut[T any](s *driver.Stream, capacities []int, options []alloc.MakeOptio
 	if size > math.MaxInt-header {
 		return j, cudaerr.Invalid("%d elements and their header overflow an int", total)
 	}
-	all, err := alloc.Make[byte](s, header+size, options...)
+	all, err := alloc.MakeContext[byte](ctx, s, header+size, options...)
 	if err != nil {
 		return j, err
 	}

@@ -20,7 +20,9 @@ import (
 // returns. The data may still be on its way, but later work on the stream sees it.
 //
 // A long upload, or many, waits for the stream to make room. If ctx ends first,
-// part of dst may have been written, and the stream is still usable.
+// part of dst may be written, and the stream is still usable.
+//
+// If src is a memory-mapped file, the file must not shrink during the upload.
 func Upload[T any](ctx context.Context, c Copier, dst alloc.Buffer[T], src []T, options ...CopyOption) error {
 	const op = "upload"
 	s, ok := c.(*driver.Stream)

@@ -43,6 +43,7 @@ func (d *Device) Priorities() (least, greatest int, err error) {
 }
 
 // NewStream creates a stream. The caller closes it, or leaves that to the device.
+// The driver's streams are reused, so making one for each request is cheap.
 func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
 	o := funcopt.Apply(options)
 	if o.priority != 0 {

@@ -75,6 +75,7 @@ func TestAWaitTakesTheRecordOfItsTime(t *testing.T) {
 		p, producer, idle := g.zeros(8), g.stream(), g.stream()
 		e := testutil.Must(g.EventCreate(g.c, calls.EventDisableTiming))(g.t)
 		assert.True(g.t, testutil.Must(g.EventQuery(g.c, e))(g.t), "never recorded")
+		g.ok(g.EventSynchronize(g.c, e))
 		g.ok(g.StreamWaitEvent(g.c, g.s, e))
 
 		resume := g.stall(producer)
@@ -101,7 +102,8 @@ func TestADestroyedStreamFinishesItsWork(t *testing.T) {
 		g.ok(g.EventRecord(g.c, e, s))
 		g.ok(g.StreamDestroy(g.c, s))
 		resume()
-		g.eventually(func() (bool, error) { return g.EventQuery(g.c, e) })
+		g.ok(g.EventSynchronize(g.c, e))
+		assert.True(g.t, testutil.Must(g.EventQuery(g.c, e))(g.t))
 		assert.Equal(g.t, []uint32{4}, g.words(p, 1))
 	})
 }
