@@ -18,7 +18,8 @@ type miss struct {
 	request
 	fit fit.Request
 
-	reclaiming bool // it holds reclaimTurn
+	reclaiming bool   // it holds reclaimTurn
+	releases   uint64 // the GPU's count of them when upstream was last asked
 }
 
 // allocateSlow tries the heap, then new memory, then reclaiming memory.

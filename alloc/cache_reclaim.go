@@ -51,7 +51,10 @@ func (c *Cache) cannotFit(m *miss, err error) bool {
 	if !refusal.Limited && (c.holdsHostMemory() || c.dev.Require(cu.DeviceAttributeIntegrated, "") == nil) {
 		return false
 	}
-	return int64(m.size) > c.Stats().Cached+refusal.Free
+	// Memory that has been released since the refusal would be in neither figure.
+	c.releaseMu.Lock()
+	defer c.releaseMu.Unlock()
+	return int64(m.size) > c.Stats().Cached+refusal.Free && c.dev.Releases() == m.releases
 }
 
 func (c *Cache) holdsHostMemory() bool {
@@ -93,6 +96,7 @@ func (c *Cache) releaseAndGrow(m *miss) (*cacheBlock, error) {
 	if err := c.releaseIdle(); err != nil {
 		return nil, err
 	}
+	m.releases = c.dev.Releases()
 	p, err := c.grow(m)
 	if outOfMemory(err) && !c.disabled && (m.fit.Size > fit.Large || c.segmentSize(m.fit) > m.fit.Size) {
 		return c.addSegment(m, m.fit.Size)

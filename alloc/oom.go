@@ -91,24 +91,38 @@ func retryWithCaches(ctx context.Context, d *core.Device, skip core.MemoryCache,
 		return err
 	}
 	caches := slices.DeleteFunc(d.Caches(), func(c core.MemoryCache) bool { return c == skip })
-	var pending []core.Mark
-	for _, c := range caches {
-		pending = append(pending, c.PendingFrees()...)
-	}
-	for {
-		before := d.Releases()
+	// What one cache releases may become a pending free of the one below it, so
+	// there is a second round.
+	for range min(len(caches), 2) {
+		var pending []core.Mark
 		for _, c := range caches {
-			c.ReleaseIdle(false)
+			pending = append(pending, c.PendingFrees()...)
 		}
-		if d.Releases() != before {
-			err = allocate()
-		}
-		if !gpuFull() || len(pending) == 0 {
-			return err
-		}
-		var waitErr error
-		if pending, waitErr = waitForAny(ctx, pending); waitErr != nil {
-			return waitErr
+		for {
+			if releaseIdleOf(d, caches) {
+				err = allocate()
+			}
+			if !gpuFull() {
+				return err
+			}
+			if len(pending) == 0 {
+				break
+			}
+			var waitErr error
+			if pending, waitErr = waitForAny(ctx, pending); waitErr != nil {
+				return waitErr
+			}
 		}
 	}
+	return err
+}
+
+// releaseIdleOf has the caches release their idle memory, and reports whether any
+// memory of d's GPU was released meanwhile.
+func releaseIdleOf(d *core.Device, caches []core.MemoryCache) bool {
+	before := d.Releases()
+	for _, c := range caches {
+		c.ReleaseIdle(false)
+	}
+	return d.Releases() != before
 }

@@ -156,6 +156,16 @@ func TestAllocateTakesIdleMemoryFromACache(t *testing.T) {
 	}
 }
 
+func TestIdlePoolMemoryIsNotKeptBehindLaterWork(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
+	s := gputest.Stream(t, dev)
+	buf := uninitialized(t, s, 6*mib, alloc.From(stacked(pooled)(t, dev)))
+	require.NoError(t, s.Wait(t.Context()))
+	gputest.Stall(t, s)
+	require.NoError(t, buf.Close())
+	keep(alloc.MakeContext[byte](patient(t), gputest.Stream(t, dev), 6*mib, alloc.Uninitialized()))(t)
+}
+
 func TestReclaimingDoesNotReenterAUsersResource(t *testing.T) {
 	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
 	s, user := gputest.Stream(t, dev), stacked(supplied(alloc.DeviceMemory), byUser)(t, dev)

@@ -1,10 +1,12 @@
 package alloc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
@@ -33,8 +35,8 @@ type Pool struct {
 }
 
 type poolBlock struct {
-	home *core.Stream
-	size int
+	allocated core.Mark // on the stream that allocated it
+	size      int
 }
 
 // NewPool returns a pool for the streams of dev. Whenever the host waits for the
@@ -130,7 +132,7 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 			return explainOutOfMemory(p.dev, err, size, p.statsAt(reserved))
 		}
 		p.refs++
-		p.live[addr] = poolBlock{home, size}
+		p.live[addr] = poolBlock{home.Tail(), size}
 		p.stats.Allocations++
 		p.stats.Live += int64(size)
 		p.stats.Peak = max(p.stats.Peak, p.stats.Live, reserved)
@@ -165,7 +167,7 @@ func (p *Pool) Free(b Block, after Fence) error {
 		return cudaerr.Wrap(freeOp, after.fence.WaitUninterruptibly())
 	}
 
-	on, err := p.queueFree(b.Addr, block.home, after.fence)
+	on, err := p.queueFree(b.Addr, block.allocated, after.fence)
 	p.mu.Lock()
 	if err != nil {
 		p.live[b.Addr] = block // for the device to free
@@ -187,14 +189,17 @@ func (p *Pool) Free(b Block, after Fence) error {
 // queueFree queues the free of a block, and returns the stream that it used. If
 // only one stream uses the block it is that one, where the driver can reuse the
 // memory at once. Otherwise it is freeStream, after waiting for the others.
-func (p *Pool) queueFree(addr cu.DevicePtr, home *core.Stream, after core.Fence) (*core.Stream, error) {
+func (p *Pool) queueFree(addr cu.DevicePtr, allocated core.Mark, after core.Fence) (*core.Stream, error) {
 	free := func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) }
 	m, single := after.Single()
 	if m.Stream() == nil {
-		m = home.Tail() // the allocation itself may not have run yet
-		after = core.FenceAt(m)
+		// The allocation itself may not have run yet. If it has, the block is idle, and
+		// must not be kept behind its stream's later work.
+		if tail := allocated.Stream().Tail(); !allocated.Reached() || tail.Reached() {
+			m, after = tail, core.FenceAt(tail)
+		}
 	}
-	if s := m.Stream(); single && s.Device() == p.dev && s.CheckNotCapturing(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
+	if s := m.Stream(); s != nil && single && s.Device() == p.dev && s.CheckNotCapturing(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
 		return s, nil
 	}
 	for m := range after.Marks() {
@@ -254,14 +259,20 @@ func (p *Pool) trim(t calls.Table, c cu.Context) error {
 	return t.MemPoolTrimTo(c, p.handle, 0)
 }
 
-// trimFinished is trim without the waits. It releases only the blocks that were
-// freed on streams that are now idle.
+// freeLatency is how long a free may take to run on a stream with no other work.
+const freeLatency = 5 * time.Millisecond
+
+// trimFinished is trim without waiting for other work than frees, which a cache
+// above the pool may have queued just now. It releases only the blocks that were
+// freed on streams that are otherwise idle.
 func (p *Pool) trimFinished(t calls.Table, c cu.Context) error {
 	p.mu.Lock()
 	streams := slices.Clone(p.freeing)
 	p.mu.Unlock()
+	briefly, cancel := context.WithTimeout(context.Background(), freeLatency)
+	defer cancel()
 	for _, s := range streams {
-		if s.Tail().Done() && s.CheckNotCapturing(freeOp) == nil {
+		if tail := s.Tail(); (tail.Done() || tail.Wait(briefly) == nil) && s.CheckNotCapturing(freeOp) == nil {
 			_ = s.Enqueue(freeOp, synchronizeIfIdle) // it may have closed just now
 		}
 	}

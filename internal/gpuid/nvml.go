@@ -15,7 +15,7 @@ func Resolve(id string) string {
 	if !needsNVML(normalize(id)) || nvml.InitV2().Err() != nil {
 		return id
 	}
-	defer nvml.Shutdown()
+	defer func() { _ = nvml.Shutdown() }() // it only undoes the count of InitV2
 	if uuid, ok := aliases(readBoards())[normalize(id)]; ok {
 		return uuid
 	}

@@ -14,7 +14,7 @@ func TestSerialNumberResolves(t *testing.T) {
 		assert.Equal(t, "0323218004567", Resolve("0323218004567"))
 		t.Skip(err)
 	}
-	defer nvml.Shutdown()
+	defer func() { _ = nvml.Shutdown() }() // it only undoes the count of InitV2
 	boards := readBoards()
 	require.NotEmpty(t, boards)
 	if boards[0].serial == "" {
