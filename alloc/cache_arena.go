@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
@@ -130,7 +129,8 @@ func (c *Cache) growArena(m *miss) (*cacheBlock, error) {
 // mapRange maps new memory over a gap. If it fails, nothing is left mapped.
 func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 	err = a.dev.Call(allocateOp, func(t calls.Table, c cu.Context) error {
-		if err := a.checkRoom(t, c, size); err != nil {
+		// Failing halfway would also briefly take all of the GPU's memory.
+		if err := checkRoom(a.dev, size); err != nil {
 			return err
 		}
 		for end := offset + size; offset < end; offset += fit.Chunk {
@@ -150,22 +150,6 @@ func (a *arena) mapRange(offset, size int) (chunks []chunk, err error) {
 		return nil
 	})
 	return chunks, err
-}
-
-// checkRoom returns an error if the GPU has no room for size bytes. Finding that
-// out chunk by chunk would briefly take all of its memory.
-func (a *arena) checkRoom(t calls.Table, c cu.Context, size int) error {
-	room, total, err := t.MemGetInfo(c)
-	if err != nil || room >= int64(size) {
-		return err
-	}
-	// On an integrated GPU, the free memory leaves out the system's page cache, which
-	// an allocation would evict. So only an attempt can tell.
-	integrated, err := t.DeviceGetAttribute(a.dev.GPU(), cu.DeviceAttributeIntegrated)
-	if err == nil && (integrated == 0 || total < int64(size)) {
-		return driver.ErrOutOfMemory
-	}
-	return err
 }
 
 func (a *arena) mapChunk(t calls.Table, c cu.Context, addr cu.DevicePtr, size int) (mapped bool, err error) {

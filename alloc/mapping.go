@@ -40,6 +40,11 @@ func (b *builder) newPhysical(props calls.PhysicalProps) error {
 	err = withSecurity(b.accessList, func(attributes uintptr) error {
 		props.Security = attributes
 		return b.allocate(b.exported.Total, func() (err error) {
+			if b.kind == DeviceMemory {
+				if err := checkRoom(b.dev, b.exported.Total); err != nil {
+					return err
+				}
+			}
 			b.physical, err = b.table.MemCreate(b.ctx, b.exported.Total, props)
 			return err
 		})

@@ -166,6 +166,46 @@ func TestIdlePoolMemoryIsNotKeptBehindLaterWork(t *testing.T) {
 	keep(alloc.MakeContext[byte](patient(t), gputest.Stream(t, dev), 6*mib, alloc.Uninitialized()))(t)
 }
 
+// The driver waits for every running kernel before it refuses an allocation.
+func TestHopelessRequestDoesNotReachTheDriver(t *testing.T) {
+	dev, sim := gputest.Simulated(t, cudatest.Memory(64*mib))
+	s := gputest.Stream(t, dev)
+	defer uninitialized(t, s, 30*mib).Close()
+	attempts := func() int { return sim.Calls("cuMemAlloc") + sim.Calls("cuMemCreate") }
+	before := attempts()
+	for _, size := range []int{40 * mib, 100 * mib} {
+		assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, size)), driver.ErrOutOfMemory)
+		assert.ErrorIs(t, testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, size)), driver.ErrOutOfMemory)
+	}
+	assert.Equal(t, before, attempts())
+}
+
+func TestRefusalDoesNotWaitForOtherWork(t *testing.T) {
+	dev := cudatest.GPU(t)
+	s := gputest.Stream(t, dev)
+	_, total, err := dev.MemoryInfo()
+	require.NoError(t, err)
+	ctx := patient(t)
+	context.AfterFunc(ctx, gputest.Stall(t, gputest.Stream(t, dev)))
+	for name, r := range map[string]alloc.Resource{"cache": stacked(byDefault)(t, dev), "pool": stacked(pooled)(t, dev)} {
+		start := time.Now()
+		// The context itself takes more than this leaves.
+		assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, int(total-2*mib), alloc.From(r))), driver.ErrOutOfMemory, name)
+		t.Log(name, time.Since(start))
+	}
+	assert.NoError(t, ctx.Err())
+}
+
+func TestAnotherLibrarysIdlePoolMakesRoom(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
+	s := gputest.Stream(t, dev)
+	table, c := gputest.Calls(dev)
+	pool := testutil.Must(table.DeviceGetMemPool(0))(t)
+	theirs := testutil.Must(table.MemAllocFromPoolAsync(c, 6*mib, pool, s.Raw()))(t)
+	require.NoError(t, errors.Join(table.MemFreeAsync(c, theirs, s.Raw()), s.Wait(t.Context())))
+	assert.NoError(t, uninitialized(t, s, 6*mib).Close())
+}
+
 func TestReclaimingDoesNotReenterAUsersResource(t *testing.T) {
 	dev := cudatest.Simulated(t, cudatest.Memory(8*mib))
 	s, user := gputest.Stream(t, dev), stacked(supplied(alloc.DeviceMemory), byUser)(t, dev)

@@ -46,6 +46,8 @@ type Devices interface {
 	DeviceGetPCIBusID(dev cu.Device) (string, error)
 	DeviceTotalMem(dev cu.Device) (int64, error)
 	DeviceGetAttribute(dev cu.Device, attr cu.DeviceAttribute) (int, error)
+	// DeviceGetMemPool returns the pool that cuMemAllocAsync uses. The primary context is retained.
+	DeviceGetMemPool(dev cu.Device) (cu.MemoryPool, error)
 	DeviceCanAccessPeer(dev, peer cu.Device) (bool, error)
 
 	DevicePrimaryCtxRetain(dev cu.Device) (cu.Context, error)

@@ -74,6 +74,13 @@ func (*table) DeviceGetAttribute(dev cu.Device, attr cu.DeviceAttribute) (int, e
 	return int(value), r.Err()
 }
 
+func (*table) DeviceGetMemPool(dev cu.Device) (cu.MemoryPool, error) {
+	defer relax()()
+	var pool cu.MemoryPool
+	r := cu.DeviceGetMemPool(&pool, dev)
+	return pool, r.Err()
+}
+
 func (*table) DeviceCanAccessPeer(dev, peer cu.Device) (bool, error) {
 	var can int32
 	r := cu.DeviceCanAccessPeer(&can, dev, peer)

@@ -47,6 +47,9 @@ func (s *Sim) MemAlloc(c cu.Context, size int) (cu.DevicePtr, error) {
 	if err != nil {
 		return 0, err
 	}
+	if p := x.defaultPool(); p != nil && int64(size) > s.cfg.Memory-x.dev.used {
+		p.trim(0)
+	}
 	r, err := s.allocateFrom(&x.dev.used, s.cfg.Memory, deviceMemory, x, size)
 	if err != nil {
 		return 0, err

@@ -18,9 +18,11 @@ type pool struct {
 	used     int64 // allocated, with no free queued
 	held     int64 // allocated, or freed by work that has not run
 	gone     bool
+
+	defaultHandle cu.MemoryPool // set if it is the device's default pool, which nobody destroys
 }
 
-func (*pool) count(n *Objects) { n.Pools++ }
+func (p *pool) count(n *Objects) { n.Pools += flag(p.defaultHandle == 0) }
 
 // discard keeps what is still allocated until it is freed, as the driver does.
 func (p *pool) discard(*Sim) {
@@ -57,6 +59,37 @@ func (s *Sim) MemPoolCreate(c cu.Context, dev cu.Device, releaseThreshold uint64
 	p := &pool{owned: owned{x}, dev: d, threshold: int64(min(releaseThreshold, math.MaxInt64))}
 	x.pools = append(x.pools, p)
 	return cu.MemoryPool(s.add(p)), nil
+}
+
+// DeviceGetMemPool implements [calls.Devices]. The pool keeps all that is freed to
+// it, as other libraries have it do.
+func (s *Sim) DeviceGetMemPool(dev cu.Device) (cu.MemoryPool, error) {
+	d, err := s.enterDevice("cuDeviceGetMemPool", dev)
+	defer s.leave()
+	switch {
+	case err != nil:
+		return 0, err
+	case !d.has(cu.DeviceAttributeMemoryPoolsSupported):
+		return 0, cu.ErrorNotSupported
+	case d.primary == nil:
+		return 0, s.violate(cu.ErrorInvalidContext, "the context of device %d is not retained", d.ordinal)
+	}
+	x := d.primary
+	if x.defaultPool() == nil {
+		p := &pool{owned: owned{x}, dev: d, threshold: math.MaxInt64}
+		p.defaultHandle = cu.MemoryPool(s.add(p))
+		x.pools = append(x.pools, p)
+	}
+	return x.defaultPool().defaultHandle, nil
+}
+
+func (x *context) defaultPool() *pool {
+	for _, p := range x.pools {
+		if p.defaultHandle != 0 {
+			return p
+		}
+	}
+	return nil
 }
 
 // MemPoolDestroy implements [calls.Pools].

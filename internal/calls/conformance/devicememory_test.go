@@ -42,6 +42,20 @@ func TestFreeAsyncTakesPlainMemory(t *testing.T) {
 	})
 }
 
+func TestDefaultPool(t *testing.T) {
+	both(t, func(g *gpu) {
+		g.needs(cu.DeviceAttributeMemoryPoolsSupported)
+		pool := testutil.Must(g.DeviceGetMemPool(g.dev))(g.t)
+		assert.Equal(g.t, pool, testutil.Must(g.DeviceGetMemPool(g.dev))(g.t))
+		p := testutil.Must(g.MemAllocFromPoolAsync(g.c, mib, pool, g.s))(g.t)
+		_, used, err := g.MemPoolUsage(g.c, pool)
+		g.ok(err)
+		assert.EqualValues(g.t, mib, used)
+		g.ok(g.MemFreeAsync(g.c, p, g.s))
+		g.sync()
+	})
+}
+
 func TestWholeGPUIsItsOwnParent(t *testing.T) {
 	both(t, func(g *gpu) {
 		uuid, parent := testutil.Must(g.DeviceGetUUID(g.dev))(g.t), testutil.Must(g.DeviceGetParentUUID(g.dev))(g.t)
