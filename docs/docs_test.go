@@ -32,6 +32,7 @@ var imports = []string{
 	"github.com/stretchr/testify/assert", "github.com/stretchr/testify/require",
 	module + "alloc", module + "alloc/triton", module + "async", module + "async/tile", module + "driver",
 	module + "driver/cu", module + "driver/cudatest", module + "driver/nvrtc", module + "runtime", module + "runtime/cudart",
+	module + "kernel",
 }
 
 // common is what a sample may use without declaring it. A comment on the line
@@ -67,11 +68,15 @@ func importName(importPath string) string {
 func compile(from types.Importer, given, sample string) error {
 	var source strings.Builder
 	source.WriteString("package sample\n")
+	// In a sample that declares a kernel, "kernel" is the package and not a variable.
+	declaresKernel := strings.Contains(sample, "//cuda:kernel")
 	for _, p := range imports {
-		fmt.Fprintf(&source, "import %s %q\n", importName(p), p)
+		if importName(p) != "kernel" || declaresKernel {
+			fmt.Fprintf(&source, "import %s %q\n", importName(p), p)
+		}
 	}
 	source.WriteString(given + "\n")
-	if regexp.MustCompile(`^(func|type) `).MatchString(sample) {
+	if declaresKernel || regexp.MustCompile(`^(func|type) `).MatchString(sample) {
 		source.WriteString(sample)
 	} else {
 		source.WriteString("func _() error {\n" + sample + "return nil\n}\n")
@@ -81,7 +86,7 @@ func compile(from types.Importer, given, sample string) error {
 		return err
 	}
 	for name, typ := range common {
-		if file.Scope.Lookup(name) == nil {
+		if file.Scope.Lookup(name) == nil && (name != "kernel" || !declaresKernel) {
 			fmt.Fprintf(&source, "var %s %s\n", name, typ)
 		}
 	}

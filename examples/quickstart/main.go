@@ -1,13 +1,13 @@
-// Quickstart moves a Go slice to the GPU, doubles it with a kernel, brings it
-// back and checks every element.
+// Quickstart moves a Go slice to the GPU, doubles it with a kernel written in Go,
+// brings it back and checks every element.
 //
-// Without a GPU it says why there is none, and runs on the simulated device.
+// Without a GPU it says why there is none, and runs the same compiled kernel on the
+// simulated device.
 package main
 
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,14 +20,24 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/kernel"
 )
 
-//go:embed scale.ptx
-var ptx []byte
+//go:generate go tool cudagen
+
+// scale runs once in each thread. "go generate" compiles it, and writes launchScale.
+//
+//cuda:kernel
+func scale(t kernel.Thread, x []float32, a float32) {
+	if i := t.Index(); i < len(x) {
+		x[i] *= a
+	}
+}
 
 func main() {
 	log.SetFlags(0)
-	mib := flag.Uint("mib", 0, "MiB of data (default 1024 on a GPU, 16 on the simulator)")
+	mib := flag.Uint("mib", 0, "MiB of data (default 1024 on a GPU, 4 on the simulator)")
 	flag.Parse()
 	if err := run(context.Background(), *mib); err != nil {
 		log.Fatal(err)
@@ -39,7 +49,7 @@ func run(ctx context.Context, mib uint) error {
 	dev, err := driver.Open(0)
 	if errors.Is(err, driver.ErrUnavailable) && os.Getenv("PURECUDA_REQUIRE_GPU") != "1" {
 		fmt.Printf("There is no GPU, so this run is simulated.\n%v\n\n", err)
-		size = 16
+		size = 4
 		dev, err = simulate()
 	}
 	if err != nil {
@@ -82,16 +92,6 @@ func double(ctx context.Context, dev *driver.Device, x []float32) error {
 	}
 	defer s.Close()
 
-	mod, err := dev.LoadModule(ptx)
-	if err != nil {
-		return err
-	}
-	defer mod.Close()
-	scale, err := mod.Kernel("scale")
-	if err != nil {
-		return err
-	}
-
 	buf, err := alloc.Make[float32](s, len(x))
 	if err != nil {
 		return err
@@ -101,8 +101,16 @@ func double(ctx context.Context, dev *driver.Device, x []float32) error {
 	if err := async.Upload(ctx, s, buf, x); err != nil {
 		return err
 	}
-	if err := s.Launch(scale, driver.Cover(len(x), 256), buf, float32(2), int64(len(x))); err != nil {
+	if err := launchScale(s, driver.Cover(len(x), 256), buf, 2); err != nil {
 		return err
 	}
 	return async.Download(ctx, s, x, buf)
+}
+
+func simulate() (*driver.Device, error) {
+	sim, err := cudatest.New()
+	if err != nil {
+		return nil, err
+	}
+	return sim.Open(0)
 }

@@ -2,32 +2,22 @@ package main
 
 import (
 	"context"
-	_ "embed"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 )
 
-//go:embed softsign.ptx
-var ptx []byte
-
 // gpu runs the kernel for a bounded number of requests, in bounded memory.
 // Its device owns all of it, so there is nothing else to close.
 type gpu struct {
 	dev     *driver.Device
-	kernel  *driver.Kernel
 	streams *async.StreamSet
 	memory  *alloc.Budget
 }
 
 func newGPU(dev *driver.Device, streams async.StreamConfig, bytes int64) (*gpu, error) {
-	mod, err := dev.LoadModule(ptx)
-	if err != nil {
-		return nil, err
-	}
-	kernel, err := mod.Kernel("softsign")
-	if err != nil {
+	if err := loadKernels(dev); err != nil { // now, because loading stalls the GPU
 		return nil, err
 	}
 	set, err := async.NewStreamSet(dev, streams)
@@ -42,7 +32,7 @@ func newGPU(dev *driver.Device, streams async.StreamConfig, bytes int64) (*gpu, 
 	if err != nil {
 		return nil, err
 	}
-	return &gpu{dev, kernel, set, memory}, nil
+	return &gpu{dev, set, memory}, nil
 }
 
 // softsign waits its turn for a slot and for memory, and computes in place. When
@@ -68,7 +58,7 @@ func (g *gpu) softsign(ctx context.Context, x []float32) error {
 	if err := async.Upload(ctx, s, buf, x); err != nil {
 		return err
 	}
-	if err := s.Launch(g.kernel, driver.Cover(len(x), 256), buf, int64(len(x))); err != nil {
+	if err := launchSoftsign(s, threadsFor(x), buf); err != nil {
 		return err
 	}
 	return async.Download(ctx, s, x, buf)

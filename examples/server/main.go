@@ -1,6 +1,6 @@
 // Server is an HTTP service that runs a kernel for each request, within a
-// deadline and a memory limit. It computes on the CPU when there is no GPU, or
-// a request could never fit.
+// deadline and a memory limit. It runs the same function on the CPU when there is
+// no GPU, or a request could never fit.
 //
 //	$ curl -d '[1, -3]' localhost:8080/softsign
 //	{"on":"gpu","values":[0.5,-0.75]}

@@ -58,14 +58,7 @@ func (s *service) compute(ctx context.Context, x []float32) (on string, err erro
 			return "gpu", err
 		}
 	}
-	softsignOnCPU(x)
-	return "cpu", nil
-}
-
-func softsignOnCPU(x []float32) {
-	for i, v := range x {
-		x[i] = v / (1 + max(v, -v))
-	}
+	return "cpu", runSoftsign(threadsFor(x), x)
 }
 
 // health is a liveness probe: after a kernel fault only a restart helps.

@@ -23,10 +23,6 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 )
 
-var softsignInGo = cudatest.Kernel("softsign", func(g cudatest.Grid, x []float32, n int64) {
-	softsignOnCPU(x[:min(n, g.Size())])
-})
-
 func newService(t *testing.T, dev *driver.Device, slots int, limit int64) *service {
 	t.Helper()
 	g, err := newGPU(dev, async.StreamConfig{Strategy: async.PerSlot, Slots: slots}, limit)
@@ -60,7 +56,7 @@ func ask(t *testing.T, svc *service, n int) string {
 }
 
 func TestManyRequestsShareFewSlots(t *testing.T) {
-	svc := newService(t, cudatest.Device(t, softsignInGo), 3, 1<<20)
+	svc := newService(t, cudatest.Device(t), 3, 1<<20)
 	var clients sync.WaitGroup
 	for i := range 32 {
 		clients.Go(func() { assert.Equal(t, "gpu", ask(t, svc, i*i*11)) })
@@ -70,13 +66,13 @@ func TestManyRequestsShareFewSlots(t *testing.T) {
 }
 
 func TestWhatIsOverTheLimitGoesToTheCPU(t *testing.T) {
-	svc := newService(t, cudatest.Device(t, softsignInGo), 1, 4096)
+	svc := newService(t, cudatest.Device(t), 1, 4096)
 	assert.Equal(t, "cpu", ask(t, svc, 1025))
 	assert.Equal(t, "gpu", ask(t, svc, 1024))
 }
 
 func TestDeadlineEndsARequestAndLosesNoSlot(t *testing.T) {
-	svc := newService(t, cudatest.Device(t, softsignInGo), 1, 1<<20)
+	svc := newService(t, cudatest.Device(t), 1, 1<<20)
 	assert.Equal(t, "gpu", ask(t, svc, 10))
 
 	// Stall the only stream behind the set's back.
@@ -103,7 +99,7 @@ func TestDeadlineEndsARequestAndLosesNoSlot(t *testing.T) {
 
 func TestAbandonedRequestsStayWithinTheMemoryBound(t *testing.T) {
 	const n = 1 << 10
-	svc := newService(t, cudatest.Device(t, softsignInGo), 8, 2*4*n)
+	svc := newService(t, cudatest.Device(t), 8, 2*4*n)
 	assert.Equal(t, "gpu", ask(t, svc, n))
 
 	// Stall every slot's stream.
@@ -136,7 +132,7 @@ func TestAbandonedRequestsStayWithinTheMemoryBound(t *testing.T) {
 }
 
 func TestFaultFailsTheProbe(t *testing.T) {
-	dev := cudatest.Simulated(t, softsignInGo)
+	dev := cudatest.Simulated(t)
 	svc := newService(t, dev, 1, 1<<20)
 	assert.Equal(t, http.StatusOK, call(svc, http.MethodGet, "/healthz", "").Code)
 
