@@ -19,7 +19,7 @@ type runnable interface {
 }
 
 func TestKernelsAgreeWithPlainLoops(t *testing.T) {
-	s := gputest.Stream(t, cudatest.GPU(t))
+	s := gputest.Stream(t, cudatest.Device(t))
 	for _, p := range problems {
 		t.Run(p.name, func(t *testing.T) { p.make(false).test(t, s) })
 	}
