@@ -19,7 +19,10 @@ import (
 // errors. The same input gives the same result. The error joins an [*Error] for
 // each kernel that cannot be compiled.
 func Compile(pkg *packages.Package, kernels []Kernel) (*Result, error) {
-	return compile(pkg, kernels, opt.Options{})
+	if pkg.IllTyped {
+		return nil, fmt.Errorf("package %s, or one that it imports, has errors", pkg.PkgPath)
+	}
+	return compile(frontend.NewProgram(pkg), kernels, opt.Options{})
 }
 
 // A compilation holds what the kernels of a package share.
@@ -32,12 +35,9 @@ type compilation struct {
 	result  Result
 }
 
-func compile(pkg *packages.Package, kernels []Kernel, options opt.Options) (*Result, error) {
-	if pkg.IllTyped {
-		return nil, fmt.Errorf("package %s, or one that it imports, has errors", pkg.PkgPath)
-	}
+func compile(program *frontend.Program, kernels []Kernel, options opt.Options) (*Result, error) {
 	c := &compilation{
-		program: frontend.NewProgram(pkg), options: options,
+		program: program, options: options,
 		modules: map[int]*backend.Module{}, entries: map[int][]Entry{}, sites: map[Site]int{},
 	}
 	var errs []error
