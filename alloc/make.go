@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -13,11 +14,12 @@ import (
 	"github.com/purecuda/purecuda/internal/plain"
 )
 
-// MakeOption is an option of [Make] and [MakeContext]: [From] or [Uninitialized].
+// MakeOption is an option of [Make] and [MakeContext]: [From], [Uninitialized] or [Temporary].
 type MakeOption struct {
 	from          Resource
 	hasFrom       bool
 	uninitialized bool
+	temporary     bool
 }
 
 // From takes the memory from r instead of the device's cache.
@@ -27,12 +29,19 @@ func From(r Resource) MakeOption { return MakeOption{from: r, hasFrom: true} }
 // starts with whatever the memory last held.
 func Uninitialized() MakeOption { return MakeOption{uninitialized: true} }
 
+// Temporary is [Uninitialized] for a buffer whose contents matter only to the work that
+// is queued on it afterwards. The two differ in a capture. There, a temporary may take
+// the memory of a buffer that was closed earlier in the capture, as a zeroed buffer may,
+// so what is put in it before a replay is lost.
+func Temporary() MakeOption { return MakeOption{uninitialized: true, temporary: true} }
+
 // Make allocates n zeroed elements, by default of device memory. The caller
 // closes the buffer.
 //
 // The allocation is ordered on s, which may use the buffer at once. So may any
 // other stream: its first use waits for that point. While s is being captured,
-// the buffer is allocated once and each replay zeroes it.
+// the buffer is allocated once and each replay zeroes it. It may then share its memory
+// with buffers that the capture has already closed.
 func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], error) {
 	size, err := plain.ByteCount[T](n)
 	if err != nil {
@@ -80,8 +89,11 @@ func (b *resourceBuffer) Region() core.Region {
 	return r
 }
 
-func (b *resourceBuffer) Release(after core.Fence) error {
-	switch d := b.object.Device(); {
+func (b *resourceBuffer) Release(after core.Fence) error { return b.free(b.object.Device(), after) }
+
+// free gives the block back. d is nil if the buffer was never registered.
+func (b *resourceBuffer) free(d *core.Device, after core.Fence) error {
+	switch {
 	case b.block.Size == 0:
 		return nil
 	case d != nil && errors.Is(d.Check(freeOp), cudaerr.ErrClosed):
@@ -106,6 +118,10 @@ func applyOptions(options []MakeOption) (from Resource, zero bool, err error) {
 	return from, zero, nil
 }
 
+func isTemporary(options []MakeOption) bool {
+	return slices.ContainsFunc(options, func(o MakeOption) bool { return o.temporary })
+}
+
 func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error) {
 	if err := s.Check(makeOp); err != nil {
 		return core.Span{}, err
@@ -114,7 +130,7 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	if err != nil {
 		return core.Span{}, err
 	}
-	r := request{ctx: context.Background(), stream: s, size: size}
+	r := request{ctx: context.Background(), stream: s, size: size, temporary: isTemporary(options)}
 	return r.makeBuffer(from, zero)
 }
 
@@ -123,7 +139,7 @@ func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []M
 	if err := cmp.Or(s.Check(makeOp), err, core.ContextErr(ctx)); err != nil {
 		return core.Span{}, err
 	}
-	r := request{ctx: ctx, stream: s, size: size, wait: waitForClose}
+	r := request{ctx: ctx, stream: s, size: size, wait: waitForClose, temporary: isTemporary(options)}
 	if ctx.Done() == nil || s.Capturing() { // nothing may be added to a capture late
 		return r.makeBuffer(from, zero)
 	}
@@ -185,6 +201,11 @@ func (r *request) makeBuffer(from Resource, zero bool) (core.Span, error) {
 func makeFrom(from Resource, r request, zero bool) (_ core.Span, err error) {
 	s, home, size := r.stream, r.stream, r.size
 	if s.Capturing() {
+		if size > 0 && (zero || r.temporary) {
+			if e, ok := core.PerCapture[freeExtents](s).take(s, from, size); ok {
+				return makeCaptured(s, e, zero)
+			}
+		}
 		if home, err = s.Device().UtilityStream(); err != nil {
 			return core.Span{}, err
 		}
@@ -203,7 +224,11 @@ func makeFrom(from Resource, r request, zero bool) (_ core.Span, err error) {
 			}
 		}
 	}
-	if zero && (home == s || b.block.Kind != DeviceMemory) {
+	if home != s && size > 0 && b.block.Kind == DeviceMemory {
+		block := &sharedBlock{memory: b, allocated: home.Tail(), buffers: 1}
+		return makeCaptured(s, extent{block, 0, size}, zero)
+	}
+	if zero {
 		err = fillNew(makeOp, home, b.block.part(0, size), 0)
 	}
 	allocated := home.Tail()
@@ -213,12 +238,11 @@ func makeFrom(from Resource, r request, zero bool) (_ core.Span, err error) {
 	if err := releaseOnError(b, allocated, err); err != nil {
 		return core.Span{}, err
 	}
-	if zero && home != s {
-		if err := queueFill(makeOp, s, b.block.Addr, size, 0, &b.object); err != nil {
-			return core.Span{}, errors.Join(err, b.object.Close())
-		}
+	span := core.NewSpan(&b.object, b.block.Addr, size)
+	if home != s && size > 0 {
+		return captureMake(s, span, zero)
 	}
-	return core.NewSpan(&b.object, b.block.Addr, size), nil
+	return span, nil
 }
 
 // releaseOnError frees the memory of a new buffer if zeroing or registering it

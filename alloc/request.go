@@ -20,6 +20,8 @@ type request struct {
 	size   int
 	wait   waitPolicy
 
+	temporary bool // see Temporary
+
 	// callers is the stack of MakeContext's caller, if the request has moved to
 	// another goroutine.
 	callers *callers

@@ -17,6 +17,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestOpenWorksOrSaysWhyNot(t *testing.T) {
@@ -144,19 +145,17 @@ func TestOwnersAreIndependent(t *testing.T) {
 
 // uses returns a call of every operation, on whatever it is given.
 func uses(t *testing.T, d *driver.Device, s *driver.Stream, e *driver.Event, m *driver.Module, k *driver.Kernel, g *driver.Graph) map[string]func() error {
-	second := func(_ any, err error) error { return err }
-	third := func(_, _ any, err error) error { return err }
 	return map[string]func() error{
-		"Device.NewStream":        func() error { return second(d.NewStream(driver.Priority(-1))) },
-		"Device.BorrowStream":     func() error { return second(d.BorrowStream(0)) },
-		"Device.NewEvent":         func() error { return second(d.NewEvent()) },
-		"Device.LoadModule":       func() error { return second(d.LoadModule(gputest.PTX)) },
-		"Device.Capture":          func() error { return second(d.Capture(func(*driver.Stream) error { return nil })) },
+		"Device.NewStream":        func() error { return testutil.ErrOf(d.NewStream(driver.Priority(-1))) },
+		"Device.BorrowStream":     func() error { return testutil.ErrOf(d.BorrowStream(0)) },
+		"Device.NewEvent":         func() error { return testutil.ErrOf(d.NewEvent()) },
+		"Device.LoadModule":       func() error { return testutil.ErrOf(d.LoadModule(gputest.PTX)) },
+		"Device.Capture":          func() error { return testutil.ErrOf(d.Capture(func(*driver.Stream) error { return nil })) },
 		"Device.Do":               func() error { return d.Do(func() error { return nil }) },
 		"Device.EnablePeerAccess": func() error { return d.EnablePeerAccess(d) },
 		"Device.Health":           d.Health,
-		"Device.MemoryInfo":       func() error { return third(d.MemoryInfo()) },
-		"Device.Priorities":       func() error { return third(d.Priorities()) },
+		"Device.MemoryInfo":       func() error { return testutil.ErrOf2(d.MemoryInfo()) },
+		"Device.Priorities":       func() error { return testutil.ErrOf2(d.Priorities()) },
 		"Stream.Wait":             func() error { return s.Wait(t.Context()) },
 		"Stream.Launch":           func() error { return s.Launch(k, driver.Cover(1, 1)) },
 		"Stream.LaunchFunc":       func() error { return s.LaunchFunc(func() {}) },
@@ -164,12 +163,17 @@ func uses(t *testing.T, d *driver.Device, s *driver.Stream, e *driver.Event, m *
 		"Stream.Record":           func() error { return s.Record(e) },
 		"Stream.WaitEvent":        func() error { return s.WaitEvent(e) },
 		"Stream.Use":              func() error { return s.Use() },
-		"Event.Poll":              func() error { return second(e.Poll()) },
+		"Stream.Do":               func() error { return s.Do(func(cu.Stream) error { return nil }) },
+		"Stream.Fork":             func() error { return testutil.ErrOf(s.Fork()) },
+		"Stream.Updatable":        func() error { return s.Updatable(func(*driver.Stream) error { return nil }) },
+		"Graph.Update":            g.Update,
+		"Graph.DOT":               func() error { return testutil.ErrOf(g.DOT()) },
+		"Event.Poll":              func() error { return testutil.ErrOf(e.Poll()) },
 		"Event.Wait":              func() error { return e.Wait(t.Context()) },
-		"Module.Kernel":           func() error { return second(m.Kernel("scale")) },
-		"Module.Global":           func() error { return second(m.Global("counter")) },
-		"Kernel.Attribute":        func() error { return second(k.Attribute(cu.FuncAttributeNumRegs)) },
-		"Kernel.Occupancy":        func() error { return second(k.Occupancy(0, 0)) },
+		"Module.Kernel":           func() error { return testutil.ErrOf(m.Kernel("scale")) },
+		"Module.Global":           func() error { return testutil.ErrOf(m.Global("counter")) },
+		"Kernel.Attribute":        func() error { return testutil.ErrOf(k.Attribute(cu.FuncAttributeNumRegs)) },
+		"Kernel.Occupancy":        func() error { return testutil.ErrOf(k.Occupancy(0, 0)) },
 	}
 }
 
@@ -178,7 +182,9 @@ func everything(t *testing.T, dev *driver.Device) (calls, closers map[string]fun
 	s, k := gputest.Stream(t, dev), gputest.Load(t, dev)
 	e, err := dev.NewEvent()
 	require.NoError(t, err)
-	g, err := dev.Capture(func(s *driver.Stream) error { return s.Launch(k.Empty, driver.Cover(1, 1)) })
+	g, err := dev.Capture(func(s *driver.Stream) error {
+		return s.Updatable(func(s *driver.Stream) error { return s.Launch(k.Empty, driver.Cover(1, 1)) })
+	})
 	require.NoError(t, err)
 	return uses(t, dev, s, e, k.Module, k.Empty, g), map[string]func() error{
 		"Device": dev.Close, "Stream": s.Close, "Event": e.Close, "Module": k.Module.Close, "Graph": g.Close,
@@ -214,7 +220,7 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 		"Stream": {"Stream."},
 		"Event":  {"Event.", "Stream.Record", "Stream.WaitEvent"},
 		"Module": {"Module.", "Kernel.", "Stream.Launch "},
-		"Graph":  {"Stream.LaunchGraph"},
+		"Graph":  {"Graph.", "Stream.LaunchGraph"},
 	} {
 		t.Run(what, func(t *testing.T) {
 			calls, closers := everything(t, gputest.Device(t))

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -21,6 +22,8 @@ type Event struct {
 	handle   cu.Event
 	flags    calls.EventFlags
 	recorded atomic.Bool
+
+	onlyInCapture atomic.Bool // its last Record was captured, and no replay repeats it
 
 	exported share.Record // zero unless it was made with Interprocess
 	drop     func() error // replaces destroying the handle, if other Events may share it
@@ -88,14 +91,20 @@ func (e *Event) with(op string, fn func(*core.Device) error) error {
 }
 
 // Record moves e to the end of the work queued on s so far. Both are of one GPU.
+//
+// In a capture, it gives the capture's other streams a point to wait for. An event made
+// with [Timing] is also recorded by each replay, so that a part of a graph can be timed.
 func (s *Stream) Record(e *Event) error {
 	const op = "record event"
-	if err := s.core().CheckNotCapturing(op); err != nil {
+	if err := s.checkNoForeignCapture(op); err != nil {
 		return err
 	}
 	return e.with(op, func(d *core.Device) error {
 		if !d.SameGPU(s.core().Device()) {
 			return cudaerr.Invalid("the event and the stream belong to different GPUs")
+		}
+		if s.core().Capturing() {
+			return s.captureRecord(op, e)
 		}
 		err := s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
 			if err := t.EventRecord(c, e.handle, h); err != nil || e.flags&calls.EventInterprocess == 0 {
@@ -105,20 +114,25 @@ func (s *Stream) Record(e *Event) error {
 		})
 		if err == nil {
 			e.recorded.Store(true)
+			e.onlyInCapture.Store(false)
 		}
 		return err
 	})
 }
 
 // WaitEvent makes later work on s wait for the point that e stands for now,
-// which may be on another GPU. It does not block the host.
+// which may be on another GPU. It does not block the host. In a capture, e must
+// have been recorded in that capture.
 func (s *Stream) WaitEvent(e *Event) error {
 	const op = "make stream wait for event"
-	if err := s.core().CheckNotCapturing(op); err != nil {
+	if err := s.checkNoForeignCapture(op); err != nil {
 		return err
 	}
 	return e.with(op, func(d *core.Device) error {
-		if err := d.CheckSameDriver(s.core().Device()); err != nil {
+		if s.core().Capturing() {
+			return s.captureWait(op, e)
+		}
+		if err := cmp.Or(d.CheckSameDriver(s.core().Device()), e.checkRecordedOutsideCapture()); err != nil {
 			return err
 		}
 		return s.core().Enqueue(op, func(t calls.Table, c cu.Context, h cu.Stream) error {
@@ -131,6 +145,9 @@ func (s *Stream) WaitEvent(e *Event) error {
 func (e *Event) Poll() (done bool, err error) {
 	const op = "query event"
 	err = e.with(op, func(d *core.Device) error {
+		if err := e.checkRecordedOutsideCapture(); err != nil {
+			return err
+		}
 		t, c := d.Calls()
 		done, err = t.EventQuery(c, e.handle)
 		return d.Wrap(op, err)
@@ -148,6 +165,9 @@ func (e *Event) Wait(ctx context.Context) error {
 		return cudaerr.Wrap(op, core.ContextErr(ctx))
 	}
 	return e.object.WithContext(ctx, op, core.Event, func(*core.Device) error {
+		if err := e.checkRecordedOutsideCapture(); err != nil {
+			return err
+		}
 		return core.AwaitEvent(ctx, &e.object, e.handle)
 	})
 }
@@ -168,8 +188,11 @@ func (e *Event) Since(start *Event) (elapsed time.Duration, err error) {
 			}
 			t, c := d.Calls()
 			ms, err := t.EventElapsedTime(c, start.handle, e.handle)
-			if errors.Is(err, cu.ErrorNotReady) {
+			switch {
+			case errors.Is(err, cu.ErrorNotReady):
 				return cudaerr.Explain(err, "wait for both events first")
+			case errors.Is(err, cu.ErrorInvalidHandle):
+				return cudaerr.Explain(err, "an event that was recorded in a capture has no time until the graph is replayed")
 			}
 			elapsed = time.Duration(float64(ms) * float64(time.Millisecond))
 			return d.Wrap(op, err)
@@ -183,6 +206,7 @@ func (e *Event) Raw() (handle cu.Event) {
 	_ = e.with("", func(*core.Device) error {
 		handle = e.handle
 		e.recorded.Store(true) // other code may record it
+		e.onlyInCapture.Store(false)
 		return nil
 	})
 	return handle

@@ -91,7 +91,7 @@ func TestWhatCannotBeCapturedLeavesTheCaptureValid(t *testing.T) {
 	g, err := dev.Capture(func(s *driver.Stream) error {
 		private = s
 		for name, err := range map[string]error{
-			"Wait": s.Wait(t.Context()), "Record": s.Record(e), "WaitEvent": s.WaitEvent(e), "Close": s.Close(),
+			"Wait": s.Wait(t.Context()), "WaitEvent": s.WaitEvent(e), "Close": s.Close(),
 			"Upload":   async.Upload(t.Context(), s, buf, []float32{5}),
 			"Download": async.Download(t.Context(), s, []float32{5}, buf),
 		} {

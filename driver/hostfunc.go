@@ -22,14 +22,8 @@ func (s *Stream) LaunchFunc(fn func()) error {
 	if fn == nil {
 		return cudaerr.Wrap(op, errNilFunc)
 	}
-	if err := s.core().Check(op); err != nil {
+	if err := s.checkNoForeignCapture(op); err != nil {
 		return err
-	}
-	if !s.core().Capturing() {
-		// Another library's graph could not keep the function for its replays.
-		if err := s.core().CheckNotCapturing(op); err != nil {
-			return err
-		}
 	}
 	h := &hostFunc{fn: fn, stream: s.core()}
 	h.id = calls.NewHostFunc(h.run)

@@ -30,7 +30,11 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	}
 	l := launches.Get().(*launch)
 	err := l.prepare(s.core().Device(), k, &config, args)
-	if err == nil {
+	logged := false
+	if err == nil && s.core().Capturing() {
+		logged, err = s.logLaunch(k, &config, l)
+	}
+	if err == nil && !logged {
 		work := func(t calls.Table, c cu.Context, h cu.Stream) error {
 			if config.SharedMemory != 0 || l.Cluster[0] != 0 {
 				if err := k.allow(t, c, config.SharedMemory, l.Cluster); err != nil {

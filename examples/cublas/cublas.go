@@ -43,55 +43,43 @@ func loadCublas() (*cublas, error) {
 	)
 }
 
-// call runs fn with the device's context current, as cuBLAS needs.
-func (c *cublas) call(dev *driver.Device, op string, fn func() int32) error {
-	return dev.Do(func() error {
-		if status := fn(); status != 0 {
-			return fmt.Errorf("cublas: %s: %s", op, c.statusName(status))
+// check turns a cublasStatus_t into an error.
+func (c *cublas) check(op string, status int32) error {
+	if status != 0 {
+		return fmt.Errorf("cublas: %s: %s", op, c.statusName(status))
+	}
+	return nil
+}
+
+// A handle is cuBLAS's state for one device. One goroutine uses it at a time.
+type handle struct {
+	lib *cublas
+	dev *driver.Device
+	raw uintptr
+}
+
+// newHandle returns a handle, which the caller closes before the device.
+func (c *cublas) newHandle(dev *driver.Device) (*handle, error) {
+	h := &handle{lib: c, dev: dev}
+	// cuBLAS needs the device's context to be current, which Do sees to.
+	return h, dev.Do(func() error { return c.check("create", c.create(&h.raw)) })
+}
+
+func (h *handle) Close() error {
+	return h.dev.Do(func() error { return h.lib.check("destroy", h.lib.destroy(h.raw)) })
+}
+
+// gemm queues c = a·b on s for row-major matrices, where a is m×k and b is k×n.
+func (h *handle) gemm(s *driver.Stream, c, a, b alloc.Buffer[alloc.Float16], m, n, k int32) error {
+	return s.Do(func(stream cu.Stream) error {
+		// The stream is set for every product, because s may be that of a capture.
+		if err := h.lib.check("set stream", h.lib.setStream(h.raw, stream)); err != nil {
+			return err
 		}
-		return nil
-	})
-}
-
-// A worker is a stream with a cuBLAS handle that queues its work there.
-type worker struct {
-	lib    *cublas
-	stream *driver.Stream
-	handle uintptr
-}
-
-// newWorker returns a worker, which the caller closes before the device.
-func (c *cublas) newWorker(dev *driver.Device) (*worker, error) {
-	s, err := dev.NewStream()
-	if err != nil {
-		return nil, err
-	}
-	w := &worker{lib: c, stream: s}
-	if err := c.call(dev, "create", func() int32 { return c.create(&w.handle) }); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	if err := c.call(dev, "set stream", func() int32 { return c.setStream(w.handle, s.Raw()) }); err != nil {
-		return nil, errors.Join(err, w.Close())
-	}
-	return w, nil
-}
-
-func (w *worker) Close() error {
-	err := w.lib.call(w.stream.Device(), "destroy", func() int32 { return w.lib.destroy(w.handle) })
-	return errors.Join(err, w.stream.Close())
-}
-
-// gemm queues c = a·b for row-major matrices, where a is m×k and b is k×n.
-func (w *worker) gemm(c, a, b alloc.Buffer[alloc.Float16], m, n, k int32) error {
-	// cuBLAS gets only addresses, so say which buffers must outlast its work.
-	if err := w.stream.Use(a, b, c); err != nil {
-		return err
-	}
-	alpha, beta := float32(1), float32(0)
-	return w.lib.call(w.stream.Device(), "gemm", func() int32 {
-		// It reads by columns, and so sees each matrix transposed: cᵀ = bᵀ·aᵀ.
-		return w.lib.gemmEx(w.handle, noTranspose, noTranspose, n, m, k, &alpha,
+		// cuBLAS reads by columns, and so sees each matrix transposed: cᵀ = bᵀ·aᵀ.
+		alpha, beta := float32(1), float32(0)
+		return h.lib.check("gemm", h.lib.gemmEx(h.raw, noTranspose, noTranspose, n, m, k, &alpha,
 			b.Addr(), real16F, n, a.Addr(), real16F, k, &beta,
-			c.Addr(), real16F, n, compute32F, defaultAlgorithm)
-	})
+			c.Addr(), real16F, n, compute32F, defaultAlgorithm))
+	}, a, b, c) // cuBLAS gets only addresses, so say which buffers must outlast its work
 }

@@ -1,11 +1,12 @@
-// Cublas multiplies half-precision matrices with NVIDIA's cuBLAS, on purecuda's
-// buffers and two of its streams, and checks the product on the CPU. Any other
-// CUDA library is bound in the same way; see cublas.go.
+// Cublas shows how to bind a CUDA library of your own, and how to give it work that a
+// graph can capture; see cublas.go. It multiplies half-precision matrices with NVIDIA's
+// cuBLAS, and checks the product on the CPU. For products alone, use package blas.
 //
 // It needs a GPU, and libcublas from a toolkit, a conda package or a pip wheel.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,67 +36,58 @@ func run(ctx context.Context) error {
 	}
 
 	a, b := randomMatrix(512, 256), randomMatrix(256, 384)
-	c, err := multiply(ctx, dev, lib, a, b)
+	h, err := lib.newHandle(dev)
 	if err != nil {
 		return err
 	}
-	if err := check(c, a, b); err != nil {
-		return err
+	defer h.Close()
+	for _, asGraph := range []bool{true, false} {
+		c, err := multiply(ctx, h, a, b, asGraph)
+		if err != nil {
+			return err
+		}
+		if err := check(c, a, b); err != nil {
+			return err
+		}
 	}
-	fmt.Printf("cuBLAS multiplied %d×%d by %d×%d on two streams. All %d elements are right.\n",
-		a.rows, a.cols, b.rows, b.cols, len(c.data))
+	fmt.Printf("cuBLAS multiplied %d×%d by %d×%d, with a graph and without. All %d elements are right.\n",
+		a.rows, a.cols, b.rows, b.cols, a.rows*b.cols)
 	return nil
 }
 
-// multiply gives each of two streams half of a's rows. They share b.
-func multiply(ctx context.Context, dev *driver.Device, lib *cublas, a, b matrix) (matrix, error) {
-	var workers [2]*worker
-	for i := range workers {
-		w, err := lib.newWorker(dev)
-		if err != nil {
-			return matrix{}, err
-		}
-		defer w.Close()
-		workers[i] = w
-	}
-
-	shared, err := upload(ctx, workers[0].stream, b)
+// multiply returns a·b. If asGraph is set, it captures the product and replays it.
+func multiply(ctx context.Context, h *handle, a, b matrix, asGraph bool) (matrix, error) {
+	s, err := h.dev.NewStream()
 	if err != nil {
 		return matrix{}, err
 	}
-	defer shared.Close()
-	uploaded, err := async.Checkpoint(workers[0].stream)
-	if err != nil {
-		return matrix{}, err
-	}
-	if err := async.After(ctx, workers[1].stream, uploaded); err != nil {
+	defer s.Close()
+	left, errLeft := upload(ctx, s, a)
+	defer left.Close()
+	right, errRight := upload(ctx, s, b)
+	defer right.Close()
+	product, errProduct := alloc.Make[alloc.Float16](s, a.rows*b.cols)
+	defer product.Close()
+	if err := cmp.Or(errLeft, errRight, errProduct); err != nil {
 		return matrix{}, err
 	}
 
-	var products [2]alloc.Buffer[alloc.Float16]
-	for i, w := range workers {
-		rows := a.half(i)
-		in, err := upload(ctx, w.stream, rows)
+	work := func(s *driver.Stream) error {
+		return h.gemm(s, product, left, right, int32(a.rows), int32(b.cols), int32(b.rows))
+	}
+	if asGraph {
+		graph, err := h.dev.Capture(work)
 		if err != nil {
 			return matrix{}, err
 		}
-		defer in.Close()
-		if products[i], err = alloc.Make[alloc.Float16](w.stream, rows.rows*b.cols); err != nil {
-			return matrix{}, err
-		}
-		defer products[i].Close()
-		if err := w.gemm(products[i], in, shared, int32(rows.rows), int32(b.cols), int32(b.rows)); err != nil {
-			return matrix{}, err
-		}
+		defer graph.Close()
+		work = func(s *driver.Stream) error { return s.LaunchGraph(graph) }
 	}
-
+	if err := work(s); err != nil {
+		return matrix{}, err
+	}
 	c := newMatrix(a.rows, b.cols)
-	for i, w := range workers {
-		if err := async.Download(ctx, w.stream, c.half(i).data, products[i]); err != nil {
-			return matrix{}, err
-		}
-	}
-	return c, nil
+	return c, async.Download(ctx, s, c.data, product)
 }
 
 // upload returns a buffer with m's elements, which the caller closes.

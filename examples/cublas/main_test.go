@@ -21,12 +21,17 @@ func TestProductMatchesTheCPU(t *testing.T) {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
+	h, err := lib.newHandle(dev)
+	require.NoError(t, err)
+	defer h.Close()
 
 	for _, size := range [][3]int{{2, 1, 1}, {37, 53, 29}, {256, 128, 192}} {
 		a, b := randomMatrix(size[0], size[1]), randomMatrix(size[1], size[2])
-		c, err := multiply(t.Context(), dev, lib, a, b)
-		require.NoError(t, err)
-		assert.NoError(t, check(c, a, b), size)
+		for _, asGraph := range []bool{true, false} {
+			c, err := multiply(t.Context(), h, a, b, asGraph)
+			require.NoError(t, err)
+			assert.NoError(t, check(c, a, b), size)
+		}
 	}
 }
 

@@ -29,12 +29,6 @@ func randomMatrix(rows, cols int) matrix {
 
 func (m matrix) at(row, col int) float64 { return float64(m.data[row*m.cols+col].Float32()) }
 
-// half returns the upper rows for 0, and the lower for 1.
-func (m matrix) half(i int) matrix {
-	low, high := i*m.rows/2, (i+1)*m.rows/2
-	return matrix{high - low, m.cols, m.data[low*m.cols : high*m.cols]}
-}
-
 // check reports the first element of c that is not that of a·b. cuBLAS may round
 // partial sums to half precision, so the tolerance follows the terms' magnitudes.
 func check(c, a, b matrix) error {

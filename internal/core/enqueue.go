@@ -31,7 +31,7 @@ func (s *Stream) Use(op string, uses ...*Object) error {
 }
 
 func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error {
-	if err := s.prepare(context.Background(), op, uses); err != nil {
+	if err := s.prepare(context.Background(), op, uses, how); err != nil {
 		return err
 	}
 	s.queue.Lock()
@@ -53,7 +53,7 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 // If ctx ends first, work may still run afterwards, before anything that is queued
 // later. So it must not touch memory that the caller gives back on returning.
 func (s *Stream) EnqueueContext(ctx context.Context, op string, n int, work Work, uses ...*Object) error {
-	if err := s.prepare(ctx, op, uses); err != nil {
+	if err := s.prepare(ctx, op, uses, whileHeld); err != nil {
 		return err
 	}
 	n = max(n, 1)
@@ -111,16 +111,21 @@ func (s *Stream) TryEnqueueWithCheckpoint(op string, work Work, uses ...*Object)
 
 // tryPrepare is prepare if that will not block, and otherwise returns false.
 func (s *Stream) tryPrepare(op string, uses []*Object) (ready bool, err error) {
-	if err = s.prepare(NoWait, op, uses); err != nil && errors.Is(err, context.Canceled) {
+	if err = s.prepare(NoWait, op, uses, whileHeld); err != nil && errors.Is(err, context.Canceled) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
 // prepare does what must precede taking the queue lock.
-func (s *Stream) prepare(ctx context.Context, op string, uses []*Object) error {
+func (s *Stream) prepare(ctx context.Context, op string, uses []*Object, how usage) error {
 	if err := s.Check(op); err != nil {
 		return err
+	}
+	if s.capture != nil && how != untilClosed { // Use queues nothing
+		if err := s.capture.noteOperation(op); err != nil {
+			return cudaerr.Wrap(op, err)
+		}
 	}
 	return cudaerr.Wrap(op, s.WaitForAllocations(ctx, uses))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 )
 
 // Fence is the point after which no queued work uses something any more. It has at
@@ -30,6 +31,22 @@ func (f *Fence) add(m Mark) {
 	default:
 		*f.rest = append(*f.rest, m)
 	}
+}
+
+// And returns the fence that is done once both f and g are.
+func (f Fence) And(g Fence) (both Fence) {
+	marks := slices.Collect(f.Marks())
+	for m := range g.Marks() {
+		if i := slices.IndexFunc(marks, func(n Mark) bool { return n.stream == m.stream }); i >= 0 {
+			marks[i].seq = max(marks[i].seq, m.seq)
+		} else {
+			marks = append(marks, m)
+		}
+	}
+	for _, m := range marks {
+		both.add(m)
+	}
+	return both
 }
 
 // Single returns the fence's first mark, and whether it has no others.

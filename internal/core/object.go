@@ -109,7 +109,7 @@ func (o *Object) Check() error {
 }
 
 func (o *Object) usable(how usage) error {
-	if o.released || o.closed && how != whileHeld {
+	if o.released || o.closed && how != whileHeld && (o.graphRefs == 0 || !o.isReopened()) {
 		return cudaerr.Closed(o.class.String())
 	}
 	return nil
@@ -125,7 +125,7 @@ func (o *Object) recordUse(s *Stream, seq uint64, how usage) error {
 		return err
 	}
 	if s.capture != nil {
-		if s.capture.add(o) {
+		if s.capture.recordUse(o, how) {
 			o.graphRefs++
 		}
 		return nil
@@ -248,7 +248,7 @@ func (o *Object) WithContext(ctx context.Context, op string, class Class, fn fun
 // Fail makes the next Wait return err on each stream that may be using o.
 func (o *Object) Fail(err error) {
 	for m := range o.Pending().Marks() {
-		m.stream.failure.CompareAndSwap(nil, &err)
+		m.stream.fail(&err)
 	}
 }
 
@@ -290,11 +290,23 @@ func (o *Object) dropGraphRef() error {
 func (o *Object) Close() error {
 	l := o.list
 	l.Lock()
+	inGraph := o.graphRefs > 0 && !o.closed
 	o.closed = true
 	if o.useInterval.Load() != 0 {
 		o.useInterval.Store(0)
 	}
+	if inGraph {
+		return o.closeInGraph(l)
+	}
 	return o.releaseAndUnlock(l)
+}
+
+func (o *Object) closeInGraph(l *ObjectList) error {
+	err := o.releaseAndUnlock(l)
+	if w, ok := o.owner.(CloseWatcher); ok {
+		w.ClosedInGraph()
+	}
+	return err
 }
 
 // releaseAndUnlock releases o if it is closed and nothing holds it. It unlocks l

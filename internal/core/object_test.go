@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
@@ -85,16 +84,11 @@ func TestAHoldPutsOffRelease(t *testing.T) {
 	assert.ErrorIs(t, s.EnqueueHeld("test", noWork, &o.Object), cudaerr.ErrClosed)
 }
 
-func captureUseOf(t *testing.T, o *Object) (uses []*Object) {
-	d := o.Device()
-	require.NoError(t, d.Capture("test",
-		func(s *Stream) error { return s.Enqueue("test", noWork, o, o) },
-		func(exec cu.GraphExec, objects []*Object) {
-			table, c := d.Calls()
-			assert.NoError(t, table.GraphExecDestroy(c, exec))
-			uses = objects
-		}))
-	return uses
+func captureUseOf(t *testing.T, o *Object) []*Object {
+	graph, err := o.Device().Capture("test", nil, func(s *Stream) error { return s.Enqueue("test", noWork, o, o) })
+	require.NoError(t, err)
+	require.NoError(t, graph.Close())
+	return graph.Uses
 }
 
 func TestAGraphPutsOffRelease(t *testing.T) {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -106,6 +107,9 @@ func (p *panicPool) grow(owner *Device) error {
 
 // PanicRecord returns the record to pass to the next kernel on s.
 func (s *Stream) PanicRecord(decode PanicDecoder) (Ref, error) {
+	if s.capture != nil && s.capture.dryRun != nil {
+		s = s.capture.dryRun // so that every run of an updatable function passes the same record
+	}
 	r := s.panics.current.Load()
 	if r == nil {
 		var err error
@@ -208,10 +212,14 @@ func (r *panicRecord) state() *uint32 { return (*uint32)(unsafe.Pointer(r.host))
 
 // watch notes that the work up to a mark uses r.
 func (r *panicRecord) watch(use Mark) {
-	s := use.stream
-	s.panics.pool.Store(r.pool)
+	use.stream.panics.pool.Store(r.pool)
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
+	r.watchLocked(use)
+}
+
+func (r *panicRecord) watchLocked(use Mark) {
+	s := use.stream
 	if i := r.watcher(s); i >= 0 {
 		r.watchers[i] = use
 		return
@@ -248,6 +256,23 @@ func (r *panicRecord) reset() {
 	if !r.pool.closed {
 		atomic.StoreUint32(r.state(), 0)
 	}
+}
+
+// inheritPanics makes s, which now follows all the work of branch, report its panics.
+func (s *Stream) inheritPanics(branch *Stream) {
+	p := branch.panics.pool.Load()
+	if p == nil {
+		return
+	}
+	s.panics.pool.Store(p)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(branch.panics.watched) > 0 {
+		r := branch.panics.watched[0]
+		r.unwatch(branch)
+		r.watchLocked(s.Tail())
+	}
+	s.panics.pending = cmp.Or(s.panics.pending, branch.panics.pending)
 }
 
 // TakePanic returns, once, the panic of a kernel in the work that s has finished.

@@ -18,12 +18,14 @@ type Stream struct {
 	id       uint32
 	priority int
 	borrowed bool
-	capture  *capture // set for the private stream of a capture
+	forked   bool             // it came from Fork
+	capture  *capturingStream // set for the private streams of a capture
 
 	// exposed is set once other code has the handle and may queue work that core does not see.
-	exposed atomic.Bool
-	closed  atomic.Bool           // it takes no more work
-	failure atomic.Pointer[error] // for the next Wait to report
+	exposed  atomic.Bool
+	closed   atomic.Bool            // it takes no more work
+	failure  atomic.Pointer[error]  // for the next Wait to report
+	joinedTo atomic.Pointer[Stream] // the stream that reports its failures from now on
 
 	queue  sync.Mutex    // held while work is queued
 	helper chan struct{} // holds a token while a helper goroutine runs; see handOff
@@ -115,7 +117,7 @@ func (s *Stream) Closed() bool { return s.closed.Load() }
 // Borrowed reports whether other code owns the handle.
 func (s *Stream) Borrowed() bool { return s.Valid() && s.borrowed }
 
-// Capturing reports whether s is the private stream of a capture.
+// Capturing reports whether s is a private stream of a capture.
 func (s *Stream) Capturing() bool { return s.capture != nil }
 
 // Expose returns the raw handle, or 0 if s is closed. From then on, s assumes that

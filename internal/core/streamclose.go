@@ -59,6 +59,9 @@ func (s *Stream) canReleasePromptly() bool {
 // close is Close that blocks for as long as the driver does.
 func (s *Stream) close() error {
 	s.closed.Store(true)
+	if s.capture != nil {
+		s.capture.stop()
+	}
 	return s.locked(s.release)
 }
 

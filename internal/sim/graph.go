@@ -168,7 +168,7 @@ func (s *Sim) GraphExecChildGraphNodeSetParams(c cu.Context, h cu.GraphExec, hn 
 			return err
 		}
 		if n.work != nil || !sameTopology(n.child, inner.nodes) {
-			return cu.ErrorInvalidValue
+			return cu.ErrorGraphExecUpdateFailure
 		}
 		n.child = slices.Clone(inner.nodes)
 		return nil

@@ -276,6 +276,28 @@ var driverOperations = []operation{
 		g := own(r, "graph", must(r.capture(background, dst, src)))
 		return r.yields(dst, doubled(x), func(context.Context) error { return r.s.LaunchGraph(g) })
 	}},
+	{"Stream.Fork and Join", 0, func(r *rig) trial {
+		src, x := r.filled("source")
+		dst := r.zeros("target")
+		return r.yields(dst, doubled(x), func(ctx context.Context) error { return r.doubleOnBranch(ctx, r.s, dst, src) })
+	}},
+	{"Device.Capture with branches and updatable work", 0, func(r *rig) trial {
+		src, x := r.filled("source")
+		dst := r.zeros("target")
+		var g *driver.Graph
+		return trial{creating(r, &g, func(ctx context.Context) (*driver.Graph, error) { return r.captureUpdatable(ctx, &dst, src) }), func() error {
+			return inTurn(func() error { return r.s.LaunchGraph(g) }, func() error { return r.contains(dst, doubled(doubled(x))) })
+		}}
+	}},
+	{"Graph.Update", 0, func(r *rig) trial {
+		src, x := r.filled("source")
+		dst := r.zeros("first target")
+		g := own(r, "graph", must(r.captureUpdatable(background, &dst, src)))
+		dst = r.zeros("target")
+		return r.yields(dst, doubled(doubled(x)), func(context.Context) error {
+			return inTurn(g.Update, func() error { return r.s.LaunchGraph(g) })
+		})
+	}},
 	{"Graph.Close", once, func(r *rig) trial {
 		src, x := r.filled("source")
 		dst := r.zeros("target")
@@ -287,6 +309,30 @@ var driverOperations = []operation{
 
 // lent names a handle that, by the documented rules, must outlive the operation.
 const lent = "lent"
+
+// doubleOnBranch queues dst = 2 × src, by way of a stream that it forks from s.
+func (r *rig) doubleOnBranch(ctx context.Context, s *driver.Stream, dst, src buffer) error {
+	branch, err := s.Fork()
+	if err != nil {
+		return err
+	}
+	defer branch.Close()
+	return inTurn(
+		func() error { return async.Copy(ctx, branch, dst, src) },
+		func() error { return s.Join(branch) },
+		func() error { return r.double(s, dst) })
+}
+
+// captureUpdatable records *dst = 4 × src, with updatable work of both kinds.
+func (r *rig) captureUpdatable(ctx context.Context, dst *buffer, src buffer) (*driver.Graph, error) {
+	ctx = context.WithoutCancel(ctx) // updates come later
+	return r.dev.Capture(func(s *driver.Stream) error {
+		if err := s.Updatable(func(s *driver.Stream) error { return r.doubleOnBranch(ctx, s, *dst, src) }); err != nil {
+			return err
+		}
+		return s.Updatable(func(s *driver.Stream) error { return r.double(s, *dst) })
+	})
+}
 
 // capture records dst = 2 × src, by way of a buffer that only the graph keeps.
 func (r *rig) capture(ctx context.Context, dst, src buffer) (*driver.Graph, error) {

@@ -221,7 +221,7 @@ func TestAChildGraphCanBeReplacedByOneOfTheSameShape(t *testing.T) {
 		g.ok(g.GraphLaunch(g.c, exec, g.s))
 		g.ok(g.GraphExecChildGraphNodeSetParams(g.c, exec, node, child(7, p+8)))
 		shorter := g.capture(func(s cu.Stream) { appendDigit(s, 9) })
-		g.is(cu.ErrorInvalidValue, g.GraphExecChildGraphNodeSetParams(g.c, exec, node, shorter), "another shape")
+		g.is(cu.ErrorGraphExecUpdateFailure, g.GraphExecChildGraphNodeSetParams(g.c, exec, node, shorter), "another shape")
 		g.ok(g.GraphLaunch(g.c, exec, g.s))
 		g.sync()
 		assert.Equal(g.t, []uint32{123173, 12, 12317}, g.words(p, 3))
