@@ -46,6 +46,10 @@ type task struct {
 	job
 	ctx  context.Context
 	done *Completion // if set, run fills in its mark
+
+	// delayed is set if the task would have gone straight to the driver, had that not
+	// been busy. It counts as given to the driver, so nothing cancels it.
+	delayed bool
 }
 
 // NewPipeline returns an empty pipeline. The caller closes it, or leaves that to
@@ -111,6 +115,9 @@ func (p *Pipeline) addLocked(t task) (kept bool, err error) {
 			return false, p.err
 		}
 	}
+	if !t.needsHost && p.onlyDelayed() {
+		t.delayed, t.ctx = true, context.WithoutCancel(t.ctx)
+	}
 	if t.done != nil {
 		t.done.queued = make(chan struct{})
 	}
@@ -118,6 +125,12 @@ func (p *Pipeline) addLocked(t task) (kept bool, err error) {
 		p.worker.Go(p.drain)
 	}
 	return true, nil
+}
+
+// onlyDelayed reports whether every task in the backlog is delayed. Those always
+// come first, and use no Go memory.
+func (p *Pipeline) onlyDelayed() bool {
+	return len(p.backlog) == 0 || p.backlog[len(p.backlog)-1].delayed
 }
 
 // drain runs the backlog until it is empty.
@@ -171,7 +184,7 @@ func (p *Pipeline) checkpoint(op string, group bool) (*Completion, error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, err := p.addLocked(task{job{op: op, run: run}, context.Background(), done}); err != nil {
+	if _, err := p.addLocked(task{job: job{op: op, run: run}, ctx: context.Background(), done: done}); err != nil {
 		return nil, err
 	}
 	if group {
@@ -218,9 +231,9 @@ func (p *Pipeline) waitAfterStop(ctx context.Context, why error) error {
 		return why
 	}
 	p.mu.Lock()
-	closed := p.closed
+	cancelled := p.closed && !p.onlyDelayed()
 	p.mu.Unlock()
-	if closed {
+	if cancelled {
 		p.worker.Wait() // Close has cancelled the running copy, which may still be touching a slice
 	}
 	return (&Completion{mark: p.stream.Tail(), err: why}).Wait(ctx)
@@ -262,7 +275,7 @@ func (p *Pipeline) Then(s *driver.Stream, work func() error) (*Completion, error
 		done.mark, err = compute.Checkpoint(op)
 		return err
 	}
-	if err := p.add(task{job{op: op, needsHost: true, run: run}, context.Background(), done}); err != nil {
+	if err := p.add(task{job: job{op: op, needsHost: true, run: run}, ctx: context.Background(), done: done}); err != nil {
 		return nil, err
 	}
 	return done, nil
@@ -280,7 +293,16 @@ func (p *Pipeline) Close() error {
 	}
 	var dropped error
 	p.mu.Lock()
-	if p.closed = true; p.err == nil && len(p.backlog) > 0 {
+	p.closed = true
+	if len(p.backlog) > 0 && p.onlyDelayed() {
+		p.mu.Unlock()
+		go func() {
+			p.worker.Wait()
+			_ = p.stream.Close() // a failure only leaves the handle to the context
+		}()
+		return nil
+	}
+	if p.err == nil && len(p.backlog) > 0 {
 		dropped = cudaerr.Wrap(op, fmt.Errorf("unfinished work was dropped, since %w", errPipelineClosed))
 		p.err = dropped
 		if p.cancelRunning != nil {

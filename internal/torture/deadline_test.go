@@ -277,6 +277,29 @@ func TestWhatMustNotBlockDoesNot(t *testing.T) {
 	}
 }
 
+// Whether another goroutine happens to stall the driver must not decide whether a
+// copy is made.
+func TestAPipelineDoesNotDropACopyThatAStallHasDelayed(t *testing.T) {
+	s := newScene(t, triggerNamed("LoadModule"))
+	p, dst := s.pipeline(), s.zeros("target")
+	src, x := s.filled("source")
+	require.NoError(t, s.s.Wait(t.Context()))
+	release := gputest.Stall(t, s.s)
+	wait := s.startTrigger(t)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	require.NoError(t, async.Copy(ctx, p, dst, src))
+	cancel()
+	group := must(p.Commit())
+	assert.NoError(t, p.Close())
+	assert.ErrorIs(t, p.WaitAll(gputest.Soon(t)), driver.ErrClosed)
+
+	release()
+	wait()
+	require.NoError(t, group.Wait(t.Context()))
+	assert.NoError(t, s.contains(dst, x))
+}
+
 func TestClosingAStreamDoesNotWaitForItsFullQueue(t *testing.T) {
 	s := newScene(t, triggerNamed("a full queue"))
 	fill := s.fire

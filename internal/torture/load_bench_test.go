@@ -120,16 +120,18 @@ func BenchmarkStreamPerRequest(b *testing.B)         { benchRequests(b, server.l
 func BenchmarkStreamPerTransfer(b *testing.B)        { benchRequests(b, server.transferRequest, false) }
 func BenchmarkStreamPerRequestInAStall(b *testing.B) { benchRequests(b, server.launchRequest, true) }
 
-// benchRequests has 12,000 goroutines make a stream for each request. The rate is that
-// of the second after each has finished its first, and is compared with a StreamSet's.
-// With stall, a module is loaded beside a kernel of half that time.
+// benchRequests has 12,000 goroutines make a stream for each request. The warm-up lasts
+// until each has finished its first, for which the driver must create streams. The rate
+// is that of the next second, and is compared with a StreamSet's. With stall, a module
+// is loaded in that second, beside a kernel that takes half of it.
 func benchRequests(b *testing.B, serve request, stall bool) {
 	dev := cudatest.GPU(b)
 	v := server{dev, gputest.Load(b, dev)}
 	busy := gputest.Stream(b, dev)
 	set := must(async.NewStreamSet(dev, async.StreamConfig{Strategy: async.PerSlot, Slots: 64}))
 
-	rate := func(one func(context.Context, int) error) float64 {
+	rate := func(one func(context.Context, int) error) (perSecond float64, warmUp time.Duration) {
+		begin := time.Now()
 		var served atomic.Int64
 		var stop atomic.Bool
 		var all, warm sync.WaitGroup
@@ -155,32 +157,34 @@ func benchRequests(b *testing.B, serve request, stall bool) {
 			must(dev.LoadModule(gputest.PTX))
 		}
 		time.Sleep(time.Second - time.Since(start))
-		perSecond := float64(served.Load()-before) / time.Since(start).Seconds()
+		perSecond = float64(served.Load()-before) / time.Since(start).Seconds()
 		stop.Store(true)
 		all.Wait()
-		return perSecond
+		return perSecond, start.Sub(begin)
 	}
 	for b.Loop() {
-		own := rate(func(ctx context.Context, i int) error {
+		perSecond, warmUp := rate(func(ctx context.Context, i int) error {
 			s, err := dev.NewStream()
 			if err != nil {
 				return err
 			}
 			return errors.Join(serve(v, ctx, s, i), s.Close())
 		})
-		b.ReportMetric(own, "requests/s")
+		b.ReportMetric(perSecond, "requests/s")
+		b.ReportMetric(warmUp.Seconds(), "s-warm-up")
 		b.ReportMetric(float64(goThreads()), "threads")
 		if stall {
 			continue
 		}
-		b.ReportMetric(own/rate(func(ctx context.Context, i int) error {
+		baseline, _ := rate(func(ctx context.Context, i int) error {
 			slot, err := set.Acquire(ctx)
 			if err != nil {
 				return err
 			}
 			defer slot.Release()
 			return serve(v, ctx, must(slot.Stream("")), i)
-		}), "x-StreamSet")
+		})
+		b.ReportMetric(perSecond/baseline, "x-StreamSet")
 	}
 }
 
