@@ -49,9 +49,13 @@ func (b *cachedBuffer) track(allocated core.Mark) error {
 	return b.object.TrackIn(&cs.ObjectList, c.dev, core.Buffer, b, allocated)
 }
 
-// makeFromShard is the fast path of Make. It makes a buffer from a free block in
-// s's shard, taking one lock, and reports whether there was such a block.
-func (c *Cache) makeFromShard(s *core.Stream, size int) (span core.Span, ok bool) {
+// makeReady is the fast path of Make. It makes a buffer from a free block in s's
+// shard of the default cache, taking one lock, and reports whether there was one.
+func makeReady(s *core.Stream, size int) (span core.Span, ok bool) {
+	c, err := defaultCache.Get(s.Device())
+	if err != nil || size == 0 || s.Capturing() {
+		return span, false
+	}
 	cs := &c.shards[shardOf(s)]
 	cs.Lock()
 	if p := cs.take(s, fit.Round(size)); p != nil {

@@ -130,6 +130,11 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	if err != nil {
 		return core.Span{}, err
 	}
+	if from == nil && !zero {
+		if span, ok := makeReady(s, size); ok {
+			return span, nil
+		}
+	}
 	r := request{ctx: context.Background(), stream: s, size: size, temporary: isTemporary(options)}
 	return r.makeBuffer(from, zero)
 }
@@ -138,6 +143,11 @@ func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []M
 	from, zero, err := applyOptions(options)
 	if err := cmp.Or(s.Check(makeOp), err, core.ContextErr(ctx)); err != nil {
 		return core.Span{}, err
+	}
+	if from == nil && !zero {
+		if span, ok := makeReady(s, size); ok {
+			return span, nil
+		}
 	}
 	r := request{ctx: ctx, stream: s, size: size, wait: waitForClose, temporary: isTemporary(options)}
 	if ctx.Done() == nil || s.Capturing() { // nothing may be added to a capture late
@@ -168,10 +178,6 @@ func (r *request) makeBuffer(from Resource, zero bool) (core.Span, error) {
 		return core.Span{}, err
 	case size == 0 || s.Capturing():
 		return makeFrom(cache, *r, zero)
-	case !zero:
-		if span, ok := cache.makeFromShard(s, size); ok {
-			return span, nil
-		}
 	}
 
 	p, err := cache.allocate(*r)
