@@ -88,6 +88,8 @@ func TestLoadFileFailsWithADriverError(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, randomData()[:6<<20], 0o600))
 	grow := async.OnProgress(func(_, _ int64) { assert.NoError(t, os.Truncate(file, 7<<20)) })
 	_, err := async.LoadFile[byte](r.ctx, r.s, file, grow)
-	require.IsType(t, new(driver.Error), err)
+	var outermost *driver.Error
+	require.ErrorAs(t, err, &outermost)
+	assert.Same(t, outermost, err)
 	assert.ErrorContains(t, err, "cuda: load file: ")
 }

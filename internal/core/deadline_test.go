@@ -86,9 +86,10 @@ func TestNoWaitSucceedsUnlessItWouldBlock(t *testing.T) {
 	d, _ := openSimulated(t)
 	s := newStream(t, d)
 	_, unblock := block(t, s)
-	for range maxPromptOperations - 1 {
-		require.NoError(t, s.EnqueueContext(NoWait, "test", 1, noWork))
+	for range maxPromptOperations - 2 {
+		require.NoError(t, s.Enqueue("test", noWork))
 	}
+	require.NoError(t, s.EnqueueContext(NoWait, "test", 1, noWork))
 	full := s.Tail()
 	require.ErrorIs(t, s.EnqueueContext(NoWait, "test", 1, noWork), context.Canceled)
 	assert.False(t, testutil.Must(s.TryEnqueue("test", noWork))(t))

@@ -59,7 +59,11 @@ func (s *Stream) EnqueueContext(ctx context.Context, op string, n int, work Work
 	n = max(n, 1)
 	if t := s.tryLock(n); t != nil {
 		defer s.unlockPrompt()
-		return s.dev.Wrap(op, s.enqueueLocked(t, n, work, uses, whileHeld))
+		err := s.enqueueLocked(t, n, work, uses, whileHeld)
+		if err == nil && s.checkpointDue() && s.reserveCheckpoint() {
+			_ = s.record(t, s.queued.Load()) // the next call tries again
+		}
+		return s.dev.Wrap(op, err)
 	}
 	begin := func() error { return s.begin(n, uses, whileHeld) }
 	return cudaerr.Wrap(op, s.handOff(ctx, begin, func(t calls.Table) error {
@@ -69,12 +73,17 @@ func (s *Stream) EnqueueContext(ctx context.Context, op string, n int, work Work
 		if err := work(t, s.dev.primary.handle, s.handle); err != nil {
 			return s.dev.Wrap(op, err)
 		}
-		// Without a checkpoint now and then, s would never be known to have room again.
-		if s.capture == nil && s.queued.Load()-s.recorded.Load() > maxPromptOperations/2 {
+		if s.checkpointDue() {
 			_ = s.record(t, s.queued.Load()) // the next call tries again
 		}
 		return nil
 	}))
+}
+
+// checkpointDue reports whether so much has been queued since the last checkpoint
+// that, without another, s would soon not be known to have room.
+func (s *Stream) checkpointDue() bool {
+	return s.capture == nil && s.queued.Load()-s.recorded.Load() > maxPromptOperations/2
 }
 
 // TryEnqueue is Enqueue of one operation if that will not block, and otherwise

@@ -30,7 +30,7 @@ func TestAResultIsReturnedOrDiscardedButNeverBoth(t *testing.T) {
 			start, discarded := time.Now(), make(chan int, 1)
 			got, err := CallContext(ctx, func() (int, error) { time.Sleep(takes); return 7, nil }, func(v int) { discarded <- v })
 			assert.Equal(t, min(takes, 2), time.Since(start))
-			time.Sleep(10)
+			time.Sleep(time.Second)
 			if err == nil {
 				assert.Equal(t, 7, got)
 				assert.Empty(t, discarded)

@@ -24,11 +24,33 @@ import (
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
+// measureLateness makes a call every 3 ms until the end, with that as its deadline. It
+// returns how late each was, and how many ran out of time.
+func measureLateness(b *testing.B, call call, end time.Time) (late []time.Duration, expired int) {
+	const deadline = 3 * time.Millisecond
+	for time.Now().Before(end) {
+		due := time.Now().Add(deadline)
+		ctx, cancel := context.WithDeadline(background, due)
+		err := call(ctx)
+		late = append(late, max(time.Since(due), 0))
+		if errors.Is(err, context.DeadlineExceeded) {
+			expired++
+		} else {
+			assert.NoError(b, err)
+		}
+		<-ctx.Done()
+		cancel()
+	}
+	return late, expired
+}
+
+func p99(times []time.Duration) time.Duration { return measure.Quantile(times, 0.99) }
+
 // BenchmarkDeadlines runs a kernel of a second and a trigger. Meanwhile it makes each
-// timed call over and over, all at once, with a deadline of 3 ms. It reports how late
+// timed call over and over, all at once. It reports how late
 // they return: the 99th percentile of whichever call is worst, and the maximum.
 func BenchmarkDeadlines(b *testing.B) {
-	const kernel, measured, deadline = time.Second, 850 * time.Millisecond, 3 * time.Millisecond
+	const kernel, measured = time.Second, 850 * time.Millisecond
 	for _, trigger := range triggers {
 		b.Run(trigger.name, func(b *testing.B) {
 			cudatest.GPU(b)
@@ -48,24 +70,14 @@ func BenchmarkDeadlines(b *testing.B) {
 				})
 				for i, call := range s.calls {
 					all.Go(func() {
-						for time.Now().Before(end) {
-							due := time.Now().Add(deadline)
-							ctx, cancel := context.WithDeadline(background, due)
-							err := call(ctx)
-							late[i] = append(late[i], max(time.Since(due), 0))
-							if made.Add(1); errors.Is(err, context.DeadlineExceeded) {
-								expired.Add(1)
-							} else {
-								assert.NoError(b, err, timedCalls[i].name)
-							}
-							<-ctx.Done()
-							cancel()
-						}
+						times, n := measureLateness(b, call, end)
+						late[i] = append(late[i], times...)
+						made.Add(int64(len(times)))
+						expired.Add(int64(n))
 					})
 				}
 				all.Wait()
 			}
-			p99 := func(times []time.Duration) time.Duration { return measure.Quantile(times, 0.99) }
 			for i, times := range late {
 				if p99(times) > 5*time.Millisecond {
 					b.Logf("%s misses the target: %v late, of %d calls", timedCalls[i].name, p99(times), len(times))
@@ -123,12 +135,17 @@ func BenchmarkStreamPerRequestInAStall(b *testing.B) { benchRequests(b, server.l
 // benchRequests has 12,000 goroutines make a stream for each request. The warm-up lasts
 // until each has finished its first, for which the driver must create streams. The rate
 // is that of the next second, and is compared with a StreamSet's. With stall, a module
-// is loaded in that second, beside a kernel that takes half of it.
+// is loaded in that second, beside a kernel that takes half of it. One more goroutine
+// meanwhile measures how late a small upload and a wait return.
 func benchRequests(b *testing.B, serve request, stall bool) {
 	dev := cudatest.GPU(b)
 	v := server{dev, gputest.Load(b, dev)}
 	busy := gputest.Stream(b, dev)
 	set := must(async.NewStreamSet(dev, async.StreamConfig{Strategy: async.PerSlot, Slots: 64}))
+
+	timed := gputest.Stream(b, dev)
+	buf, x := gputest.Make[byte](b, timed, 1<<10), make([]byte, 1<<10)
+	var late []time.Duration
 
 	rate := func(one func(context.Context, int) error) (perSecond float64, warmUp time.Duration) {
 		begin := time.Now()
@@ -152,6 +169,11 @@ func benchRequests(b *testing.B, serve request, stall bool) {
 		}
 		warm.Wait()
 		start, before := time.Now(), served.Load()
+		all.Go(func() {
+			late, _ = measureLateness(b, func(ctx context.Context) error {
+				return async.Upload(ctx, async.Blocking(timed), buf, x)
+			}, start.Add(time.Second))
+		})
 		if stall {
 			require.NoError(b, busy.Launch(v.kernels.Spin, driver.Cover(1, 1), 500*time.Millisecond))
 			must(dev.LoadModule(gputest.PTX))
@@ -171,6 +193,7 @@ func benchRequests(b *testing.B, serve request, stall bool) {
 			return errors.Join(serve(v, ctx, s, i), s.Close())
 		})
 		b.ReportMetric(perSecond, "requests/s")
+		b.ReportMetric(milliseconds(p99(late)), "ms-late-p99")
 		b.ReportMetric(warmUp.Seconds(), "s-warm-up")
 		b.ReportMetric(float64(goThreads()), "threads")
 		if stall {

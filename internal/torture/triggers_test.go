@@ -55,6 +55,12 @@ const stackPTX = `.version 7.0
 	ret;
 }`
 
+// deepLaunch loads the kernel of stackPTX, and returns a function that launches it.
+func (r *rig) deepLaunch() func(*driver.Stream) error {
+	deep := must(own(r, "module", must(r.dev.LoadModule([]byte(stackPTX)))).Kernel("deep"))
+	return func(s *driver.Stream) error { return s.Launch(deep, driver.Cover(1, 1), uint64(0)) }
+}
+
 // fillQueues launches more on each stream than its queue holds.
 func (r *rig) fillQueues(streams ...*driver.Stream) func() error {
 	b := r.zeros("filler")
@@ -109,9 +115,18 @@ var triggers = []trigger{
 		}
 	}},
 	{name: "the first launch with a large stack", setUp: func(r *rig) func() error {
-		s, module := own(r, "stream", must(r.dev.NewStream())), own(r, "module", must(r.dev.LoadModule([]byte(stackPTX))))
-		deep := must(module.Kernel("deep"))
-		return func() error { return s.Launch(deep, driver.Cover(1, 1), uint64(0)) }
+		s, launch := own(r, "stream", must(r.dev.NewStream())), r.deepLaunch()
+		return func() error { return launch(s) }
+	}},
+	{name: "the first graph with a large stack", setUp: func(r *rig) func() error {
+		s, launch := own(r, "stream", must(r.dev.NewStream())), r.deepLaunch()
+		return func() error {
+			graph, err := r.dev.Capture(launch)
+			if err != nil {
+				return err
+			}
+			return errors.Join(s.LaunchGraph(graph), graph.Close())
+		}
 	}},
 	{name: "closing a second Device", setUp: func(r *rig) func() error {
 		first := bridge.CoreDevice(r.dev)
