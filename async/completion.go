@@ -90,6 +90,9 @@ func (c *Completion) awaitQueued(ctx context.Context) error {
 
 // Wait waits until the work is complete, or has failed and left nothing running.
 // If ctx ends first, the work goes on.
+//
+// It reports a kernel's panic on the stream for as long as the stream's own Wait, or a
+// Download, has not.
 func (c *Completion) Wait(ctx context.Context) error {
 	const op = "wait for completion"
 	switch {
@@ -101,7 +104,11 @@ func (c *Completion) Wait(ctx context.Context) error {
 	if err := c.awaitQueued(ctx); !c.isQueued() {
 		return cudaerr.Wrap(op, err)
 	}
-	return cmp.Or(c.err, cudaerr.Wrap(op, c.mark.Wait(ctx)))
+	err := c.mark.Wait(ctx)
+	if err == nil {
+		err = c.mark.Panic()
+	}
+	return cmp.Or(c.err, cudaerr.Wrap(op, err))
 }
 
 // Poll reports whether Wait would return at once, and with which error.
@@ -116,7 +123,7 @@ func (c *Completion) Poll() (done bool, err error) {
 	if done, err = c.mark.Poll(); !done && err == nil {
 		return false, nil
 	}
-	return true, cmp.Or(c.err, cudaerr.Wrap(op, err))
+	return true, cmp.Or(c.err, cudaerr.Wrap(op, cmp.Or(err, c.mark.Panic())))
 }
 
 // Done returns a channel that is closed once the work is complete or has failed.

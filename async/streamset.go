@@ -117,6 +117,11 @@ func (set *StreamSet) Acquire(ctx context.Context) (*Slot, error) {
 			set.free <- i // wakes the next waiter, which gets the same error
 			return nil, err
 		}
+		if len(set.streams) == cap(set.free) { // each slot has streams of its own
+			for _, s := range set.streams[i] {
+				_ = s.TakePanic() // it belongs to a holder that did not wait for its kernels
+			}
+		}
 		return &Slot{set: set, index: i}, nil
 	case <-set.lifetime.Done():
 		return nil, set.check(op)

@@ -49,14 +49,17 @@ type Batch struct {
 // Threads yields the threads of the batch.
 func (b *Batch) Threads() iter.Seq[Thread] {
 	return func(yield func(Thread) bool) {
-		for i := b.next; i < b.end; i++ {
+		for i, y := b.next, b.origin.Y+b.y; i < b.end; i++ {
 			b.next = i
-			if !yield(Thread{b, i}) {
+			if !yield(Thread{b, i, y}) {
 				return
 			}
 		}
 	}
 }
+
+// current returns the thread that is running, or that ran last.
+func (b *Batch) current() Thread { return Thread{b, b.next, b.origin.Y + b.y} }
 
 // grid is one call of Run.
 type grid struct {

@@ -51,7 +51,7 @@ func (b *block) runSerially() {
 				s.next++ // past the thread that panicked
 			}
 			if b.waits != nil {
-				b.waits.leave(Thread{s, s.next}.rank())
+				b.waits.leave(s.current().rank())
 				return
 			}
 		}
@@ -80,7 +80,7 @@ func (b *block) startFrom(first int) {
 func (b *Batch) call() (finished bool) {
 	defer func() {
 		if value := recover(); value != nil {
-			b.block.grid.notePanic(Thread{b, b.next}, value)
+			b.block.grid.notePanic(b.current(), value)
 		}
 	}()
 	b.block.grid.body(b)

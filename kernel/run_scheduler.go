@@ -27,12 +27,20 @@ type meeting struct {
 	sleepers int
 
 	operation operation
-	values    [WarpSize]uint64 // what each lane brought
-	lanes     uint32           // the lanes that came
-	votes     int              // how many brought a value other than zero
+	warps     []laneValues // what the threads brought, unless it is a mere barrier
+	votes     int          // how many brought a value other than zero
+
+	reduce  sync.Once // the first thread to wake does a reduction for all
+	reduced uint64
 }
 
-// operation names what the lanes of a warp do together.
+// laneValues is what the lanes of one warp brought to a meeting.
+type laneValues struct {
+	values [WarpSize]uint64
+	lanes  uint32 // those that came
+}
+
+// operation names what threads do together.
 type operation string
 
 // deadlock is the value with which a thread panics if it would wait for ever.
@@ -49,25 +57,37 @@ func newScheduler(first, threads int) *scheduler {
 }
 
 // meetBlock waits for the threads of t's block that have not ended.
-func (t Thread) meetBlock(value uint64) *meeting {
+func (t Thread) meetBlock(op operation, value uint64) *meeting {
 	s := t.scheduler()
-	return s.meet(&s.block, "Sync", 0, value)
+	return s.meet(&s.block, op, 0, 0, value)
 }
 
-// meetWarp waits for the lanes of t's warp that have not ended.
+// gatherBlock is meetBlock, and keeps each thread's value.
+func (t Thread) gatherBlock(op operation, value uint64) *meeting {
+	s := t.scheduler()
+	return s.meet(&s.block, op, len(s.warps), t.rank(), value)
+}
+
+// meetWarp waits for the lanes of t's warp that have not ended, and keeps their values.
 func (t Thread) meetWarp(op operation, value uint64) *meeting {
 	s := t.scheduler()
-	return s.meet(&s.warps[t.Warp()], op, t.Lane(), value)
+	return s.meet(&s.warps[t.Warp()], op, 1, t.Lane(), value)
 }
 
-func (s *scheduler) meet(g *group, op operation, lane int, value uint64) *meeting {
+// meet keeps the values of the given number of warps, and this one at place.
+func (s *scheduler) meet(g *group, op operation, warps, place int, value uint64) *meeting {
 	s.mu.Lock()
 	m := g.open(op)
 	if m.operation != op {
-		m.failure = deadlock("deadlock: the lanes of a warp wait in both " + min(op, m.operation) + " and " + max(op, m.operation))
+		m.failure = deadlock("deadlock: threads that must act together wait in both " + min(op, m.operation) + " and " + max(op, m.operation))
+	} else if warps > 0 {
+		if m.warps == nil {
+			m.warps = make([]laneValues, warps)
+		}
+		w := &m.warps[place/WarpSize]
+		w.values[place%WarpSize] = value
+		w.lanes |= 1 << (place % WarpSize)
 	}
-	m.values[lane] = value
-	m.lanes |= 1 << lane
 	if value != 0 {
 		m.votes++
 	}

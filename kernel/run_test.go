@@ -90,7 +90,7 @@ func TestMistakesAreErrorsAndNeverHang(t *testing.T) {
 				t.SyncWarp()
 			}
 		},
-		"deadlock: the lanes of a warp wait in both Any and Shuffle": func(t kernel.Thread) {
+		"deadlock: threads that must act together wait in both Any and Shuffle": func(t kernel.Thread) {
 			if t.Lane() == 3 {
 				t.Any(true)
 			} else {
@@ -157,5 +157,27 @@ func TestMapSliceRefusesWhatAGPUWould(t *testing.T) {
 		_, err := kernel.MapSlice(make([]int32, 64), c.shape, c.box, c.option)
 		assert.ErrorIs(t, err, driver.ErrInvalid)
 		assert.ErrorContains(t, err, message)
+	}
+}
+
+// BenchmarkWaiting reports what a thread costs on the CPU once it has to wait.
+func BenchmarkWaiting(b *testing.B) {
+	const threads = 1 << 16
+	for name, body := range map[string]func(kernel.Thread){
+		"Sync":     func(t kernel.Thread) { t.Sync() },
+		"BlockSum": func(t kernel.Thread) { kernel.BlockSum(t, 1) },
+		"Shared": func(t kernel.Thread) {
+			kernel.Shared[[256]int](t)[t.ThreadIdx().X] = 1
+			for range 8 {
+				t.Sync()
+			}
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				require.NoError(b, run(driver.Cover(threads, 256), body))
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*threads), "ns/thread")
+		})
 	}
 }

@@ -13,7 +13,7 @@ func (t Thread) Sync() {
 		intrinsic.Volatile[intrinsic.None]("barrier.sync 0;")
 		return
 	}
-	t.meetBlock(0)
+	t.meetBlock("Sync", 0)
 }
 
 // SyncCount is [Thread.Sync], and returns how many threads passed true.
@@ -22,7 +22,7 @@ func (t Thread) SyncCount(vote bool) int {
 	if intrinsic.GPU {
 		return int(intrinsic.Volatile[uint32]("barrier.red.popc.u32 $0, 0, $1;", vote))
 	}
-	return t.meetBlock(oneIf(vote)).votes
+	return t.meetBlock("SyncCount", oneIf(vote)).votes
 }
 
 func oneIf(b bool) uint64 {
@@ -63,13 +63,16 @@ func (t Thread) FenceSystem() {
 // The order of combining depends only on which threads take part, so a sum of
 // floats is the same in every run, on the GPU and on the CPU.
 func BlockReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
+	if !intrinsic.GPU {
+		return reduceOnCPU(t.gatherBlock("BlockReduce", toBits(v)), combine)
+	}
 	type partials struct {
 		values [maxThreads / WarpSize]T
 		warps  uint32 // a bit for each that has written its value, if some threads have ended
 	}
 	p := Shared[partials](t)
 
-	v, lanes := warpReduce(t, v, combine)
+	v, lanes := warpReduceOnGPU(t, v, combine)
 	warp := t.Warp() & (WarpSize - 1)
 	leader := lanes&(1<<uint(t.Lane())-1) == 0
 	if leader {

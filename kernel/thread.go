@@ -13,9 +13,10 @@ const WarpSize = 32
 // Thread is one of the threads that run a kernel. It is the kernel's first
 // parameter, and is passed by value.
 type Thread struct {
-	// Both are for the CPU. A GPU has registers that say the same.
-	batch *Batch
-	index int
+	// These are for the CPU; a GPU has registers that say the same. The commonest
+	// numbers are held here, which helps a kernel stay small enough for Go to inline.
+	batch         *Batch
+	index, indexY int
 }
 
 // Dim is a position or a size in three dimensions.
@@ -37,7 +38,7 @@ func (t Thread) IndexY() int {
 	if intrinsic.GPU {
 		return gridIndex(1)
 	}
-	return t.batch.origin.Y + t.batch.y
+	return t.indexY
 }
 
 // IndexZ is [Thread.Index] along Z.

@@ -24,7 +24,7 @@ func (t Thread) Ballot(vote bool) uint32 {
 		return intrinsic.Volatile[uint32]("vote.sync.ballot.b32 $0, $1, 0xffffffff;", vote)
 	}
 	var ballot uint32
-	for lane, v := range &t.meetWarp("Ballot", oneIf(vote)).values {
+	for lane, v := range &t.meetWarp("Ballot", oneIf(vote)).warps[0].values {
 		ballot |= uint32(v) << lane
 	}
 	return ballot
@@ -99,7 +99,7 @@ func shuffleOnGPU[T Number](instruction string, v T, operand int) T {
 }
 
 func shuffleOnCPU[T Number](t Thread, op operation, v T, from int) T {
-	m := t.meetWarp(op, toBits(v))
+	m := &t.meetWarp(op, toBits(v)).warps[0]
 	switch {
 	case from < 0 || from >= WarpSize:
 		return v
@@ -116,7 +116,10 @@ func shuffleOnCPU[T Number](t Thread, op operation, v T, from int) T {
 // The order of combining depends only on which lanes take part, so a sum of floats
 // is the same in every run, on the GPU and on the CPU.
 func WarpReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
-	v, _ = warpReduce(t, v, combine)
+	if !intrinsic.GPU {
+		return reduceOnCPU(t.meetWarp("WarpReduce", toBits(v)), combine)
+	}
+	v, _ = warpReduceOnGPU(t, v, combine)
 	return v
 }
 
@@ -129,13 +132,9 @@ func WarpMin[T Number](t Thread, v T) T { return WarpReduce(t, v, lesser[T]) }
 // WarpMax is [WarpReduce] with Go's max.
 func WarpMax[T Number](t Thread, v T) T { return WarpReduce(t, v, greater[T]) }
 
-// warpReduce also returns the lanes that took part. A whole warp combines its
+// warpReduceOnGPU also returns the lanes that took part. A whole warp combines its
 // values as a tree, and any other from the lowest lane up.
-func warpReduce[T Number](t Thread, v T, combine func(a, b T) T) (result T, lanes uint32) {
-	if !intrinsic.GPU {
-		m := t.meetWarp("WarpReduce", toBits(v))
-		return reduceOnCPU(m, combine), m.lanes
-	}
+func warpReduceOnGPU[T Number](t Thread, v T, combine func(a, b T) T) (result T, lanes uint32) {
 	if lanes = t.Ballot(true); lanes == allLanes {
 		v = combine(v, ShuffleXor(t, v, 16))
 		v = combine(v, ShuffleXor(t, v, 8))
@@ -152,6 +151,23 @@ func warpReduce[T Number](t Thread, v T, combine func(a, b T) T) (result T, lane
 
 // reduceOnCPU combines in the GPU's order, but needs only one meeting.
 func reduceOnCPU[T Number](m *meeting, combine func(a, b T) T) T {
+	m.reduce.Do(func() {
+		var partials []T
+		for i := range m.warps {
+			if m.warps[i].lanes != 0 {
+				partials = append(partials, reduceLanes(&m.warps[i], combine))
+			}
+		}
+		result := partials[0]
+		for _, v := range partials[1:] {
+			result = combine(result, v)
+		}
+		m.reduced = toBits(result)
+	})
+	return fromBits[T](m.reduced)
+}
+
+func reduceLanes[T Number](m *laneValues, combine func(a, b T) T) T {
 	var values [WarpSize]T
 	for lane, v := range &m.values {
 		values[lane] = fromBits[T](v)

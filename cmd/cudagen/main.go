@@ -3,7 +3,8 @@
 //
 // Add it to a module with
 //
-//	go get -tool github.com/purecuda/purecuda/cmd/cudagen
+//	go mod edit -tool github.com/purecuda/purecuda/cmd/cudagen
+//	go mod tidy
 //
 // and mark each kernel in the package:
 //
@@ -38,10 +39,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 )
 
-func main() { os.Exit(run(os.Args[1:], os.Stderr)) }
+func main() {
+	debug.SetGCPercent(400) // nearly all that type checking allocates stays in use
+	os.Exit(run(os.Args[1:], os.Stderr))
+}
 
 // options is the command line.
 type options struct {

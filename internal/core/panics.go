@@ -277,7 +277,18 @@ func (s *Stream) inheritPanics(branch *Stream) {
 
 // TakePanic returns, once, the panic of a kernel in the work that s has finished.
 // Whatever has waited for s on a user's behalf calls it.
-func (s *Stream) TakePanic() error {
+func (s *Stream) TakePanic() error { return s.findPanic(true) }
+
+// Panic is [Stream.TakePanic] for the stream of a mark that has been reached, but
+// leaves the panic there. A mark can have many waiters, and each must learn of it.
+func (m Mark) Panic() error {
+	if m.stream == nil {
+		return nil
+	}
+	return m.stream.findPanic(false)
+}
+
+func (s *Stream) findPanic(take bool) error {
 	p := s.panics.pool.Load()
 	if p == nil {
 		return nil
@@ -288,7 +299,9 @@ func (s *Stream) TakePanic() error {
 		r.check(s)
 	}
 	err := s.panics.pending
-	s.panics.pending = nil
+	if take {
+		s.panics.pending = nil
+	}
 	return err
 }
 

@@ -1,0 +1,112 @@
+package kerneltest
+
+import "github.com/purecuda/purecuda/kernel"
+
+func newBarrier(t kernel.Thread, arrivals int) *kernel.Barrier {
+	b := kernel.Shared[kernel.Barrier](t)
+	if t.ThreadIdx().X == 0 {
+		b.Init(t, arrivals)
+	}
+	t.Sync()
+	return b
+}
+
+// relay passes the input from the first warp to the second, 32 elements a phase.
+//
+//cuda:kernel block=64
+func relay(t kernel.Thread, out, in []float32) {
+	full, empty := newBarrier(t, 32), newBarrier(t, 32)
+	stage := kernel.Shared[[32]float32](t)
+	lane := t.Lane()
+	for phase := range len(out) / 32 {
+		i := phase*32 + lane
+		if t.Warp() == 0 {
+			kernel.CopyAsync(stage[lane:lane+1], in[i:i+1])
+			full.ArriveAfterCopies(t)
+			empty.Wait(t, phase)
+		} else {
+			full.Wait(t, phase)
+			out[i] = stage[31-lane]
+			empty.Arrive(t)
+		}
+	}
+}
+
+// loadBox writes out a box as it lies in shared memory.
+//
+//cuda:kernel block=64
+func loadBox(t kernel.Thread, out []float32, in kernel.TensorMap[float32], at [5]int, rank int) {
+	box, ready := kernel.Shared[[512]float32](t)[:len(out)], newBarrier(t, 1)
+	if t.ThreadIdx().X == 0 {
+		switch rank {
+		case 1:
+			in.Load(t, box, ready, at[0])
+		case 2:
+			in.Load(t, box, ready, at[0], at[1])
+		case 3:
+			in.Load(t, box, ready, at[0], at[1], at[2])
+		case 4:
+			in.Load(t, box, ready, at[0], at[1], at[2], at[3])
+		default:
+			in.Load(t, box, ready, at[0], at[1], at[2], at[3], at[4])
+		}
+		ready.Arrive(t)
+	}
+	ready.Wait(t, 0)
+	for i := range t.Range(len(out)) {
+		out[i] = box[i]
+	}
+}
+
+func stage[T kernel.Number](t kernel.Thread, in []T) []T {
+	box := kernel.Shared[[256]T](t)[:len(in)]
+	for i := t.ThreadIdx().X; i < len(in); i += t.BlockDim().X {
+		box[i] = in[i]
+	}
+	t.FenceBulk()
+	t.Sync()
+	return box
+}
+
+//cuda:kernel
+func storeBox(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32, row, col int) {
+	if box := stage(t, in); t.ThreadIdx().X == 0 {
+		out.Store(box, row, col)
+		t.CommitBulk()
+		t.WaitBulkRead(0)
+	}
+}
+
+// reduceRows applies each reduction to the row of its number.
+//
+//cuda:kernel
+func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
+	if box := stage(t, in); t.ThreadIdx().X == 0 {
+		out.Reduce(kernel.Add, box, int(kernel.Add), 0)
+		out.Reduce(kernel.Min, box, int(kernel.Min), 0)
+		out.Reduce(kernel.Max, box, int(kernel.Max), 0)
+		out.Reduce(kernel.Inc, box, int(kernel.Inc), 0)
+		out.Reduce(kernel.Dec, box, int(kernel.Dec), 0)
+		out.Reduce(kernel.And, box, int(kernel.And), 0)
+		out.Reduce(kernel.Or, box, int(kernel.Or), 0)
+		out.Reduce(kernel.Xor, box, int(kernel.Xor), 0)
+		t.CommitBulk()
+		t.WaitBulk(0)
+	}
+}
+
+// reduceHalves is reduceRows for Float16, which has no Xor.
+//
+//cuda:kernel
+func reduceHalves(t kernel.Thread, out kernel.TensorMap[kernel.Float16], in []kernel.Float16, xor bool) {
+	if box := stage(t, in); t.ThreadIdx().X == 0 {
+		if xor {
+			out.Reduce(kernel.Xor, box, 0, 0)
+		}
+		out.Reduce(kernel.Add, box, int(kernel.Add), 0)
+		out.Reduce(kernel.Min, box, int(kernel.Min), 0)
+		out.Reduce(kernel.Max, box, int(kernel.Max), 0)
+		t.CommitBulk()
+		t.WaitBulk(0)
+	}
+}
