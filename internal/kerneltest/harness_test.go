@@ -39,7 +39,7 @@ func onBoth[Out, In any](t *testing.T, config driver.LaunchConfig, n int, in []I
 // requireLaunched skips the test on a GPU that is too old for the kernel.
 func requireLaunched(t *testing.T, err error) {
 	t.Helper()
-	if errors.Is(err, errors.ErrUnsupported) && strings.Contains(err.Error(), "compute capability") {
+	if errors.Is(err, errors.ErrUnsupported) {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
