@@ -11,7 +11,8 @@ import (
 // pointer to a frame and return an int.
 //
 // A frame lies on the goroutine's stack, which a callback into Go can move. So a trampoline reads
-// all of it before its first call into C, and returns the status in a register.
+// all of it before its first call into C, returns the status in a register, and writes any wider
+// result to the heap.
 var call6Addr, call16Addr, callWideAddr, callInAddr uintptr
 
 // cgocall is the runtime's entry to C, which cgo and purego use too. The Go project has promised

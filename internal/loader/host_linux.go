@@ -11,7 +11,7 @@ func systemDir() string { return "" }
 // privileged reports whether the program is setuid or setgid, or gained capabilities at its start.
 func privileged() bool {
 	const atSecure = 23
-	auxv, _ := unix.Auxv() // without one, the identities below still tell
+	auxv, _ := unix.Auxv() // if that fails, comparing the user and group IDs below still detects setuid
 	for _, entry := range auxv {
 		if entry[0] == atSecure {
 			return entry[1] != 0

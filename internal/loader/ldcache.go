@@ -12,7 +12,7 @@ import (
 const (
 	ldCacheMagic  = "glibc-ld.so.cache1.1" // followed by the number of entries
 	ldCacheHeader = 48
-	ldCacheEntry  = 24 // flags, name and path, 32 bits each, then fields of no interest
+	ldCacheEntry  = 24 // flags, name and path, 32 bits each, then fields that are not used here
 )
 
 // ldCacheFlags marks the entries for this architecture.
@@ -23,8 +23,8 @@ func ldCacheFlags() uint32 {
 	return 0x0303
 }
 
-// lookupLDCache returns the paths that the cache has for a file name, the preferred one first. What
-// it cannot understand, it leaves out.
+// lookupLDCache returns the paths that the cache has for a file name, the preferred one first. It
+// ignores entries that are malformed.
 func lookupLDCache(cache []byte, file string) (paths []string) {
 	start := bytes.Index(cache, []byte(ldCacheMagic))
 	if start < 0 || len(cache)-start < ldCacheHeader {

@@ -34,7 +34,7 @@ func openWithSiblings(path string, seen map[string]bool) (uintptr, error) {
 		if err == nil {
 			return handle, nil
 		}
-		// In every language, glibc's message starts with the file that it could not load.
+		// In every locale, glibc's message starts with the file that it could not load.
 		needed, rest, _ := strings.Cut(err.Error(), ": ")
 		if needed == path {
 			return 0, errors.New(rest)
@@ -87,8 +87,8 @@ func checkFile(path string) (err error) {
 	return nil
 }
 
-// preload loads a library's companions from its directory, and never closes them. They are optional: if one is
-// missing, the call that needs it says so.
+// preload loads a library's companions from its directory, and never closes them. They are
+// optional: if one is missing, the call that needs it returns an error.
 func preload(info *Info, patterns []string) {
 	if !filepath.IsAbs(info.Path) {
 		return

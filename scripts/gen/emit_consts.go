@@ -8,13 +8,13 @@ import (
 
 func emitConsts(lib *Library, api *API) *file {
 	f := newFile(lib, lib.Dir, "zconsts.go")
-	used := mentioned(api)
+	used := usedTypes(api)
 	for _, t := range api.Types {
 		values := constsOf(api, t.GoName())
 		if len(values) == 0 {
 			continue
 		}
-		// C lets flags mix with the plain integers that its functions take them as.
+		// An enum that no signature uses holds flags, which functions take as plain integers.
 		if used[t.GoName()] {
 			f.doc("Values of [%s].", t.GoName())
 			f.consts(values, t.GoName())
@@ -66,8 +66,8 @@ func constsOf(api *API, typeName string) []*Const {
 	})
 }
 
-// mentioned returns the names of the types that a function or a struct uses.
-func mentioned(api *API) map[string]bool {
+// usedTypes returns the names of the types that a function or a struct uses.
+func usedTypes(api *API) map[string]bool {
 	names := map[string]bool{}
 	var visit func(t *Type)
 	visitSignature := func(s Signature) {

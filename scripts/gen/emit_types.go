@@ -15,7 +15,7 @@ func emitTypes(lib *Library, api *API) *file {
 			f.typeDecl(t)
 		}
 	}
-	if mentioned(api)["ULong"] {
+	if usedTypes(api)["ULong"] {
 		f.doc("ULong is C's unsigned long: a uint32 on Windows, and a uint elsewhere.")
 		f.line("type ULong = capi.ULong")
 	}
@@ -106,7 +106,7 @@ func storage(union *Type) string {
 }
 
 // callback declares a function pointer and its constructor. C's arguments
-// arrive as words, which is all that every platform can deliver.
+// arrive as words, because Windows supports nothing else in a callback.
 func (f *file) callback(t *Type) {
 	name := t.GoName()
 	f.doc("%s, a pointer to a C function.", describe(t))

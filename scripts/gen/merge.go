@@ -37,8 +37,9 @@ func noteEarlierValue(older, newer *Const) bool {
 	return true
 }
 
-// firstSeen dates each function. The history header knows of releases that are
-// not pinned, but it dates a few functions to one that lacked them.
+// firstSeen finds the release that introduced each function. The history header
+// is more exact, since it covers releases that are not pinned, but it is wrong about
+// a few functions. It is believed unless a pinned release since then lacks the function.
 func firstSeen(releases []*API) map[string]Version {
 	since := map[string]Version{}
 	var previous Version
@@ -63,7 +64,7 @@ type declaration interface {
 }
 
 // split sets Major on each declaration that, in the last release of one major
-// version, does not fit its namesake in the first release of the next.
+// version, does not fit the one of the same name in the first release of the next.
 func split[D declaration](releases []*API, list func(*API) []D, fits func(older, newer D) bool) {
 	changed := map[string]bool{}
 	for i := 1; i < len(releases); i++ {

@@ -103,7 +103,8 @@ func fieldName(c string) string {
 	return camel(c)
 }
 
-// takenNames are the identifiers that the body of a generated function uses.
+// takenNames are the identifiers that the body of a generated function uses, so
+// that no parameter may have them.
 var takenNames = []string{"call", "capi", "cu", "cublas", "current", "done", "entry", "failure", "ffi", "frame", "loader", "relaxed", "scope", "unsafe", "zero"}
 
 func paramName(c string) string {

@@ -50,7 +50,7 @@ func parse(lib *Library, v Version, dir string) (*API, error) {
 		p.nameFieldTypes(t)
 	}
 	if lib.History != "" {
-		p.errs = append(p.errs, date(p.api.Funcs, filepath.Join(dir, lib.History)))
+		p.errs = append(p.errs, setSince(p.api.Funcs, filepath.Join(dir, lib.History)))
 	}
 	p.api.Mentioned, err = functionNames(lib, dir)
 	return p.api, errors.Join(append(p.errs, err)...)

@@ -10,10 +10,10 @@ import (
 
 var historyEntry = regexp.MustCompile(`\*\s*PFN_(\w+)_v(\d+)\)`)
 
-// date sets the release that introduced each function. The history header has
+// setSince sets the release that introduced each function. The history header has
 // one typedef for each form that a function has taken, named after the release
 // that brought it, and the symbol of the nth form ends in _vn.
-func date(funcs []*Func, history string) error {
+func setSince(funcs []*Func, history string) error {
 	text, err := os.ReadFile(history)
 	if err != nil {
 		return err

@@ -155,7 +155,7 @@ func (p *parser) fields(t *Type, c composite) {
 			f.Name, f.Type = fieldName(f.C), asInteger(f.Type, f.C)
 		case f.Type.Kind != Union || t.Kind != Struct:
 			p.errorf("%s has an anonymous member that is not a union in a struct", t.C)
-		case len(f.Type.Fields) == 1: // nothing is overlaid yet
+		case len(f.Type.Fields) == 1: // a union of one member is just that member
 			only := f.Type.Fields[0]
 			f.C, f.Name, f.Type = only.C, only.Name, only.Type
 		}
@@ -181,7 +181,7 @@ func (p *parser) signature(function string, c *cc.FunctionType) Signature {
 			name = fmt.Sprint("arg", i)
 		}
 		t := p.asDevicePointer(asInteger(p.convert(param.Type().Decay()), name, function+"."+name), function+"."+name)
-		if t.Kind == Callback && t.C == "" { // declared in place
+		if t.Kind == Callback && t.C == "" { // a function pointer with no typedef
 			t = scalar("uintptr", 8)
 		}
 		if t.HasFloats() && (t.Composite() || strings.HasPrefix(t.Name, "complex")) { // which ffi.Struct cannot pass
