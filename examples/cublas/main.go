@@ -1,6 +1,7 @@
-// Cublas shows how to bind a CUDA library of your own, and how to give it work that a
-// graph can capture; see cublas.go. It multiplies half-precision matrices with NVIDIA's
-// cuBLAS, and checks the product on the CPU. For products alone, use package blas.
+// Cublas multiplies half-precision matrices in two ways, each with a graph and without, and
+// checks the products on the CPU. The first way is package blas, which is all that most
+// programs need. The second, in cublas.go, calls cuBLAS itself, as one would for the rest of
+// that library or for any other.
 //
 // It needs a GPU, and libcublas from a toolkit, a conda package or a pip wheel.
 package main
@@ -14,6 +15,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/blas"
 	"github.com/purecuda/purecuda/driver"
 )
 
@@ -30,34 +32,39 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer dev.Close()
-	lib, err := loadCublas()
-	if err != nil {
-		return err
-	}
-
-	a, b := randomMatrix(512, 256), randomMatrix(256, 384)
-	h, err := lib.newHandle(dev)
+	h, err := newHandle(dev)
 	if err != nil {
 		return err
 	}
 	defer h.Close()
-	for _, asGraph := range []bool{true, false} {
-		c, err := multiply(ctx, h, a, b, asGraph)
-		if err != nil {
-			return err
-		}
-		if err := check(c, a, b); err != nil {
-			return err
+
+	a, b := randomMatrix(512, 256), randomMatrix(256, 384)
+	for _, product := range []gemm{withBLAS, h.gemm} {
+		for _, asGraph := range []bool{true, false} {
+			c, err := multiply(ctx, dev, product, a, b, asGraph)
+			if err != nil {
+				return err
+			}
+			if err := check(c, a, b); err != nil {
+				return err
+			}
 		}
 	}
-	fmt.Printf("cuBLAS multiplied %d×%d by %d×%d, with a graph and without. All %d elements are right.\n",
+	fmt.Printf("Multiplied %d×%d by %d×%d with blas and with cuBLAS itself, with a graph and without. All %d elements are right.\n",
 		a.rows, a.cols, b.rows, b.cols, a.rows*b.cols)
 	return nil
 }
 
+// A gemm queues c = a·b on s for row-major matrices, where a is m×k and b is k×n.
+type gemm func(s *driver.Stream, c, a, b alloc.Buffer[alloc.Float16], m, n, k int) error
+
+func withBLAS(s *driver.Stream, c, a, b alloc.Buffer[alloc.Float16], m, n, k int) error {
+	return blas.Mul(s, blas.MatrixOf(c, m, n), blas.MatrixOf(a, m, k), blas.MatrixOf(b, k, n))
+}
+
 // multiply returns a·b. If asGraph is set, it captures the product and replays it.
-func multiply(ctx context.Context, h *handle, a, b matrix, asGraph bool) (matrix, error) {
-	s, err := h.dev.NewStream()
+func multiply(ctx context.Context, dev *driver.Device, queue gemm, a, b matrix, asGraph bool) (matrix, error) {
+	s, err := dev.NewStream()
 	if err != nil {
 		return matrix{}, err
 	}
@@ -73,10 +80,10 @@ func multiply(ctx context.Context, h *handle, a, b matrix, asGraph bool) (matrix
 	}
 
 	work := func(s *driver.Stream) error {
-		return h.gemm(s, product, left, right, int32(a.rows), int32(b.cols), int32(b.rows))
+		return queue(s, product, left, right, a.rows, b.cols, b.rows)
 	}
 	if asGraph {
-		graph, err := h.dev.Capture(work)
+		graph, err := dev.Capture(work)
 		if err != nil {
 			return matrix{}, err
 		}

@@ -14,21 +14,25 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 )
 
-func TestProductMatchesTheCPU(t *testing.T) {
+func TestBLASOnTheSimulator(t *testing.T) { testProducts(t, cudatest.Simulated(t), withBLAS) }
+
+func TestBothOnAGPU(t *testing.T) {
 	dev := cudatest.GPU(t)
-	lib, err := loadCublas()
+	h, err := newHandle(dev)
 	if errors.Is(err, driver.ErrUnavailable) && os.Getenv("PURECUDA_REQUIRE_GPU") != "1" {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
-	h, err := lib.newHandle(dev)
-	require.NoError(t, err)
 	defer h.Close()
+	testProducts(t, dev, withBLAS)
+	testProducts(t, dev, h.gemm)
+}
 
-	for _, size := range [][3]int{{2, 1, 1}, {37, 53, 29}, {256, 128, 192}} {
+func testProducts(t *testing.T, dev *driver.Device, queue gemm) {
+	for _, size := range [][3]int{{2, 1, 1}, {37, 53, 29}, {64, 128, 96}} {
 		a, b := randomMatrix(size[0], size[1]), randomMatrix(size[1], size[2])
 		for _, asGraph := range []bool{true, false} {
-			c, err := multiply(t.Context(), h, a, b, asGraph)
+			c, err := multiply(t.Context(), dev, queue, a, b, asGraph)
 			require.NoError(t, err)
 			assert.NoError(t, check(c, a, b), size)
 		}

@@ -105,5 +105,6 @@ var CUBLASLt = &Library{
 			},
 			//LT
 		},
+		ScopedDir: "internal/libcublas",
 	},
 }

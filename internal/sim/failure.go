@@ -33,7 +33,7 @@ func canonical(call string) (string, error) {
 	if name, ok := spellings[call]; ok {
 		return name, nil
 	}
-	if call == AnyCall {
+	if call == AnyCall || call == planCall || call == productCall {
 		return call, nil
 	}
 	table := reflect.TypeFor[calls.Table]()
