@@ -65,6 +65,9 @@ func checks() []check {
 		{"sharing by file", "a child process read and wrote it", "vmm", (*session).checkShareByFile},
 		{"libcudart", "its memory and copies work with ours", "", (*session).checkRuntime},
 		{"NVRTC", "compiled a kernel, which ran right", "", (*session).checkNVRTC},
+		{"NVML", "it starts, and knows the GPU", "", (*session).checkNVML},
+		{"cuBLAS", "multiplied matrices, every result right", "", (*session).checkCUBLAS},
+		{"NCCL", "an all-reduce with one rank", "", (*session).checkNCCL},
 	}
 }
 

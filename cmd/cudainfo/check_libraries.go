@@ -3,9 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/blas"
+	"github.com/purecuda/purecuda/collective/nccl"
 	"github.com/purecuda/purecuda/driver/nvrtc"
 	"github.com/purecuda/purecuda/internal/loader"
 	cudaruntime "github.com/purecuda/purecuda/runtime"
@@ -71,4 +78,93 @@ func (r *session) checkNVRTC(ctx context.Context) error {
 		return err
 	}
 	return r.runImage(ctx, program.Image)
+}
+
+// checkCUBLAS multiplies small whole numbers, whose sums are exact.
+func (r *session) checkCUBLAS(ctx context.Context) error {
+	if !r.Simulate { // the simulator has its own form of cuBLAS
+		if err := r.loadOptional(loader.CUBLASLt); err != nil {
+			return err
+		}
+	}
+	const side = 64
+	x, want := make([]float32, side*side), make([]uint32, side*side)
+	for i, word := range random(len(x)) {
+		x[i] = float32(word % 16)
+	}
+	for i := range want {
+		sum := x[i%side] // the first row is the bias
+		for k := range side {
+			sum += x[i/side*side+k] * x[k*side+i%side]
+		}
+		want[i] = math.Float32bits(sum)
+	}
+
+	both, err := alloc.Make[float32](r.s, 2*len(x))
+	if err != nil {
+		return err
+	}
+	defer both.Close()
+	in, out := both.Slice(0, len(x)), both.Slice(len(x), both.Len())
+	if err := async.Upload(ctx, r.s, in, x); err != nil {
+		return err
+	}
+	a := blas.MatrixOf(in, side, side)
+	if err := blas.Mul(r.s, blas.MatrixOf(out, side, side), a, a, blas.Bias(in.Slice(0, side))); err != nil {
+		return err
+	}
+	bits, err := alloc.View[uint32](out)
+	if err != nil {
+		return err
+	}
+	return r.verify(ctx, bits, want)
+}
+
+// checkNCCL runs an all-reduce in a communicator of one rank. It says nothing about the links between GPUs.
+func (r *session) checkNCCL(ctx context.Context) error {
+	if err := r.loadOptional(loader.NCCL); err != nil {
+		return err
+	}
+	// NCCL opens sockets even for one rank. Keep them to this machine, whatever a job's settings say.
+	err := errors.Join(os.Setenv("NCCL_SOCKET_IFNAME", "lo"), os.Setenv("NCCL_NET", "Socket"), os.Setenv("NCCL_RAS_ENABLE", "0"),
+		os.Unsetenv("NCCL_COMM_ID"))
+	if err != nil {
+		return err
+	}
+	want := random(words)
+	both, err := r.upload(ctx, append(slices.Clone(want), make([]uint32, words)...))
+	if err != nil {
+		return err
+	}
+	defer both.Close()
+	in, out := both.Slice(0, words), both.Slice(words, both.Len())
+	if err := r.s.Use(both); err != nil {
+		return err
+	}
+	return r.dev.Do(func() (err error) {
+		var id nccl.UniqueId
+		var comm nccl.Comm
+		if err := nccl.GetUniqueId(&id).Err(); err != nil {
+			return fmt.Errorf("ncclGetUniqueId: %w", err)
+		}
+		if err := nccl.CommInitRank(&comm, 1, id, 0).Err(); err != nil {
+			return fmt.Errorf("ncclCommInitRank: %w; NCCL_DEBUG=WARN makes it say more", err)
+		}
+		defer func() { err = errors.Join(err, nccl.CommDestroy(comm).Err()) }()
+		if err := nccl.AllReduce(in.Addr(), out.Addr(), words, nccl.Uint32, nccl.Sum, comm, r.s.Raw()).Err(); err != nil {
+			return fmt.Errorf("ncclAllReduce: %w", err)
+		}
+		return r.verify(ctx, out, want)
+	})
+}
+
+// checkNVML fails if NVML does not start, or does not know the GPU.
+func (r *session) checkNVML(context.Context) error {
+	if err := r.loadOptional(loader.NVML); err != nil {
+		return err
+	}
+	return withNVML(func() error {
+		_, err := findInNVML(r.info.PCIAddress)
+		return err
+	})
 }

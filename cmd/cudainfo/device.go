@@ -19,6 +19,8 @@ type device struct {
 	FreeMemory *int64 `json:"free_memory_bytes,omitempty"`
 	Error      string `json:"error,omitempty"` // from opening it
 
+	State *diagnose.State `json:"state,omitempty"` // from NVML
+
 	Features   map[string]bool    `json:"features"`
 	Attributes map[string]int     `json:"attributes"` // without any that the driver does not know
 	Peers      diagnose.List[int] `json:"peers"`      // the ordinals whose memory its kernels can reach

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/cfixture"
 	"github.com/purecuda/purecuda/internal/loader"
 )
@@ -20,7 +21,11 @@ import (
 // machine returns a root with the given files, and unsets what would lead to other libraries.
 func machine(t *testing.T, files map[string]string) string {
 	t.Helper()
-	for _, name := range []string{"PURECUDA_LIBCUDA", "PURECUDA_LIBCUDART", "PURECUDA_LIBNVRTC", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "container", "KUBERNETES_SERVICE_HOST"} {
+	names := []string{"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "container", "KUBERNETES_SERVICE_HOST"}
+	for _, entry := range catalog.All {
+		names = append(names, entry.Env)
+	}
+	for _, name := range names {
 		t.Setenv(name, "")
 		require.NoError(t, os.Unsetenv(name))
 	}

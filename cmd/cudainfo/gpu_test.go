@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/diagnose"
 )
 
 func gpuReport(t *testing.T, args ...string) report {
@@ -73,7 +76,7 @@ func TestGPUReportAgreesWithCUDAPython(t *testing.T) {
 	assert.Equal(t, theirs.Libraries[0].Version, r.Libraries[0].Version)
 	require.Len(t, r.Devices, len(theirs.Devices))
 	for i, d := range r.Devices {
-		d.Cores = 0 // the driver does not report it
+		d.Cores, d.State = 0, nil // the driver does not report these
 		assert.Equal(t, theirs.Devices[i], d)
 	}
 }
@@ -93,4 +96,54 @@ func TestGPUHiddenByTheVariable(t *testing.T) {
 		t.Setenv("CUDA_VISIBLE_DEVICES", value)
 		assert.Equal(t, "devices_hidden", ids(decode[report](t, run("-json")).Problems), "%q", value)
 	}
+}
+
+func TestGPUStateAgreesWithNvidiaSMI(t *testing.T) {
+	if _, err := exec.LookPath("nvidia-smi"); err != nil {
+		t.Skip(err)
+	}
+	// Hold an unusual amount of memory, by which to know this process: its number may be another in a container.
+	dev := cudatest.GPU(t)
+	const held = 1500 << 20
+	buf, err := alloc.New[byte](dev, alloc.DeviceMemory, held)
+	require.NoError(t, err)
+	defer buf.Close()
+
+	d := gpuReport(t, "-device", "0").Devices[0]
+	s := d.State
+	require.NotNil(t, s)
+	ask := func(kind, fields string) string {
+		out, err := exec.Command("nvidia-smi", "--id="+d.PCIAddress, "--format=csv,noheader,nounits", "--query-"+kind+"="+fields).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		t.Logf("%s: %s", fields, out)
+		return strings.TrimSpace(string(out))
+	}
+	// agree compares what does not change from one moment to the next.
+	agree := func(fields string, known bool, ours func() []any) {
+		if theirs := ask("gpu", fields); known {
+			assert.Equal(t, strings.ReplaceAll(theirs, ",", "")+"\n", fmt.Sprintln(ours()...), fields)
+		} else {
+			assert.Contains(t, theirs, "N/A", fields)
+		}
+	}
+	agree("pcie.link.gen.max,pcie.link.gen.gpumax,pcie.link.width.current,pcie.link.width.max", s.Link != nil, func() []any {
+		return []any{s.Link.MaxGeneration, s.Link.GPUGeneration, s.Link.Width, s.Link.MaxWidth}
+	})
+	agree("ecc.errors.corrected.volatile.total,ecc.errors.uncorrected.volatile.total", s.ECC != nil, func() []any {
+		return []any{s.ECC.Corrected, s.ECC.Uncorrected}
+	})
+	agree("mig.mode.current", s.MIG != nil, func() []any { return []any{map[bool]string{true: "Enabled", false: "Disabled"}[*s.MIG]} })
+	agree("enforced.power.limit", s.MilliwattLimit != nil, func() []any { return []any{fmt.Sprintf("%.2f", float64(*s.MilliwattLimit)/1000)} })
+	agree("clocks_throttle_reasons.hw_slowdown", s.Throttles != nil, func() []any {
+		return []any{when(!slices.Contains(*s.Throttles, diagnose.HardwareSlowdown), "Not ") + "Active"}
+	})
+	assert.InDelta(t, d.Memory, s.Memory.Used+s.Memory.Free, 2<<20)
+
+	theirs := strings.Split(ask("compute-apps", "pid,used_memory"), "\n")
+	if !slices.ContainsFunc(theirs, func(line string) bool { return line != "" && !strings.Contains(line, "N/A") }) {
+		t.Skip("nvidia-smi does not see how much memory each process has")
+	}
+	assert.True(t, slices.ContainsFunc(*s.Processes, func(p diagnose.Process) bool {
+		return p.Memory > held && slices.Contains(theirs, fmt.Sprintf("%d, %d", p.PID, p.Memory>>20))
+	}), "%v", *s.Processes)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/diagnose"
 	"github.com/purecuda/purecuda/internal/loader"
 )
@@ -25,15 +26,15 @@ func (j job) probe(f *findings, begin progressFunc) error {
 	}
 	f.Confined = j.Confined
 	system := diagnose.SystemAt(j.Root)
-	load := func(name string, library *loader.Library) diagnose.Library {
-		begin("loading " + name)
-		info, err := library.Load()
-		return diagnose.Describe(name, info, err)
+	load := func(entry *catalog.Library) diagnose.Library {
+		begin("loading " + entry.Title)
+		info, err := loader.For(entry).Load()
+		return diagnose.Describe(entry, info, err)
 	}
 	if !j.Simulate {
 		begin("reading /proc, /sys and /dev")
 		f.Machine = system.Inspect()
-		f.Driver = load("libcuda", loader.Driver)
+		f.Driver = load(catalog.Driver)
 	}
 	if j.Simulate || f.Driver.Loaded() {
 		begin("starting the driver (cuInit)")
@@ -46,9 +47,19 @@ func (j job) probe(f *findings, begin progressFunc) error {
 		j.describeAll(f, g, infos, begin)
 	}
 	f.Started = true
-	if !j.Simulate {
-		f.Runtime = load("libcudart", loader.Runtime)
-		f.NVRTC = load("NVRTC", loader.NVRTC)
+	if j.Simulate {
+		return nil
+	}
+	for _, entry := range catalog.All {
+		if entry != catalog.Driver {
+			f.Optional = append(f.Optional, load(entry))
+		}
+	}
+	if f.Find(catalog.NVML).Loaded() && len(f.Devices) > 0 {
+		begin("asking NVML")
+		if err := readStates(f.Devices); err != nil {
+			f.NVMLFailure = err.Error()
+		}
 	}
 	return nil
 }

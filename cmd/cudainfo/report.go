@@ -59,9 +59,12 @@ func (t tool) probe(j job) (r report, confined bool) {
 	if f.Machine.OS != "" {
 		r.Machine = &f.Machine
 	}
-	for _, l := range []diagnose.Library{f.Driver, f.Runtime, f.NVRTC} {
-		if l.Name != "" {
-			r.Libraries = append(r.Libraries, l)
+	if f.Driver.Name != "" {
+		r.Libraries = append([]diagnose.Library{f.Driver}, f.Optional...)
+	}
+	for _, d := range r.Devices {
+		if d.State != nil {
+			r.Warnings = append(r.Warnings, d.State.Warnings(d.Ordinal)...)
 		}
 	}
 

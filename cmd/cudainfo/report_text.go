@@ -25,6 +25,7 @@ func (r report) write(p *page) {
 	}
 	for i, d := range r.Devices {
 		d.write(p, r.Devices[:i])
+		writeState(p, d.State)
 	}
 	writePeers(p, r.Devices)
 	p.problems("Warning", yellow, r.Warnings)
@@ -74,7 +75,8 @@ func writeLibrary(p *page, l diagnose.Library, optional bool) {
 		p.row(l.Name, l.Error+when(optional && l.Absent(), " (optional)"))
 		return
 	}
-	p.items(l.Name, "CUDA "+l.Version, when(l.Release != "", "driver "+l.Release), "via "+l.Via)
+	p.items(l.Name, when(l.Version != "", "CUDA "+l.Version), when(l.OwnVersion != "", "version "+l.OwnVersion),
+		when(l.Release != "", "driver "+l.Release), "via "+l.Via)
 	p.items("", l.Path)
 }
 

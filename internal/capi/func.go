@@ -58,7 +58,7 @@ func (f *Func) resolve(lib *loader.Library) (uintptr, int32) {
 func (f *Func) whyMissing(entry *catalog.Library, lib *loader.Info) error {
 	product := entry.Product
 	have, since := product+" "+lib.Release, product+" "+version.String(f.Since)
-	if entry.Probe.Form == catalog.Text { // which is no release of the product
+	if !entry.StatesCUDARelease() {
 		have = entry.Title + " " + lib.Release
 	}
 	switch {

@@ -53,6 +53,9 @@ func (l *Library) Places() []Place {
 	return toolkit
 }
 
+// StatesCUDARelease reports whether the version that the library reports is a release of CUDA.
+func (l *Library) StatesCUDARelease() bool { return l.Product == "CUDA" && l.Probe.Form != Text }
+
 // A File gives a library's file names in one major release of CUDA.
 type File struct {
 	// CUDA is the major release that the driver must support, or 0 for any.

@@ -7,8 +7,10 @@ package diagnose
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/catalog"
 )
 
 // List is a slice that is [] in JSON when it is empty, and never null.
@@ -28,10 +30,12 @@ type Problem struct {
 // Evidence is what is known after an attempt to start CUDA. The fields of steps that
 // the attempt did not reach are zero.
 type Evidence struct {
-	Machine Machine
-	Driver  Library
-	Runtime Library
-	NVRTC   Library
+	Machine  Machine
+	Driver   Library
+	Optional []Library // the rest of the catalogue, as far as the attempt got
+
+	// NVMLFailure is the error from starting an NVML that did load, or from finding a GPU in it.
+	NVMLFailure string
 
 	// Failure is the error from starting a driver that did load, or from listing its GPUs.
 	Failure string
@@ -41,14 +45,22 @@ type Evidence struct {
 	Confined bool
 }
 
+// Find returns what is known of an optional library, or the zero Library.
+func (e Evidence) Find(entry *catalog.Library) Library {
+	if i := slices.IndexFunc(e.Optional, func(l Library) bool { return l.Name == entry.Title }); i >= 0 {
+		return e.Optional[i]
+	}
+	return Library{}
+}
+
 // Problems returns the reasons why CUDA cannot start, the likeliest first, or none.
 func (e Evidence) Problems() []Problem {
 	switch {
 	case e.Driver.Error != "":
 		p := e.loadProblem()
-		if e.Runtime.Loaded() && e.Driver.Reason != reasonStub {
+		if runtime := e.Find(catalog.Runtime); runtime.Loaded() && e.Driver.Reason != reasonStub {
 			p.Details = append(p.Details, fmt.Sprintf(
-				"libcudart %s calls this error 35, \"insufficient driver\", though no driver loads at all", e.Runtime.Version))
+				"libcudart %s calls this error 35, \"insufficient driver\", though no driver loads at all", runtime.Version))
 		}
 		return []Problem{p}
 	case e.Failure != "":

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/loader"
 )
 
@@ -72,11 +73,11 @@ func (w world) machine() Machine {
 }
 
 func loaded(path string, version int, skipped ...loader.Attempt) Library {
-	return Describe("lib", &loader.Info{Path: path, Via: "ld.so.cache", Version: version, Skipped: skipped}, nil)
+	return Describe(catalog.Driver, &loader.Info{Path: path, Via: "ld.so.cache", Version: version, Skipped: skipped}, nil)
 }
 
 func failed(reason, answer error) Library {
-	return Describe("lib", nil, &loader.LoadError{Reason: reason, Attempts: []loader.Attempt{
+	return Describe(catalog.Driver, nil, &loader.LoadError{Reason: reason, Attempts: []loader.Attempt{
 		{Path: "/usr/lib/wsl/lib", Via: "WSL", Err: loader.ErrNotFound},
 		{Path: "/opt/libcuda.so.1", Via: "LD_LIBRARY_PATH", Err: answer},
 	}})
@@ -115,7 +116,7 @@ func expect(t *testing.T, problems []Problem, ids string, texts ...string) {
 func TestEachFaultHasItsOwnDiagnosis(t *testing.T) {
 	const visible = "$CUDA_VISIBLE_DEVICES"
 	withRuntime := noLibrary(nil)
-	withRuntime.Runtime = loaded("/cuda/libcudart.so.13", 13020)
+	withRuntime.Optional = []Library{as(catalog.Runtime, loaded("/cuda/libcudart.so.13", 13020))}
 	confined := answers(999, join(onBus, module, nodes))
 	confined.Confined = true
 	windows := answers(100, nil)
@@ -195,12 +196,17 @@ func TestEachFaultHasItsOwnDiagnosis(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	driver := loaded(hostDriver, 12040)
-	expect(t, Evidence{Driver: driver, Runtime: loaded("/rt", 12090), NVRTC: failed(loader.ErrNotFound, loader.ErrNotFound)}.Warnings(), "")
-	expect(t, Evidence{Runtime: loaded("/rt", 13000), NVRTC: loaded("/c", 13000)}.Warnings(), "")
-	expect(t, Evidence{Driver: driver, Runtime: loaded("/rt", 13020)}.Warnings(), "runtime_too_new", "CUDA 12.4", "libcudart 13.2", "35")
-	expect(t, Evidence{Driver: driver, NVRTC: loaded("/c", 12090)}.Warnings(), "compiler_too_new", "12.9", "12.4", "222")
-	expect(t, Evidence{Driver: driver, NVRTC: loaded("/c", 13000)}.Warnings(), "compiler_too_new", "use NVRTC 12")
-	expect(t, Evidence{NVRTC: failed(loader.ErrOverride, os.ErrNotExist)}.Warnings(), "optional_library_unusable", "/opt/")
+	expect(t, Evidence{Driver: driver, Optional: []Library{as(catalog.Runtime, loaded("/rt", 12090)), as(catalog.NVRTC, failed(loader.ErrNotFound, loader.ErrNotFound))}}.Warnings(), "")
+	expect(t, Evidence{Optional: []Library{as(catalog.Runtime, loaded("/rt", 13000)), as(catalog.NVRTC, loaded("/c", 13000))}}.Warnings(), "")
+	expect(t, Evidence{Driver: driver, Optional: []Library{as(catalog.Runtime, loaded("/rt", 13020))}}.Warnings(), "runtime_too_new", "CUDA 12.4", "libcudart 13.2", "35")
+	expect(t, Evidence{Driver: driver, Optional: []Library{as(catalog.NVRTC, loaded("/c", 12090))}}.Warnings(), "compiler_too_new", "12.9", "12.4", "222")
+	expect(t, Evidence{Driver: driver, Optional: []Library{as(catalog.NVRTC, loaded("/c", 13000))}}.Warnings(), "compiler_too_new", "use NVRTC 12")
+	cublas := func(release string) []Library {
+		return []Library{Describe(catalog.CUBLAS, &loader.Info{Path: "/blas", Release: release}, nil)}
+	}
+	expect(t, Evidence{Driver: driver, Optional: cublas("12.9.1")}.Warnings(), "")
+	expect(t, Evidence{Driver: driver, Optional: cublas("13.1.0")}.Warnings(), "cublas_too_new", "cuBLAS 13.1.0", "use cuBLAS 12")
+	expect(t, Evidence{Optional: []Library{as(catalog.NVRTC, failed(loader.ErrOverride, os.ErrNotExist))}}.Warnings(), "optional_library_unusable", "/opt/")
 	expect(t, Evidence{Machine: world{"$CUDA_DISABLE_PTX_JIT": "1"}.machine()}.Warnings(), "jit_disabled")
 	stubbed := loaded(hostDriver, 13000, loader.Attempt{Path: "/stubs/libcuda.so.1", Err: loader.ErrStub})
 	expect(t, Evidence{Driver: stubbed}.Warnings(), "library_skipped", "/stubs/libcuda.so.1", "stub")
@@ -240,4 +246,10 @@ func TestTheManualListsEveryDiagnosis(t *testing.T) {
 	}
 	require.Greater(t, len(ids), 30)
 	assert.Empty(t, slices.DeleteFunc(ids, func(id string) bool { return strings.Contains(string(manual), "| `"+id+"` |") }))
+}
+
+// as gives a result the name of one of the optional libraries.
+func as(entry *catalog.Library, l Library) Library {
+	l.Name = entry.Title
+	return l
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/purecuda/purecuda/internal/catalog"
 	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/version"
 )
@@ -16,6 +17,9 @@ type Library struct {
 	Version string `json:"version,omitempty"` // of CUDA
 	Release string `json:"release,omitempty"` // of the driver, if the file's name has it
 	Via     string `json:"via,omitempty"`
+
+	// OwnVersion is set instead of Version for a library that does not count in releases of CUDA.
+	OwnVersion string `json:"own_version,omitempty"`
 
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -47,12 +51,16 @@ const (
 var releaseInName = regexp.MustCompile(`\.so\.(\d{3,}(?:\.\d+)+)$`)
 
 // Describe records the result of [loader.Library.Load].
-func Describe(name string, info *loader.Info, err error) Library {
-	l := Library{Name: name}
+func Describe(entry *catalog.Library, info *loader.Info, err error) Library {
+	l := Library{Name: entry.Title}
 	var tried []loader.Attempt
 	if err == nil {
-		l.Path, l.Version, l.Via, tried = info.Path, version.String(info.Version), info.Via, info.Skipped
-		l.Release = firstMatch(releaseInName, info.Path)
+		l.Path, l.Via, tried = info.Path, info.Via, info.Skipped
+		if entry.StatesCUDARelease() {
+			l.Version, l.Release = version.String(info.Version), firstMatch(releaseInName, info.Path)
+		} else {
+			l.OwnVersion = info.Release
+		}
 	} else {
 		l.Error, l.Reason = err.Error(), reasonOf(err)
 		if e := (*loader.LoadError)(nil); errors.As(err, &e) {

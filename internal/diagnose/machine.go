@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/catalog"
 )
 
 // Machine describes the system. Outside Linux, only the platform and the environment
@@ -67,9 +69,10 @@ func SystemAt(root string) System {
 	}
 }
 
-// variables lists the environment variables that affect CUDA. No others are reported.
+// variables lists the environment variables that affect CUDA, besides those that name a library.
+// No others are reported.
 var variables = []string{
-	"PURECUDA_LIBCUDA", "PURECUDA_LIBCUDART", "PURECUDA_LIBNVRTC", "LD_LIBRARY_PATH", "LD_PRELOAD",
+	"LD_LIBRARY_PATH", "LD_PRELOAD",
 	"CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_LAUNCH_BLOCKING",
 	"CUDA_DISABLE_PTX_JIT", "CUDA_MPS_PIPE_DIRECTORY", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES",
 }
@@ -83,7 +86,11 @@ var (
 // Inspect reads the machine's state. It opens no device, and what it cannot read stays zero.
 func (s System) Inspect() Machine {
 	m := Machine{OS: s.OS, Arch: runtime.GOARCH, Environment: map[string]string{}}
-	for _, name := range variables {
+	names := slices.Clone(variables)
+	for _, entry := range catalog.All {
+		names = append(names, entry.Env)
+	}
+	for _, name := range names {
 		if value, ok := s.LookupEnv(name); ok {
 			m.Environment[name] = value
 		}

@@ -40,6 +40,7 @@ int cuDeviceGetCount(int *n) { *n = 1; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
 int cuDeviceGetName(char *name, int n, int device) { strcpy(name, "Fixture"); return 0; }
 int cuDeviceGetUuid_v2(char *uuid, int device) { memset(uuid, 0xab, 16); return 0; }
+int cuDeviceGetUuid(char *uuid, int device) { return cuDeviceGetUuid_v2(uuid, device); }
 int cuDeviceGetPCIBusId(char *id, int n, int device) { strcpy(id, "0000:3B:00.0"); return 0; }
 int cuDeviceTotalMem_v2(size_t *size, int device) { *size = 1 << 30; return 0; }
 
