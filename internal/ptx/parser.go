@@ -39,10 +39,8 @@ func Parse(text string) (*Module, error) {
 	if len(text) > MaxTextSize {
 		return nil, errorf(1, "the text has %d bytes, and the limit is %d", len(text), MaxTextSize)
 	}
-	for i := range len(text) {
-		if text[i] >= 0x80 {
-			return nil, errorf(1+strings.Count(text[:i], "\n"), "unexpected non-ASCII character")
-		}
+	if i := indexNonASCII(text); i >= 0 {
+		return nil, errorf(1+strings.Count(text[:i], "\n"), "unexpected non-ASCII character")
 	}
 	p, m := newParser(text), new(Module)
 	if err := try(func() {
