@@ -14,8 +14,15 @@
 // from one that is no newer than itself. [CompileFor] takes the target by name
 // and needs no GPU, so it can run in a build.
 //
-// NVRTC has no standard library. A source includes only what [Headers] supplies
-// and what lies in a directory given by an -I flag.
+// A source can include what [Headers] supplies, what lies in a folder given by an
+// -I flag, and the headers of the toolkit, conda prefix or pip environment that
+// NVRTC was loaded from, such as <cuda_fp16.h> and <cooperative_groups.h>. As
+// with any C compiler, a quoted name in the source is also looked for on disk
+// beside its [File], by default in the working directory. There is no standard
+// library but the toolkit's <cuda/std/...>.
+//
+// Sources and headers may have any line endings, and a byte-order mark for UTF-8
+// or UTF-16.
 //
 // A [Program] is plain data, with nothing to close. Compiling is safe from any
 // goroutine, and cannot be cancelled.

@@ -33,14 +33,14 @@ func describeCompiler() (compiler, error) {
 	return c, nil
 }
 
-// run takes one program through the library.
+// run compiles one program.
 func run(r *request, target string, src *sources) (*Program, error) {
 	var c cStrings
 	defer c.pins.Unpin()
 	main, file := c.one("the source", src.main), c.one("the file name", r.file)
 	headers, headerNames := c.list("a header", src.texts), c.list("a header's name", src.names)
 	names := c.list("a name expression", r.names)
-	flags := c.list("a flag", slices.Concat([]string{"--gpu-architecture=" + target}, r.flags))
+	flags := c.list("a flag", slices.Concat([]string{"--gpu-architecture=" + target}, r.flags, loadedToolkit().includeFlags()))
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -59,11 +59,11 @@ func run(r *request, target string, src *sources) (*Program, error) {
 			return nil, fmt.Errorf("name expression %q: %w", name, err)
 		}
 	}
-	status := nvrtcapi.CompileProgram(p, int32(1+len(r.flags)), &flags[0]).Err()
+	status := nvrtcapi.CompileProgram(p, int32(len(flags)-1), &flags[0]).Err()
 	rawLog, err := output(p, nvrtcapi.GetProgramLogSize, nvrtcapi.GetProgramLog)
 	log := strings.TrimSpace(string(withoutZero(rawLog)))
 	if status != nil {
-		return nil, &CompileError{log, status}
+		return nil, &CompileError{Log: log, status: status}
 	} else if err != nil {
 		return nil, err
 	}

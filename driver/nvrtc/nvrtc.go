@@ -2,6 +2,7 @@ package nvrtc
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -40,8 +41,11 @@ type request struct {
 
 // Headers makes the files in fsys available to #include. A quoted name is looked
 // for beside the file that includes it and then, like one in angle brackets, at
-// the root of each file system in order. Only the files that are named are read,
-// and a name that comes from a macro is not seen.
+// the root of each file system in order. After those come the folders of -I
+// flags, and last the toolkit's. Only the files that are named are read.
+//
+// A name that comes from a macro or from a header on disk is looked for in fsys
+// only after those folders, and then means the same file throughout the program.
 func Headers(fsys fs.FS) Option {
 	return func(r *request) { r.headers = append(r.headers, fsys) }
 }
@@ -57,7 +61,8 @@ func Flags(flags ...string) Option {
 	return func(r *request) { r.flags = append(r.flags, flags...) }
 }
 
-// File sets the source's name in messages and line tables. The default is "kernel.cu".
+// File sets the source's name in messages and line tables, and so the folder in
+// which its quoted includes are first looked for. The default is "kernel.cu".
 func File(name string) Option {
 	return func(r *request) { r.file = name }
 }
@@ -68,13 +73,14 @@ type CompileError struct {
 	Log string
 
 	status error
+	advice string
 }
 
 func (e *CompileError) Error() string {
 	if e.Log == "" {
 		return e.status.Error()
 	}
-	return e.status.Error() + ":\n" + e.Log
+	return strings.TrimSpace(e.status.Error() + ":\n" + e.Log + "\n" + e.advice)
 }
 
 // Version returns NVRTC's version.
@@ -124,9 +130,27 @@ func (r *request) compile(target, source string) (*Program, error) {
 			return nil, cudaerr.Invalid("the flag %q sets the target; give that to CompileFor", flag)
 		}
 	}
-	sources, err := gather(r.headers, source)
+	sources, err := gather(r.headers, r.file, source)
 	if err != nil {
 		return nil, err
 	}
-	return run(r, target, sources)
+	for {
+		prog, err := run(r, target, sources)
+		var rejected *CompileError
+		if !errors.As(err, &rejected) {
+			return prog, err
+		}
+		name, from := missingHeader(rejected.Log)
+		if name == "" {
+			return nil, rejected
+		}
+		added, err := sources.supply(name, from)
+		if err != nil {
+			return nil, err
+		}
+		if !added {
+			rejected.advice = loadedToolkit().adviseOn(name)
+			return nil, rejected
+		}
+	}
 }

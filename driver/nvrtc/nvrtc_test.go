@@ -161,7 +161,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		"give that to CompileFor":                try("sm_80", scale, Flags("-arch=sm_90")),
 		"Headers is nil":                         try("sm_80", scale, Headers(nil)),
 		"the source has a zero byte at offset 1": try("sm_80", " \x00"),
-		"a header has a zero byte":               try("sm_80", "#include <a>", Headers(files("a", "\x00"))),
+		"the header a has a zero byte":           try("sm_80", "#include <a>", Headers(files("a", "\x00"))),
 		"a flag has a zero byte":                 try("sm_80", scale, Flags("\x00")),
 		"a name expression has a zero byte":      try("sm_80", scale, Names("\x00")),
 	} {
