@@ -20,6 +20,10 @@ func kindOf(s core.Span) Kind {
 			return owner.kind
 		case *resourceBuffer:
 			return owner.block.Kind
+		case core.VariableOwner:
+			if s.Host() != nil {
+				return ManagedMemory
+			}
 		}
 	}
 	return DeviceMemory

@@ -127,7 +127,7 @@ func (l *loggedLaunch) addNode(s *Stream) (node cu.GraphNode, err error) {
 	}
 	work := func(t calls.Table, c cu.Context, h cu.Stream) error {
 		if err := t.LaunchKernel(c, &launch, h); err != nil {
-			return err
+			return l.kernel.explainLaunch(err, l.Block)
 		}
 		_, last, err := t.StreamGetCaptureInfo(c, h)
 		if err == nil && len(last) != 1 {
@@ -146,7 +146,7 @@ func (l *loggedLaunch) addNode(s *Stream) (node cu.GraphNode, err error) {
 func changeLaunch(t calls.Table, c cu.Context, exec cu.GraphExec, node cu.GraphNode, from, to *loggedLaunch) error {
 	if !to.isEmpty() && (!from.sameShape(to) || !slices.EqualFunc(from.Args, to.Args, bytes.Equal)) {
 		if err := t.GraphExecKernelNodeSetParams(c, exec, node, &to.Launch); err != nil {
-			return err
+			return to.kernel.explainLaunch(err, to.Block)
 		}
 	}
 	if from.isEmpty() == to.isEmpty() {

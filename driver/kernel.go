@@ -7,6 +7,7 @@ import (
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/codeimage"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/kernelarg"
 )
@@ -18,7 +19,8 @@ type Kernel struct {
 	name   string
 	op     string // "launch NAME", built once so that a launch need not allocate
 
-	params     []int // each one's size; nil if the driver cannot tell
+	params     []codeimage.Param // nil if neither the image nor the driver can tell
+	threads    [3]uint32         // the only size of block that it accepts, or zero
 	maxThreads int
 
 	mu          sync.Mutex
@@ -43,19 +45,41 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 		return nil, err
 	}
 	k.sharedLimit.Store(int64(limit))
-	if t.DriverVersion() < calls.ParamInfoSince {
-		return k, nil
+	if declared := m.contents.Kernel(name); declared != nil {
+		k.params, k.threads = declared.Params, declared.Threads
+	} else if t.DriverVersion() >= calls.ParamInfoSince {
+		if k.params, err = queryParams(t, c, handle); err != nil {
+			return nil, err
+		}
 	}
-	for k.params = []int{}; ; {
-		_, size, err := t.FuncGetParamInfo(c, handle, len(k.params))
+	return k, nil
+}
+
+// queryParams asks the driver for one parameter after another, until it answers
+// with an error. compute-sanitizer counts that error against the program, so
+// this is only for a kernel whose image could not be read.
+func queryParams(t calls.Table, c cu.Context, f cu.Function) ([]codeimage.Param, error) {
+	params := []codeimage.Param{}
+	for {
+		_, size, err := t.FuncGetParamInfo(c, f, len(params))
 		if errors.Is(err, cu.ErrorInvalidValue) {
-			return k, nil
+			return params, nil
 		}
 		if err != nil {
 			return nil, err
 		}
-		k.params = append(k.params, size)
+		params = append(params, codeimage.Param{Size: size})
 	}
+}
+
+// explainLaunch adds the reason to a launch's error, if the kernel needs another
+// block. The driver says only that some value is invalid.
+func (k *Kernel) explainLaunch(err error, block [3]uint32) error {
+	if k.threads[0] == 0 || block == k.threads || !errors.Is(err, cu.ErrorInvalidValue) {
+		return err
+	}
+	dim := func(d [3]uint32) Dim { return Dim{int(d[0]), int(d[1]), int(d[2])} }
+	return cudaerr.Explain(err, "the block is %v, but this kernel was compiled for blocks of exactly %v threads (.reqntid)", dim(block), dim(k.threads))
 }
 
 var errNoKernel = cudaerr.Invalid("the kernel is nil or did not come from a module")
@@ -102,7 +126,7 @@ type Occupancy struct {
 
 // Occupancy returns how many blocks of the given threads and bytes of dynamic
 // shared memory run at once. With 0 threads it chooses the block size that
-// keeps the most threads running.
+// keeps the most threads running, or the one that the kernel was compiled for.
 func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
 	err = k.with("compute occupancy", func(t calls.Table, c cu.Context) error {
 		if threads < 0 || threads > k.maxThreads {
@@ -115,7 +139,9 @@ func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
 		if err != nil {
 			return err
 		}
-		if threads == 0 {
+		if threads == 0 && k.threads[0] != 0 {
+			threads = int(k.threads[0] * k.threads[1] * k.threads[2])
+		} else if threads == 0 {
 			if _, threads, err = t.OccupancyMaxPotentialBlockSize(c, k.handle, sharedMemory); err != nil {
 				return err
 			}

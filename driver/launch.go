@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"fmt"
 	"reflect"
 	"sync"
 
@@ -17,8 +16,12 @@ import (
 // An argument is [Memory], which the kernel gets as a pointer, or any value that
 // holds no Go pointers, which it gets byte for byte. So a C int is an int32 and
 // a C float is a float32, where Go's untyped constants would be int and float64.
-// From CUDA 12.4 on, arguments of the wrong number or size are an error. Older
-// drivers cannot tell, and pass whatever they are given, and zeros for the rest.
+// A struct must have C's layout: CUDA aligns a float2 field to 8 bytes and a
+// float4 to 16, where Go aligns an array of float32 to 4, so add the padding.
+//
+// Arguments of the wrong number or size are an error. So is a signed integer
+// where PTX declares a floating-point parameter, and the reverse. An unsigned
+// integer may always carry raw bits. A cubin does not record types.
 //
 // Memory may be closed as soon as Launch returns.
 func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
@@ -49,7 +52,10 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 			if l.First && err == nil && !s.core().Capturing() {
 				k.launched.Store(true)
 			}
-			return err
+			if err != nil {
+				return k.explainLaunch(err, l.Block)
+			}
+			return nil
 		}
 		// A launch allocates memory if the kernel needs a larger stack than any before it.
 		err = s.core().Device().RetryOutOfMemory(func() error { return s.core().Enqueue(k.op, work, l.uses...) })
@@ -113,48 +119,4 @@ func (l *launch) layOut(signature *kernelarg.Signature) {
 		end = start + t.Size
 		l.Args = append(l.Args, l.buffer[start:end:end])
 	}
-}
-
-// accept checks the arguments' types against the kernel, and remembers them so
-// that the next launch need only compare. A kernel is seldom called in more
-// than a few ways, so it keeps each.
-func (k *Kernel) accept(args []any) (*kernelarg.Signature, error) {
-	if k.params != nil && len(args) != len(k.params) {
-		return nil, cudaerr.Invalid("%d arguments for a kernel that takes %d, of sizes %v", len(args), len(k.params), k.params)
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, known := range k.signatures {
-		if known.Matches(args) {
-			k.accepted.Store(known)
-			return known, nil
-		}
-	}
-	signature := make(kernelarg.Signature, len(args))
-	for i, arg := range args {
-		t, err := kernelarg.TypeOf(arg)
-		if err == nil && k.params != nil && t.Size != k.params[i] {
-			err = wrongSize(t, k.params[i])
-		}
-		if err != nil {
-			return nil, kernelarg.BadArgument(i, err)
-		}
-		signature[i] = t
-	}
-	k.signatures = append(k.signatures, &signature)
-	k.accepted.Store(&signature)
-	return &signature, nil
-}
-
-func wrongSize(t *kernelarg.Type, want int) error {
-	hint := ""
-	switch kind := t.Go.Kind(); {
-	case (kind == reflect.Int || kind == reflect.Uint) && want < t.Size:
-		hint = fmt.Sprintf("; a C int is a Go int32, so convert it to %v%d", kind, 8*want)
-	case kind == reflect.Float64 && want == 4:
-		hint = "; a C float is a Go float32, so convert it"
-	case kind == reflect.Struct && !t.IsMemory():
-		hint = "; check the struct's fields and padding against the kernel's"
-	}
-	return cudaerr.Invalid("a Go %v is passed as %d bytes, but the kernel takes %d%s", t.Go, t.Size, want, hint)
 }

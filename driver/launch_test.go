@@ -119,7 +119,7 @@ func TestBadArguments(t *testing.T) {
 		"zero value":                                      {alloc.Buffer[float32]{}, a, n},
 		"[2:5] is out of range for a buffer of length 4":  {buf.Slice(2, 5), a, n},
 		"[0:3] is out of range for a buffer of length 2":  {buf.Slice(0, 2).Slice(0, 3).Slice(0, 0), a, n},
-		"is passed as 8 bytes, but the kernel takes 4":    {buf, buf, n},
+		"check the order of the arguments":                {buf, buf, n},
 		"check the struct's fields and padding against t": {buf, a, struct{ a, b, c int32 }{}},
 	} {
 		err := s.Launch(k.Scale, driver.Cover(4, 4), args...)
@@ -129,7 +129,7 @@ func TestBadArguments(t *testing.T) {
 	}
 	assert.ErrorIs(t, s.Launch(k.Scale, driver.Cover(4, 4), closed, a, n), driver.ErrClosed)
 	if math.MaxInt > math.MaxInt32 {
-		assert.ErrorContains(t, s.Launch(k.Count, driver.Cover(1, 1), 5), "a C int is a Go int32")
+		assert.ErrorContains(t, s.Launch(k.Count, driver.Cover(1, 1), 5), "convert it to int32")
 	}
 }
 

@@ -41,7 +41,7 @@ func TestMissingSymbols(t *testing.T) {
 	_, err := k.Module.Kernel("absent")
 	assert.ErrorIs(t, err, cu.ErrorNotFound)
 	assert.ErrorContains(t, err, "find kernel absent")
-	assert.ErrorContains(t, err, `extern "C"`)
+	assert.ErrorContains(t, err, "the module's kernels are ")
 	_, err = k.Module.Global("absent")
 	assert.ErrorIs(t, err, cu.ErrorNotFound)
 	_, err = k.Module.Kernel("scale\x00d")

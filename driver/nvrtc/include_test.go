@@ -142,3 +142,11 @@ func TestToolkitLayouts(t *testing.T) {
 		assert.Equal(t, want, toolkit{filepath.Join(root, c.library)}.includeDirs(), name)
 	}
 }
+
+func TestDeviceRuntimeIsFoundBesideTheLibrary(t *testing.T) {
+	root := folder(t, "cuda/lib64/libcudadevrt.a", "linux", "windows/lib/x64/cudadevrt.lib", "windows", "nvidia/cuda_runtime/lib/libcudadevrt.a", "pip")
+	for library, want := range map[string]string{"cuda/lib64/nvrtc": "linux", "windows/bin/x64/nvrtc": "windows", "nvidia/cuda_nvrtc/lib/nvrtc": "pip"} {
+		assert.Equal(t, want, string(testutil.Must(toolkit{filepath.Join(root, library)}.deviceRuntime())(t)))
+	}
+	assert.ErrorIs(t, testutil.ErrOf(toolkit{filepath.Join(root, "other/lib/nvrtc")}.deviceRuntime()), os.ErrNotExist)
+}

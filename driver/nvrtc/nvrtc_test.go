@@ -197,3 +197,32 @@ func TestConcurrentCompilations(t *testing.T) {
 	}
 	wg.Wait()
 }
+
+func TestKernelsLaunchKernels(t *testing.T) {
+	dev := cudatest.GPU(t)
+	nvrtctest.Need(t)
+	runtime, err := DeviceRuntime()
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	prog, err := Compile(dev, `
+		__global__ void child(int* p) { p[threadIdx.x] = 40 + threadIdx.x; }
+		extern "C" __global__ void parent(int* p) { child<<<1, 3>>>(p); }`, Flags("-rdc=true"))
+	require.NoError(t, err)
+
+	mod, err := dev.LoadModule(prog.Image)
+	if err == nil {
+		_, err = mod.Kernel("parent")
+	}
+	assert.ErrorContains(t, err, "nvrtc.DeviceRuntime")
+
+	mod, err = dev.LinkModule(prog.Image, runtime)
+	require.NoError(t, err)
+	parent, err := mod.Kernel("parent")
+	require.NoError(t, err)
+	s := gputest.Stream(t, dev)
+	x := gputest.Upload(t, s, []int32{0, 0, 0})
+	require.NoError(t, s.Launch(parent, driver.Cover(1, 1), x))
+	assert.Equal(t, []int32{40, 41, 42}, gputest.Download(t, s, x))
+}

@@ -2,12 +2,14 @@ package nvrtc
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/loader"
 )
 
@@ -80,6 +82,41 @@ func (t toolkit) includeFlags() (flags []string) {
 		flags = append(flags, "--include-path="+dir)
 	}
 	return flags
+}
+
+// DeviceRuntime returns the contents of libcudadevrt.a (cudadevrt.lib on Windows)
+// from the installation that NVRTC was loaded from. Kernels that launch kernels
+// are compiled with the flag -rdc=true and linked with it:
+//
+//	prog, err := nvrtc.Compile(dev, source, nvrtc.Flags("-rdc=true"))
+//	runtime, err := nvrtc.DeviceRuntime()
+//	mod, err := dev.LinkModule(prog.Image, runtime)
+//
+// If the installation lacks it, the error matches [fs.ErrNotExist].
+func DeviceRuntime() ([]byte, error) {
+	const op = "read the device runtime"
+	info, err := loader.NVRTC.Load()
+	if err != nil {
+		return nil, cudaerr.Wrap(op, err)
+	}
+	library, err := toolkit{info.Path}.deviceRuntime()
+	return library, cudaerr.Wrap(op, err)
+}
+
+func (t toolkit) deviceRuntime() ([]byte, error) {
+	dirs := []string{filepath.Dir(t.library)}
+	for _, root := range t.roots() {
+		dirs = append(dirs, filepath.Join(root, "lib"), filepath.Join(root, "lib", "x64"))
+	}
+	for _, dir := range dirs {
+		for _, name := range []string{"libcudadevrt.a", "cudadevrt.lib"} {
+			if exists(dir, name) {
+				return os.ReadFile(filepath.Join(dir, name))
+			}
+		}
+	}
+	return nil, fmt.Errorf("libcudadevrt.a was not found with %s; install the whole toolkit, conda's cuda-cudart-static "+
+		"or pip's nvidia-cuda-runtime: %w", t.library, fs.ErrNotExist)
 }
 
 var standardHeader = regexp.MustCompile(`^(c?(std[a-z]+|math|assert|float|limits|string|inttypes)(\.h)?|type_traits|utility|array|tuple|algorithm|complex|atomic|vector|iostream)$`)

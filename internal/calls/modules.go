@@ -7,6 +7,9 @@ type Modules interface {
 	// ModuleLoadData loads PTX, a cubin or a fatbin. The image ends in a zero
 	// byte. log is the JIT compiler's error log.
 	ModuleLoadData(c cu.Context, image []byte) (m cu.Module, log string, err error)
+	// LinkComplete makes a link, adds the inputs, completes it and destroys it. The
+	// image is for ModuleLoadData, once it has a zero byte. log is the error log.
+	LinkComplete(c cu.Context, inputs []LinkInput) (image []byte, log string, err error)
 	ModuleUnload(c cu.Context, m cu.Module) error
 	ModuleGetFunction(c cu.Context, m cu.Module, name string) (cu.Function, error)
 	ModuleGetGlobal(c cu.Context, m cu.Module, name string) (p cu.DevicePtr, size int, err error)
@@ -24,6 +27,13 @@ type Modules interface {
 	LaunchKernel(c cu.Context, l *Launch, s cu.Stream) error
 
 	TensorMapEncodeTiled(c cu.Context, t *Tiling) ([128]byte, error)
+}
+
+// LinkInput is a file for the linker.
+type LinkInput struct {
+	Name string // for the log
+	Type cu.JitInputType
+	Data []byte // PTX ends in a zero byte
 }
 
 // ParamInfoSince is the first driver that has FuncGetParamInfo.

@@ -2,6 +2,7 @@ package codeimage
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/purecuda/purecuda/internal/ptx"
@@ -14,7 +15,32 @@ type Contents struct {
 	Variables []string // in global or constant memory
 
 	Relocatable bool     // a cubin that was compiled to be linked
+	Linked      bool     // a cubin that was not
 	Imports     []string // the functions and variables that it declares and does not define
+}
+
+// Kernel returns the named kernel, or nil if it is unknown. c may be nil.
+func (c *Contents) Kernel(name string) *Kernel {
+	if c == nil {
+		return nil
+	}
+	return c.Kernels[name]
+}
+
+// AddTypes gives the parameters of a linked cubin the types that they had in the
+// parts that it was linked from. c and any part may be nil.
+func (c *Contents) AddTypes(parts ...*Contents) {
+	for _, part := range parts {
+		if part == nil {
+			continue
+		}
+		for name, typed := range part.Kernels {
+			k := c.Kernel(name)
+			if k != nil && typed != nil && slices.EqualFunc(k.Params, typed.Params, func(a, b Param) bool { return a.Size == b.Size }) {
+				k.Params = typed.Params
+			}
+		}
+	}
 }
 
 // Kernel is what a launch must agree with.

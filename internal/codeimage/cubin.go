@@ -139,6 +139,7 @@ func cubinContents(data []byte) *Contents {
 	}
 
 	c := &Contents{Kernels: map[string]*Kernel{}, Relocatable: elfType(data) == elf.ET_REL}
+	c.Linked = !c.Relocatable
 	for ; len(symbols) >= elfSymbolSize; symbols = symbols[elfSymbolSize:] {
 		name, kind := stringAt(names, le.Uint32(symbols)), elf.ST_TYPE(symbols[4])
 		switch {
@@ -147,7 +148,11 @@ func cubinContents(data []byte) *Contents {
 				c.Imports = append(c.Imports, name)
 			}
 		case kind == elf.STT_FUNC && symbols[5]&kernelFlag != 0:
-			c.Kernels[name] = cubinKernel(info[name])
+			if _, twice := c.Kernels[name]; twice { // a static kernel has the name too
+				c.Kernels[name] = nil
+			} else {
+				c.Kernels[name] = cubinKernel(info[name])
+			}
 		case kind == elf.STT_OBJECT || kind == deviceObject:
 			c.Variables = append(c.Variables, name)
 		}

@@ -172,8 +172,16 @@ func (im *Image) ForOtherGPUs(gpu int) bool { return len(im.parts) > 0 && im.par
 
 // PTXFor returns the PTX that the driver would compile for the GPU, or "" if it
 // would use a cubin or has nothing to use.
-func (im *Image) PTXFor(gpu int) string {
-	p := im.partFor(gpu)
+func (im *Image) PTXFor(gpu int) string { return im.partFor(gpu).text() }
+
+// AnyPTXFor returns the newest PTX that suits the GPU, even if a cubin does too, or "".
+func (im *Image) AnyPTXFor(gpu int) string {
+	onlyPTX := Image{parts: slices.DeleteFunc(slices.Clone(im.parts), func(p part) bool { return p.kind != PTX })}
+	return onlyPTX.PTXFor(gpu)
+}
+
+// text returns "" unless p is PTX that can be read. p may be nil.
+func (p *part) text() string {
 	if p == nil || p.kind != PTX {
 		return ""
 	}

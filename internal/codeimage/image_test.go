@@ -2,22 +2,18 @@ package codeimage
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/internal/codeimage/sample"
 	"github.com/purecuda/purecuda/internal/ptx"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
-func file(tb testing.TB, name string) []byte {
-	return testutil.Must(os.ReadFile(filepath.Join("testdata", name)))(tb)
-}
-
-func read(t *testing.T, name string) *Image { return testutil.Must(Read(file(t, name)))(t) }
+func read(t *testing.T, name string) *Image { return testutil.Must(Read(sample.File(name)))(t) }
 
 func TestTargets(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -70,6 +66,7 @@ func TestContents(t *testing.T) {
 				"fixed": {Params: []Param{param(4, ptx.U32)}, Threads: [3]uint32{64, 2, 1}},
 			},
 			Variables: []string{"counter"},
+			Linked:    !c.typed,
 		}, read(t, c.name).Contents(c.gpu), "%s on sm_%d", c.name, c.gpu)
 	}
 	assert.Nil(t, read(t, "others.fatbin").Contents(90))
@@ -86,7 +83,7 @@ func TestRelocatableCode(t *testing.T) {
 
 // A later toolkit may record parameters in a form that is not known here.
 func TestUnknownParametersAreNotGuessed(t *testing.T) {
-	cubin := strings.ReplaceAll(string(file(t, "cuda13-sm_90a.cubin")), "\x04\x17\x0C\x00", "\x04\xF7\x0C\x00")
+	cubin := strings.ReplaceAll(string(sample.File("cuda13-sm_90a.cubin")), "\x04\x17\x0C\x00", "\x04\xF7\x0C\x00")
 	c := testutil.Must(Read([]byte(cubin)))(t).Contents(90)
 	assert.Contains(t, c.Kernels, "put")
 	assert.Nil(t, c.Kernels["put"])
@@ -107,7 +104,7 @@ func TestFilesForTheCPU(t *testing.T) {
 
 func TestShortFilesAreRefused(t *testing.T) {
 	for _, name := range []string{"cuda12-sm_90.cubin", "cuda13-sm_90a.cubin", "lz4.fatbin"} {
-		data := file(t, name)
+		data := sample.File(name)
 		for n := 4; n < len(data); n += 1 + (len(data)-n)/16 {
 			assert.ErrorContains(t, testutil.ErrOf(Read(data[:n])), "cut short", "%s at %d", name, n)
 		}
@@ -124,10 +121,8 @@ func TestPTXIsMadeASCII(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, entry := range testutil.Must(os.ReadDir("testdata"))(f) {
-		if !entry.IsDir() {
-			f.Add(file(f, entry.Name()))
-		}
+	for _, entry := range testutil.Must(os.ReadDir("sample/files"))(f) {
+		f.Add(sample.File(entry.Name()))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		im, err := Read(data)

@@ -32,6 +32,13 @@ type MemoryOwner interface {
 	Region() Region
 }
 
+// VariableOwner is the Owner of a module, whose variables may be managed memory.
+type VariableOwner interface {
+	Owner
+	// ManagedRegion returns the managed variable that holds a range, if one does.
+	ManagedRegion(addr cu.DevicePtr, size int) (Region, bool)
+}
+
 // Span is a range of GPU memory, together with the object that keeps it alive. The
 // zero Span is invalid.
 type Span struct {
@@ -107,13 +114,20 @@ func (s Span) Overlaps(t Span) bool {
 	return max(s.addr, t.addr) < min(s.addr+cu.DevicePtr(s.size), t.addr+cu.DevicePtr(t.size))
 }
 
+// region returns the allocation or managed variable that s lies in, or the zero Region.
+func (s Span) region() (r Region) {
+	switch owner := s.object.owner.(type) {
+	case MemoryOwner:
+		r = owner.Region()
+	case VariableOwner:
+		r, _ = owner.ManagedRegion(s.addr, s.size)
+	}
+	return r
+}
+
 // Host returns the CPU's view of s, or nil if it has none.
 func (s Span) Host() []byte {
-	m, ok := s.object.owner.(MemoryOwner)
-	if !ok {
-		return nil
-	}
-	r := m.Region()
+	r := s.region()
 	if r.Host == nil {
 		return nil
 	}
@@ -140,15 +154,13 @@ func (s Span) checkForeign(d *Device) error {
 	if err := d.CheckSameDriver(s.object.dev); err != nil {
 		return err
 	}
-	if m, ok := s.object.owner.(MemoryOwner); ok {
-		switch r := m.Region(); {
-		case r.AllGPUs || slices.Contains(r.MappedGPUs, d.Ordinal()):
-			return nil
-		case r.MappedGPUs != nil:
-			return cudaerr.Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
-		case r.Virtual:
-			return s.checkMappedFor(d)
-		}
+	switch r := s.region(); {
+	case r.AllGPUs || slices.Contains(r.MappedGPUs, d.Ordinal()):
+		return nil
+	case r.MappedGPUs != nil:
+		return cudaerr.Invalid("the buffer is not mapped for GPU %d; allocate it with alloc.New and name that GPU in alloc.Peers", d.Ordinal())
+	case r.Virtual:
+		return s.checkMappedFor(d)
 	}
 	if _, ok := d.primary.peers.Load(home); ok {
 		return nil

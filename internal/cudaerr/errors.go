@@ -29,7 +29,7 @@ type Error struct {
 
 func (e *Error) Error() string {
 	text := "cuda: " + e.Op + ": " + e.Unwrap().Error()
-	if a, ok := advice[e.Code]; ok {
+	if a, ok := advice[e.Code]; ok && !errors.As(e.Err, new(remedied)) {
 		text += ". " + a.Cause + " " + a.Remedy
 	}
 	return text
@@ -140,6 +140,16 @@ func Closed(thing string) error {
 func Explain(err error, format string, args ...any) error {
 	return fmt.Errorf("%w (%s)", err, fmt.Sprintf(format, args...))
 }
+
+// WithRemedy is Explain for a remark that gives the true cause and its remedy. The
+// usual advice for the driver's code, which would mislead, is then left out.
+func WithRemedy(err error, format string, args ...any) error {
+	return remedied{Explain(err, format, args...)}
+}
+
+type remedied struct{ error }
+
+func (r remedied) Unwrap() error { return r.error }
 
 // described matches a sentinel error, but has a more exact text.
 type described struct {

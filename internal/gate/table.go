@@ -61,6 +61,11 @@ func (t *table) ModuleLoadData(c cu.Context, image []byte) (m cu.Module, log str
 	return t.driver.ModuleLoadData(c, image)
 }
 
+func (t *table) LinkComplete(c cu.Context, inputs []calls.LinkInput) (image []byte, log string, err error) {
+	defer t.gate.enterStalling().leaveStalling()
+	return t.driver.LinkComplete(c, inputs)
+}
+
 func (t *table) ModuleUnload(c cu.Context, m cu.Module) error {
 	defer t.gate.enterStalling().leaveStalling()
 	return t.driver.ModuleUnload(c, m)

@@ -22,22 +22,39 @@ func (*table) ModuleLoadData(c cu.Context, image []byte) (m cu.Module, log strin
 	if !bytes.HasSuffix(image, []byte{0}) {
 		return 0, "", cu.ErrorInvalidValue
 	}
-	if uintptr(address(image))%imageAlign != 0 {
-		words := make([]uint64, len(image)/8+1)
-		image = append(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), len(image))[:0], image...)
-	}
-
-	// The log's address travels as a number, which alone would not keep it in place.
-	buf := make([]byte, jitLogSize)
 	var pinner runtime.Pinner
-	pinner.Pin(&buf[0])
 	defer pinner.Unpin()
-	options := [...]cu.JitOption{cu.JitErrorLogBuffer, cu.JitErrorLogBufferSizeBytes}
-	values := [len(options)]uintptr{uintptr(address(buf)), jitLogSize}
-
-	r := cuModuleLoadDataEx(c, &m, address(image), uint32(len(options)), &options[0], &values[0])
-	return m, goString(buf), r.Err()
+	jit := newJITOptions(&pinner)
+	r := cuModuleLoadDataEx(c, &m, address(alignImage(image)), uint32(len(jit.keys)), &jit.keys[0], &jit.values[0])
+	return m, jit.errorLog(), r.Err()
 }
+
+// alignImage returns image, or a copy of it that is aligned.
+func alignImage(image []byte) []byte {
+	if uintptr(address(image))%imageAlign == 0 {
+		return image
+	}
+	words := make([]uint64, len(image)/8+1)
+	return append(unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), len(image))[:0], image...)
+}
+
+// jitOptions asks the JIT compiler or the linker for its error log.
+type jitOptions struct {
+	keys   [2]cu.JitOption
+	values [2]uintptr
+	log    [jitLogSize]byte
+}
+
+// newJITOptions pins its result, because the log's address travels as a number,
+// which alone would not keep it in place.
+func newJITOptions(pinner *runtime.Pinner) *jitOptions {
+	o := &jitOptions{keys: [2]cu.JitOption{cu.JitErrorLogBuffer, cu.JitErrorLogBufferSizeBytes}}
+	pinner.Pin(o)
+	o.values = [2]uintptr{uintptr(address(o.log[:])), jitLogSize}
+	return o
+}
+
+func (o *jitOptions) errorLog() string { return goString(o.log[:]) }
 
 func (*table) ModuleUnload(c cu.Context, m cu.Module) error {
 	return cuModuleUnload(c, m).Err()

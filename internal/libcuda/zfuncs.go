@@ -61,6 +61,46 @@ func cuModuleGetGlobal_v2(current cu.Context, dptr *cu.DevicePtr, bytes *uint64,
 
 var symModuleGetGlobalV2 = capi.Func{Name: "cuModuleGetGlobal_v2", Since: 3020}
 
+func cuLinkCreate_v2(current cu.Context, numOptions uint32, options *cu.JitOption, optionValues *uintptr, stateOut *cu.LinkState) cu.Result {
+	entry, failure := symLinkCreateV2.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(numOptions), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(optionValues)), uintptr(unsafe.Pointer(stateOut)), 0, 0))
+}
+
+var symLinkCreateV2 = capi.Func{Name: "cuLinkCreate_v2", Since: 6050}
+
+func cuLinkAddData_v2(current cu.Context, state cu.LinkState, typeArg cu.JitInputType, data unsafe.Pointer, size uint64, name *byte, numOptions uint32, options *cu.JitOption, optionValues *uintptr) cu.Result {
+	entry, failure := symLinkAddDataV2.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn16(&relaxed, uintptr(current), entry, uintptr(state), uintptr(typeArg), uintptr(data), uintptr(size), uintptr(unsafe.Pointer(name)), uintptr(numOptions), uintptr(unsafe.Pointer(options)), uintptr(unsafe.Pointer(optionValues)), 0, 0, 0, 0, 0, 0, 0, 0))
+}
+
+var symLinkAddDataV2 = capi.Func{Name: "cuLinkAddData_v2", Since: 6050}
+
+func cuLinkComplete(current cu.Context, state cu.LinkState, cubinOut *unsafe.Pointer, sizeOut *uint64) cu.Result {
+	entry, failure := symLinkComplete.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(state), uintptr(unsafe.Pointer(cubinOut)), uintptr(unsafe.Pointer(sizeOut)), 0, 0, 0))
+}
+
+var symLinkComplete = capi.Func{Name: "cuLinkComplete", Since: 5050}
+
+func cuLinkDestroy(current cu.Context, state cu.LinkState) cu.Result {
+	entry, failure := symLinkDestroy.Addr(loader.Driver)
+	if entry == 0 {
+		return cu.Result(failure)
+	}
+	return cu.Result(ffi.CallIn6(&relaxed, uintptr(current), entry, uintptr(state), 0, 0, 0, 0, 0))
+}
+
+var symLinkDestroy = capi.Func{Name: "cuLinkDestroy", Since: 5050}
+
 func cuMemGetInfo_v2(current cu.Context, free *uint64, total *uint64) cu.Result {
 	entry, failure := symMemGetInfoV2.Addr(loader.Driver)
 	if entry == 0 {

@@ -26,6 +26,8 @@ type lexer struct {
 	text   string
 	offset int
 	line   int
+
+	sawLineMarker bool
 }
 
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
@@ -153,6 +155,7 @@ func (l *lexer) skipLineMarker() bool {
 		return false
 	}
 	l.skipRestOfLine()
+	l.sawLineMarker = true
 	return true
 }
 

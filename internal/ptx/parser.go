@@ -55,10 +55,11 @@ func Parse(text string) (*Module, error) {
 }
 
 // ParseHeader reads as much as it can of a module's version, target and address
-// size. isPTX reports whether the text starts with .version, after any comments.
+// size. isPTX reports whether the driver takes the text for PTX: it starts with
+// .version, after any comments but not after a preprocessor's line marker.
 func ParseHeader(text string) (m *Module, isPTX bool) {
 	p, m := newParser(text), new(Module)
-	isPTX = p.token.text == ".version"
+	isPTX = p.token.text == ".version" && !p.lexer.sawLineMarker
 	_ = try(func() { p.header(m) }) // what came before a mistake is still of use
 	return m, isPTX
 }

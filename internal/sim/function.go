@@ -50,6 +50,10 @@ func (f *function) defaultAttributes() map[cu.FunctionAttribute]int {
 	if f.maxThreads > 0 {
 		threads = min(threads, f.maxThreads)
 	}
+	shared := d.attrs[cu.DeviceAttributeMaxSharedMemoryPerBlock]
+	if f.shared > shared {
+		shared = d.attrs[cu.DeviceAttributeMaxSharedMemoryPerBlockOptin]
+	}
 	return map[cu.FunctionAttribute]int{
 		cu.FuncAttributeMaxThreadsPerBlock:                threads,
 		cu.FuncAttributeSharedSizeBytes:                   f.shared,
@@ -59,7 +63,7 @@ func (f *function) defaultAttributes() map[cu.FunctionAttribute]int {
 		cu.FuncAttributePtxVersion:                        d.arch(),
 		cu.FuncAttributeBinaryVersion:                     d.arch(),
 		cu.FuncAttributeCacheModeCa:                       0,
-		cu.FuncAttributeMaxDynamicSharedSizeBytes:         d.attrs[cu.DeviceAttributeMaxSharedMemoryPerBlock] - f.shared,
+		cu.FuncAttributeMaxDynamicSharedSizeBytes:         shared - f.shared,
 		cu.FuncAttributePreferredSharedMemoryCarveout:     -1,
 		cu.FuncAttributeClusterSizeMustBeSet:              flag(f.cluster[0] > 0),
 		cu.FuncAttributeRequiredClusterWidth:              int(f.cluster[0]),

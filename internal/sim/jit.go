@@ -14,23 +14,17 @@ import (
 // This file stands in for the driver's JIT compiler: it accepts and refuses
 // the same PTX, and gives a module's variables their memory.
 
-const (
-	maxStaticShared = 48 << 10 // bytes in a kernel
-	maxConstant     = 64 << 10 // bytes in a module
-)
+const maxConstant = 64 << 10 // bytes in a module
 
 // jitError is a refusal by the JIT compiler, with its log.
 func jitError(code cu.Result, format string, args ...any) (*ptx.Checked, string, error) {
 	return nil, "simulated ptxas application ptx input, error: " + fmt.Sprintf(format, args...), code
 }
 
-// compile reads PTX that ends in a zero byte, and checks that it can run on d.
-func (s *Sim) compile(d *device, image []byte) (m *ptx.Checked, log string, err error) {
-	text, _, _ := strings.Cut(string(image), "\x00")
-	header, isPTX := ptx.ParseHeader(text)
-	if !isPTX {
-		return nil, "", cu.ErrorInvalidImage
-	}
+// assemble reads PTX that may still need linking, and checks that it is for d.
+func (s *Sim) assemble(d *device, text string) (m *ptx.Checked, log string, err error) {
+	text, _, _ = strings.Cut(text, "\x00")
+	header, _ := ptx.ParseHeader(text)
 	if newest := newestPTX(s.cfg.DriverVersion); header.Version > newest {
 		return jitError(cu.ErrorUnsupportedPtxVersion, "Unsupported .version %s; current version is '%s'", header.Version, newest)
 	}
@@ -50,6 +44,16 @@ func (s *Sim) compile(d *device, image []byte) (m *ptx.Checked, log string, err 
 	case m.AddressSize == 32:
 		return jitError(cu.ErrorInvalidPtx, "32-bit code (.address_size 32) is not supported")
 	}
+	return m, "", nil
+}
+
+// compile reads the PTX of a whole module, and checks that it can run on d.
+func (s *Sim) compile(d *device, text string) (m *ptx.Checked, log string, err error) {
+	if m, log, err = s.assemble(d, text); err != nil {
+		return nil, log, err
+	}
+	// Unlike ptxas by itself, the driver allows static shared memory beyond 48 KiB.
+	maxShared := int64(d.attrs[cu.DeviceAttributeMaxSharedMemoryPerBlockOptin])
 	if names := m.Unresolved(); len(names) > 0 {
 		return jitError(cu.ErrorInvalidPtx, "Unresolved extern function '%s'", names[0])
 	}
@@ -57,8 +61,8 @@ func (s *Sim) compile(d *device, image []byte) (m *ptx.Checked, log string, err 
 		if !f.Kernel {
 			continue
 		}
-		if size := m.SharedLayout(f).Size; size > maxStaticShared {
-			return jitError(cu.ErrorInvalidPtx, "Entry function '%s' uses too much shared data (%#x bytes, %#x max)", f.Name, size, maxStaticShared)
+		if size := m.SharedLayout(f).Size; size > maxShared {
+			return jitError(cu.ErrorInvalidPtx, "Entry function '%s' uses too much shared data (%#x bytes, %#x max)", f.Name, size, maxShared)
 		}
 	}
 	var constant int64

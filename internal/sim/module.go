@@ -1,17 +1,17 @@
 package sim
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/codeimage"
 	"github.com/purecuda/purecuda/internal/ptx"
 )
 
 type module struct {
 	owned
-	source    *ptx.Checked              // nil for a cubin or fatbin
+	source    *ptx.Checked              // nil if the image has no PTX for this device
+	binary    *codeimage.Contents       // what a cubin has, if that is known
 	storage   map[*ptx.Variable]*region // every .global and .const variable, those in functions too
 	globals   map[string]*region        // those declared outside functions, by name
 	functions map[string]cu.Function
@@ -42,18 +42,15 @@ func (s *Sim) ModuleLoadData(c cu.Context, image []byte) (h cu.Module, log strin
 		return 0, "", s.violate(cu.ErrorInvalidValue, "the image does not end in a zero byte")
 	}
 	m := &module{owned: owned{x}, storage: map[*ptx.Variable]*region{}, globals: map[string]*region{}, functions: map[string]cu.Function{}}
-	if isBinary(image) {
-		if arch := cubinArch(image); arch != 0 && (arch/10 != x.dev.arch()/10 || arch > x.dev.arch()) {
-			return 0, "", explain(cu.ErrorNoBinaryForGpu, "the cubin is for sm_%d", arch)
-		}
-		return cu.Module(s.add(m)), "", nil
-	}
-	s.unlocked(func() { m.source, log, err = s.compile(x.dev, image) })
+	s.unlocked(func() { log, err = s.readImage(m, image) })
 	if err == nil {
 		err = x.err
 	}
 	if err != nil {
 		return 0, log, err
+	}
+	if m.source == nil {
+		return cu.Module(s.add(m)), "", nil
 	}
 	if err := s.allocateVariables(m); err != nil {
 		m.discard(s)
@@ -62,27 +59,35 @@ func (s *Sim) ModuleLoadData(c cu.Context, image []byte) (h cu.Module, log strin
 	return cu.Module(s.add(m)), "", nil
 }
 
-// isBinary reports whether the image has the header of a cubin or a fatbin.
-func isBinary(image []byte) bool {
-	const elfHeader, machineCUDA = 64, 190
-	const fatHeader, fatMagic = 16, 0xBA55ED50
-	le := binary.LittleEndian
-	if len(image) > elfHeader && bytes.HasPrefix(image, []byte("\x7fELF")) {
-		return le.Uint16(image[18:]) == machineCUDA
+// readImage fills in m's source or binary from an image that ends in a zero byte.
+func (s *Sim) readImage(m *module, image []byte) (log string, err error) {
+	d := m.ctx.dev
+	var text string
+	switch codeimage.KindOf(image) {
+	case codeimage.Cubin, codeimage.Fatbin:
+		im, err := codeimage.Read(image[:len(image)-1])
+		if err != nil {
+			return "", cu.ErrorInvalidImage
+		}
+		if im.ForOtherGPUs(d.arch()) {
+			return "", explain(cu.ErrorNoBinaryForGpu, "it is %v", im)
+		}
+		if text = im.PTXFor(d.arch()); text == "" {
+			m.binary = im.Contents(d.arch())
+			// A GPU would run the cubin. PTX beside it is the same code in a form that can be interpreted.
+			if source, _, err := s.compile(d, im.AnyPTXFor(d.arch())); err == nil {
+				m.source = source
+			}
+			return "", nil
+		}
+	default:
+		text = string(image)
+		if _, isPTX := ptx.ParseHeader(text); !isPTX {
+			return "", cu.ErrorInvalidImage
+		}
 	}
-	return len(image) > fatHeader && le.Uint32(image) == fatMagic && le.Uint64(image[8:]) < uint64(len(image)-fatHeader)
-}
-
-// cubinArch returns the GPU that a binary was compiled for, or 0 for a fatbin.
-func cubinArch(image []byte) int {
-	const abiVersion, flags = 8, 48 // offsets in the ELF header
-	switch {
-	case image[0] != 0x7F:
-		return 0
-	case image[abiVersion] < 8:
-		return int(image[flags])
-	}
-	return int(image[flags+1])
+	m.source, log, err = s.compile(d, text)
+	return log, err
 }
 
 // ModuleUnload implements [calls.Modules]. It never waits.
@@ -120,10 +125,18 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 			return 0, cu.ErrorNotFound
 		}
 		f.entry = newEntry(m.source, f.decl)
+	case m.binary != nil && !isLoadable(m.binary, name):
+		return 0, cu.ErrorNotFound
 	case f.kernel == nil:
 		return 0, explain(cu.ErrorNotFound, noMachineCode, name)
 	default:
 		f.entry = &entry{params: f.kernel.layout()}
+		if declared := m.binary.Kernel(name); declared != nil {
+			f.threads = declared.Threads
+			if !slices.EqualFunc(f.params, declared.Params, func(v variable, p codeimage.Param) bool { return v.size == p.Size }) {
+				return 0, s.violate(cu.ErrorInvalidValue, "the Go function for kernel %s has parameters of %v bytes, which its cubin does not", name, sizes(f.params))
+			}
+		}
 	}
 	if f.kernel != nil {
 		if have, want := sizes(f.kernel.layout()), sizes(f.params); !slices.Equal(have, want) {
@@ -136,6 +149,13 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 }
 
 const noMachineCode = "the simulator cannot run the machine code of kernel %q: load PTX instead (nvcc -ptx), or give a Go function with cudatest.Kernel"
+
+// isLoadable reports whether the driver finds a kernel in a cubin. It loads one
+// that still needs linking, but then finds none of its kernels.
+func isLoadable(c *codeimage.Contents, name string) bool {
+	_, ok := c.Kernels[name]
+	return ok && (!c.Relocatable || len(c.Imports) == 0)
+}
 
 func sizes(params []variable) []int {
 	n := make([]int, len(params))

@@ -2,11 +2,14 @@ package conformance
 
 import (
 	"encoding/binary"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/calls"
+	"github.com/purecuda/purecuda/internal/codeimage/sample"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
@@ -25,11 +28,11 @@ func TestWhichPTXLoads(t *testing.T) {
 			"header on one line":    {".version 7.0 .target sm_50 .address_size 64 " + kernel, cu.Success},
 			"comments first":        {"\r\n/* a */ // b\r\n" + ptxHeader + kernel, cu.Success},
 			"line markers":          {ptxHeader + "#line 5 \"k.cu\"\n# 6 \"k.cu\" 1\n" + kernel, cu.Success},
-			"line marker first":     {"# 1 \"k.ptx\"\n" + ptxHeader + kernel, cu.Success},
+			"line marker first":     {"# 1 \"k.ptx\"\n" + ptxHeader + kernel, cu.ErrorInvalidImage},
 			"no kernel":             {ptxHeader, cu.Success},
 			"unused extern":         {ptxHeader + ".extern .func f();\n" + kernel, cu.Success},
 			"extern variable":       {ptxHeader + ".extern .global .u32 x;\n.entry k() { st.global.u32 [x], 1; }", cu.Success},
-			"48 KiB shared":         {body(".shared .b8 s[49152]; st.shared.u8 [s], 1;"), cu.Success},
+			"over 48 KiB shared":    {body(".shared .b8 s[49153]; st.shared.u8 [s], 1;"), cu.Success},
 			"macro":                 {ptxHeader + "#define A 1\n" + kernel, cu.ErrorInvalidPtx},
 			"dash in a comment":     {ptxHeader + "// a \u2013 b\n" + kernel, cu.ErrorInvalidPtx},
 			"dash before .version":  {"// a \u2013 b\n" + ptxHeader + kernel, cu.ErrorInvalidPtx},
@@ -41,10 +44,13 @@ func TestWhichPTXLoads(t *testing.T) {
 			"kernel twice":          {ptxHeader + kernel + kernel, cu.ErrorInvalidPtx},
 			"undeclared register":   {body("mov.u32 %r1, 0;"), cu.ErrorInvalidPtx},
 			"undeclared label":      {body("bra nowhere;"), cu.ErrorInvalidPtx},
-			"too much shared":       {body(".shared .b8 s[49153]; st.shared.u8 [s], 1;"), cu.ErrorInvalidPtx},
+			"too much shared":       {body(".shared .b8 s[1048576]; st.shared.u8 [s], 1;"), cu.ErrorInvalidPtx},
 			"too much constant":     {ptxHeader + ".const .b8 c[65537];\n" + kernel, cu.ErrorInvalidPtx},
 			"long initializer":      {ptxHeader + ".global .u32 x[1] = {1, 2};\n" + kernel, cu.ErrorInvalidPtx},
 		} {
+			if strings.Contains(c.text, "49153") && g.attribute(cu.DeviceAttributeMaxSharedMemoryPerBlockOptin) < 49153 {
+				continue
+			}
 			m, log, err := g.ModuleLoadData(g.c, []byte(c.text+"\x00"))
 			g.is(c.want, err, what, ": ", log)
 			if err == nil {
@@ -91,5 +97,51 @@ func TestInitialValues(t *testing.T) {
 		assert.Equal(g.t, []byte{7, 0, 0, 0}, data)
 		assert.True(g.t, testutil.Must(g.PointerGetAttributes(g.c, uintptr(managed)))(g.t).Managed)
 		assert.False(g.t, testutil.Must(g.PointerGetAttributes(g.c, uintptr(rows)))(g.t).Managed)
+	})
+}
+
+func TestBinaryImages(t *testing.T) {
+	both(t, func(g *gpu) {
+		if g.attribute(cu.DeviceAttributeComputeCapabilityMajor) != 9 {
+			g.t.Skip("the images are for compute capability 9.0")
+		}
+		_, _, err := g.ModuleLoadData(g.c, append(sample.File("others.fatbin"), 0))
+		g.is(cu.ErrorNoBinaryForGpu, err, "a fatbin for other GPUs")
+		unlinked := g.module(string(sample.File("caller.cubin")))
+		g.is(cu.ErrorNotFound, testutil.ErrOf(g.ModuleGetFunction(g.c, unlinked, "caller")), "a cubin that needs linking")
+		g.ok(testutil.ErrOf(g.ModuleGetFunction(g.c, g.module(string(sample.File("lz4.fatbin"))), "put")))
+	})
+}
+
+func TestLink(t *testing.T) {
+	both(t, func(g *gpu) {
+		link := func(texts ...string) ([]byte, string, error) {
+			var inputs []calls.LinkInput
+			for _, text := range texts {
+				inputs = append(inputs, calls.LinkInput{Name: "input", Type: cu.JitInputPtx, Data: []byte(text + "\x00")})
+			}
+			return g.LinkComplete(g.c, inputs)
+		}
+		caller, callee := string(sample.File("caller.ptx")), string(sample.File("callee.ptx"))
+		image, _, err := link(caller, callee, ptxHeader+".weak .global .u32 base = 1;")
+		g.ok(err)
+		p, size, err := g.ModuleGetGlobal(g.c, g.module(string(image)), "base")
+		g.ok(err)
+		assert.Equal(g.t, []byte{12, 0, 0, 0}, g.read(p, size))
+
+		for _, c := range []struct {
+			texts []string
+			want  cu.Result
+			log   string
+		}{
+			{[]string{caller, ptxHeader + ".visible .global .u32 base;"}, cu.ErrorUnknown, "'triple'"},
+			{[]string{caller, callee, callee}, cu.ErrorUnknown, "'base'"},
+			{[]string{caller, ptxHeader + ".visible .global .u32 base; .visible .func triple() { ret; }"}, cu.ErrorUnknown, "'triple'"},
+			{[]string{caller, ptxHeader + "junk"}, cu.ErrorInvalidPtx, "junk"},
+		} {
+			_, log, err := link(c.texts...)
+			g.is(c.want, err, log)
+			assert.Contains(g.t, log, c.log)
+		}
 	})
 }
