@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/driver/nvrtc"
 	"github.com/purecuda/purecuda/internal/nvrtctest"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
@@ -35,18 +37,28 @@ func assemble(t *testing.T, ptx []byte, target string) {
 	require.NoError(t, os.WriteFile(file, ptx, 0o600))
 	out, err := exec.Command(os.Getenv("PURECUDA_PTXAS"), "--warning-as-error", "-arch="+target, "-o", file+".cubin", file).CombinedOutput()
 	require.NoError(t, err, "%s", out)
+	cubin, err := os.ReadFile(file + ".cubin")
+	require.NoError(t, err)
+	assert.False(t, bytes.Contains(cubin, []byte("__cuda_syscall")),
+		"on %s an instruction calls into the driver, which reserves gigabytes for it", target)
 }
 
 func TestAssembleReadyKernels(t *testing.T) {
 	_, archs := needAssembler(t)
 	for path := range tk.Paths {
-		assert.Contains(t, path.PTX(), fmt.Sprintf("\n.version 8.0\n.target sm_%d\n", path.Arch()), "any CUDA 12 driver must load it")
+		assert.Contains(t, path.PTX(path.Arch()), fmt.Sprintf("\n.version 8.0\n.target sm_%d\n", path.Arch()), "any CUDA 12 driver must load it")
 		for _, arch := range archs {
 			if arch >= path.Arch() {
-				assemble(t, []byte(path.PTX()), fmt.Sprint("sm_", arch))
+				assemble(t, []byte(path.PTX(arch)), fmt.Sprint("sm_", arch))
 			}
 		}
 	}
+}
+
+func TestTheNewestGPUsLoadIntoTheirOwnBlock(t *testing.T) {
+	dev := cudatest.Simulated(t, cudatest.ComputeCapability(12, 1), cudatest.DriverVersion(12, 9))
+	require.NoError(t, Preload(dev))
+	assert.NotContains(t, tk.Bulk.PTX(121), "shared::cluster")
 }
 
 func TestAssembleHeader(t *testing.T) {
@@ -83,6 +95,9 @@ func TestAssembleHeader(t *testing.T) {
 			for _, v := range variants {
 				_, body, found := strings.Cut(ptx, ".entry "+prog.Names[v.name]+"(")
 				body, _, _ = strings.Cut(body, ".entry ")
+				if version >= 12080 && strings.HasPrefix(v.name, "bulk_loads") && !strings.Contains(v.instruction, "cta_group") {
+					v.instruction = strings.Replace(v.instruction, "shared::cluster", "shared::cta", 1)
+				}
 				assert.True(t, found && strings.Contains(body, v.instruction), "%s lacks %s", v.name, v.instruction)
 				for _, evict := range []string{"first", "last"} {
 					if strings.Contains(v.instruction, "cache_hint") && strings.Contains(v.name, "Evict::"+evict) {

@@ -54,7 +54,7 @@ func (l *library) load(path tk.Path) error {
 	if l.loaded[path].Load() {
 		return nil
 	}
-	module, err := bridge.PublicDevice(l.dev).LoadModule([]byte(path.PTX()))
+	module, err := bridge.PublicDevice(l.dev).LoadModule([]byte(path.PTX(l.arch)))
 	if err != nil {
 		return err
 	}

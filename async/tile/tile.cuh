@@ -472,8 +472,8 @@ template <int Arch = detail::arch, int Cuda = detail::cuda> TILE_FN void fence_m
   else if constexpr (Rank == 4) { TILE_BULK_HINT(name ".4d" kind, before "[%1, {%2, %3, %4, %5}]" after) }  \
   else { TILE_BULK_HINT(name ".5d" kind, before "[%1, {%2, %3, %4, %5, %6}]" after) }
 
-#define TILE_BULK_IN(kind, after) \
-  TILE_BULK("cp.async.bulk.tensor", ".shared::cluster.global.mbarrier::complete_tx::bytes" kind, " [%0], ", ", [%7]" after)
+#define TILE_BULK_IN(scope, kind, after) \
+  TILE_BULK("cp.async.bulk.tensor", ".shared::" scope ".global.mbarrier::complete_tx::bytes" kind, " [%0], ", ", [%7]" after)
 
 #define TILE_BULK_OUT(name, op) TILE_BULK(name, ".global.shared::cta" op ".tile.bulk_group", " ", ", [%0]")
 
@@ -496,6 +496,10 @@ template <int Group> TILE_FN u32 barrier_address(Barrier& barrier) {
 // bulk_load starts a copy of a box into shared memory, and counts its bytes on
 // the barrier. What lies outside the tensor reads as the map's padding. With a
 // Group of 2 the barrier may be in the other block of a pair.
+//
+// For sm_120 and sm_121, compile with CUDA 12.8 or later. Older PTX can only
+// load into .shared::cluster, for which those GPUs call into the driver, and it
+// then reserves gigabytes of memory for as long as the context lives.
 template <Evict E = Evict::normal, int Group = 1, class... Int>
 TILE_FN void bulk_load(void* shared, const TensorMap& map, Barrier& barrier, Int... coordinates) {
   constexpr int Rank = sizeof...(Int);
@@ -503,13 +507,15 @@ TILE_FN void bulk_load(void* shared, const TensorMap& map, Barrier& barrier, Int
   const unsigned signal = detail::barrier_address<Group>(barrier);
   const detail::u64 hint = detail::policy<E>();
   const detail::u16 blocks = 0;
-  if constexpr (Group == 2) { TILE_BULK_IN(".cta_group::2", "") }
-  else { TILE_BULK_IN("", "") }
+  if constexpr (Group == 2) { TILE_BULK_IN("cluster", ".cta_group::2", "") }
+  else if constexpr (detail::cuda >= 1208) { TILE_BULK_IN("cta", "", "") }
+  else { TILE_BULK_IN("cluster", "", "") }
 }
 
 // bulk_load_multicast is bulk_load into each block of the cluster whose rank's
 // bit is set in `blocks`: at the same place, counted on that block's own
-// barrier. It is fastest when compiled for sm_90a.
+// barrier. It is fastest when compiled for sm_90a. Avoid it on sm_120 and
+// sm_121, where it always makes the call that bulk_load describes.
 template <Evict E = Evict::normal, int Group = 1, class... Int>
 TILE_FN void bulk_load_multicast(void* shared, const TensorMap& map, Barrier& barrier, unsigned short blocks,
                                  Int... coordinates) {
@@ -517,8 +523,8 @@ TILE_FN void bulk_load_multicast(void* shared, const TensorMap& map, Barrier& ba
   const detail::Corner<Rank> at{{static_cast<int>(coordinates)...}};
   const unsigned signal = detail::barrier_address<Group>(barrier);
   const detail::u64 hint = detail::policy<E>();
-  if constexpr (Group == 2) { TILE_BULK_IN(".multicast::cluster.cta_group::2", ", %8") }
-  else { TILE_BULK_IN(".multicast::cluster", ", %8") }
+  if constexpr (Group == 2) { TILE_BULK_IN("cluster", ".multicast::cluster.cta_group::2", ", %8") }
+  else { TILE_BULK_IN("cluster", ".multicast::cluster", ", %8") }
 }
 
 // bulk_store starts a copy of a box out of shared memory. What lies outside the

@@ -8,6 +8,7 @@ package tilekernel
 import (
 	_ "embed"
 	"fmt"
+	"strings"
 )
 
 // Path is a way of moving memory. Each has a module of its own.
@@ -26,8 +27,20 @@ func (p Path) String() string { return [Paths]string{"plain", "pipelined", "bulk
 // Arch is the oldest architecture that has the path, as 10*major + minor.
 func (p Path) Arch() int { return [Paths]int{50, 80, 90}[p] }
 
-// PTX returns the path's module.
-func (p Path) PTX() string { return [Paths]string{plainPTX, pipelinedPTX, bulkPTX}[p] }
+// PTX returns the path's module for a GPU, which is given as 90 for sm_90.
+func (p Path) PTX(arch int) string {
+	if p == Bulk && arch >= 120 {
+		return blockLocalLoads.Replace(bulkPTX)
+	}
+	return [Paths]string{plainPTX, pipelinedPTX, bulkPTX}[p]
+}
+
+// The embedded PTX is version 8.0, so that every CUDA 12 driver loads it, and there a
+// bulk load can name only the cluster's shared memory. On sm_120 and sm_121 that
+// compiles to a call into the driver, which reserves gigabytes of stack for as long
+// as the context lives. Version 8.6, which every driver for those GPUs has, can name
+// the block's own shared memory, and that is all that these kernels load into.
+var blockLocalLoads = strings.NewReplacer("\n.version 8.0\n", "\n.version 8.6\n", ".shared::cluster.global.", ".shared::cta.global.")
 
 var (
 	//go:embed ptx/plain.ptx
