@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -18,4 +19,13 @@ func privileged() bool {
 		}
 	}
 	return os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid()
+}
+
+// explainSystemError adds what the system's loader leaves out about a well-formed library.
+func explainSystemError(path string, err error) error {
+	var mount unix.Statfs_t
+	if unix.Statfs(path, &mount) == nil && mount.Flags&unix.ST_NOEXEC != 0 {
+		return fmt.Errorf("its file system is mounted with noexec (%w)", err)
+	}
+	return err
 }

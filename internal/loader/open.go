@@ -1,8 +1,10 @@
 package loader
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -35,16 +37,16 @@ func openWithSiblings(path string, seen map[string]bool) (uintptr, error) {
 			return handle, nil
 		}
 		// In every locale, glibc's message starts with the file that it could not load.
-		needed, rest, _ := strings.Cut(err.Error(), ": ")
-		if needed == path {
-			return 0, errors.New(rest)
+		if rest, ok := strings.CutPrefix(err.Error(), path+": "); ok {
+			return 0, explainOpen(path, errors.New(rest))
 		}
-		if seen[needed] || needed != filepath.Base(needed) {
-			return 0, err
+		needed, _, named := strings.Cut(err.Error(), ": ")
+		if !named || seen[needed] || needed != filepath.Base(needed) {
+			return 0, explainOpen(path, err)
 		}
 		sibling, siblingErr := openWithSiblings(filepath.Join(filepath.Dir(path), needed), seen)
 		if errors.Is(siblingErr, fs.ErrNotExist) {
-			return 0, err
+			return 0, fmt.Errorf("it needs %s, which is not beside it, and the system's loader found no usable one (%w)", needed, err)
 		} else if siblingErr != nil {
 			return 0, errors.New("it needs " + needed + ": " + siblingErr.Error())
 		}
@@ -62,6 +64,9 @@ func checkFile(path string) (err error) {
 	}()
 	stat, err := os.Stat(path)
 	if err != nil {
+		if target, linkErr := os.Readlink(path); linkErr == nil {
+			return fmt.Errorf("it is a link to %s: %w", target, errors.Unwrap(err))
+		}
 		return err
 	}
 	if !stat.Mode().IsRegular() {
@@ -74,7 +79,7 @@ func checkFile(path string) (err error) {
 	defer f.Close()
 	var header [64]byte
 	if _, err := io.ReadFull(f, header[:]); err != nil {
-		return errTruncated
+		return cmp.Or(checkFormat(path), errTruncated)
 	}
 	if string(header[:6]) == "\x7fELF\x02\x01" { // 64-bit, little-endian
 		// Linkers put the section table after everything that is loaded.
