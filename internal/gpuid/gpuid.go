@@ -4,6 +4,7 @@ package gpuid
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -31,7 +32,10 @@ func Identify(t calls.Table, dev cu.Device) (uuid, parent [16]byte, err error) {
 		return uuid, parent, err
 	}
 	whole, err := t.DeviceGetParentUUID(dev)
-	if err == nil && whole != uuid {
+	switch {
+	case errors.Is(err, cu.ErrorNotSupported): // the function is superseded, so a driver may lack it
+		return uuid, parent, nil
+	case err == nil && whole != uuid:
 		parent = whole
 		instances.Store(uuid, nil)
 	}
