@@ -37,6 +37,7 @@ func CopyAsync[T any](dst, src []T) {
 	}
 }
 
+//nolint:unparam // instruction is used on a GPU
 func copyOnGPU[T any](instruction string, bytes int, dst, src []T, size int) {
 	intrinsic.Require(80)
 	to, from := &dst[0], &src[0]

@@ -49,7 +49,7 @@ const (
 //	}
 //	ready.Wait(t, 0)
 func (m TensorMap[T]) Load(t Thread, dst []T, done *Barrier, at ...int) {
-	c := m.check(dst, at, -maxCoordinate)
+	c := m.check(dst, at, -maxCoordinate) //nolint:staticcheck // used on a GPU
 	if !intrinsic.GPU {
 		s, _ := done.lock(t)
 		s.mu.Unlock()
@@ -62,7 +62,7 @@ func (m TensorMap[T]) Load(t Thread, dst []T, done *Barrier, at ...int) {
 		end    = "], [$7];"
 	)
 	var element T
-	bytes := uint32(m.shape.BoxLen()) * uint32(unsafe.Sizeof(element))
+	bytes := uint32(m.shape.BoxLen()) * uint32(unsafe.Sizeof(element)) //nolint:staticcheck // likewise
 	m.issue(len(at), dst, c, done.address(), bytes,
 		expect+".1d"+kind+at1+end, expect+".2d"+kind+at2+end, expect+".3d"+kind+at3+end,
 		expect+".4d"+kind+at4+end, expect+".5d"+kind+at5+end)

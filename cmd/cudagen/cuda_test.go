@@ -39,7 +39,7 @@ func TestCUDAMistakesAreExplained(t *testing.T) {
 		{"struct S { int a; }" + kernel, "type S struct{ A float32 }", "S.A: it is float32 in Go and int in C"},
 		{"struct S { int a[3]; }" + kernel, "type S struct{ A [2]int32 }", "it is [2]int32 in Go and int[3] in C"},
 		{"struct S { int a, b; }" + kernel, "type S struct{ A int32 }", "S has 4 bytes in Go and 8 in C"},
-		{"struct S { int a; }" + kernel, "type S struct{ B int32 }", "S.B: C has no field of that name"},
+		{"struct S { int a; }" + kernel, "type S struct{ B int32 }", "S.B: the C struct has no field of that name"},
 		{"struct S { int* p; }" + kernel, "type S struct{ P *int32 }", "an address is a cu.DevicePtr"},
 		{"struct T { short x; }; struct S { T t[2]; }" + kernel, "type S struct{ T [2]struct{ X uint16 } }", "X: it is uint16 in Go and short in C"},
 		{"template <class T> struct V { T x; }; using S = V<int>" + kernel, "", "has no form in Go"},

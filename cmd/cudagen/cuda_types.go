@@ -157,7 +157,7 @@ func (m *typeMapper) matchStruct(goType types.Type, u *types.Struct, t *cType) e
 		if fields[i].Name() == "_" {
 			continue
 		}
-		err := errors.New("C has no field of that name; call it _ if it is padding")
+		err := errors.New("the C struct has no field of that name; call it _ if it is padding")
 		for answer, owner := range owners {
 			if owner != i || numbers[answer] < 0 {
 				continue

@@ -4,6 +4,8 @@
 // None of them runs natively. Callers guard each use with [GPU], and do the same
 // thing in plain Go in the other branch. Strings and numbers that are described
 // as constant must be so once calls have been inlined and branches folded.
+//
+//nolint:revive // the parameters are for the compiler, and their names for the reader
 package intrinsic
 
 const native = "intrinsic: called outside a kernel that cudagen compiled"

@@ -110,3 +110,29 @@ func reduceHalves(t kernel.Thread, out kernel.TensorMap[kernel.Float16], in []ke
 		t.WaitBulk(0)
 	}
 }
+
+// abandon has its odd blocks panic with loads under way. The even ones, which get
+// the shared memory after them, count the changes to it that they did not make.
+//
+//cuda:kernel block=32
+func abandon(t kernel.Thread, spoiled *int32, in kernel.TensorMap[float32], rounds int) {
+	boxes, ready := kernel.Shared[[8][1024]float32](t), newBarrier(t, 1)
+	if block := t.BlockIdx().X; block%2 == 1 {
+		if t.Lane() == 0 {
+			for i := range boxes {
+				in.Load(t, boxes[i][:], ready, (block*4+i)*4, 0)
+			}
+		}
+		panic("abandoned")
+	}
+	for round := range rounds {
+		for i := range boxes {
+			if v := &boxes[i][t.Lane()*32]; round == 0 {
+				*v = -1
+			} else if *v != -1 {
+				kernel.AtomicAdd(spoiled, 1)
+			}
+		}
+		t.Sync()
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async/tile"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 	"github.com/purecuda/purecuda/kernel"
@@ -154,4 +155,22 @@ func TestBulkReduceOfHalves(t *testing.T) {
 	assert.Contains(t, asPanic(t, runReduceHalves(oneBlock, onCPU, in, true)).Message, "does not have this reduction")
 	require.NoError(t, launchReduceHalves(s, oneBlock, onDevice, gputest.Upload(t, s, in), true))
 	assert.Contains(t, asPanic(t, s.Wait(t.Context())).Message, "does not have this reduction")
+}
+
+func TestPanicWithBulkLoadsUnderWayHarmsNothing(t *testing.T) {
+	dev := cudatest.GPU(t)
+	if !testutil.InOwnProcess(t) {
+		return
+	}
+	const blocks, columns = 20000, 256
+	s := gputest.Stream(t, dev)
+	rows := (blocks*4 + 8) * 4
+	in, err := tile.NewTensorMap(tile.Of(gputest.Make[float32](t, s, rows*columns), rows, columns), []int{4, columns})
+	requireLaunched(t, err)
+	spoiled := gputest.Make[int32](t, s, 1)
+	for range 5 {
+		require.NoError(t, launchAbandon(s, driver.Cover(blocks*32, 32), spoiled, in, 50))
+		require.Equal(t, "panic: abandoned", asPanic(t, s.Wait(t.Context())).Message)
+	}
+	assert.Equal(t, []int32{0}, gputest.Download(t, s, spoiled))
 }

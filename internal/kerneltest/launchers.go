@@ -20,7 +20,7 @@ func poke(t kernel.Thread, out []int32, i int) {
 }
 
 //cuda:kernel
-func misbehave(t kernel.Thread, x []float32, how, n int) {
+func misbehave(_ kernel.Thread, x []float32, how, n int) {
 	switch how {
 	case 0:
 		panic("out of {luck}") // misbehave 0

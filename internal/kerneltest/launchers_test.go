@@ -132,3 +132,14 @@ func BenchmarkLauncher(b *testing.B) {
 	}
 	require.NoError(b, s.Wait(b.Context()))
 }
+
+// BenchmarkEveryThreadPanics times the worst mistake: 16 million threads that all fail.
+func BenchmarkEveryThreadPanics(b *testing.B) {
+	s := gputest.Stream(b, cudatest.GPU(b))
+	x := gputest.Make[float32](b, s, 1)
+	require.NoError(b, loadKernels(s.Device()))
+	for b.Loop() {
+		require.NoError(b, launchMisbehave(s, driver.Cover(16<<20, 256), x, 0, 0))
+		require.ErrorContains(b, s.Wait(b.Context()), "out of {luck}")
+	}
+}

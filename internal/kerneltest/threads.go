@@ -156,7 +156,7 @@ func atomics(t kernel.Thread, out []allTotals, in []int) {
 	o.Int32.include(int32(v))
 	o.Uint32.include(uint32(v))
 	o.Float32.include(float32(v))
-	o.Int.include(v << 33)
+	o.Int.include(int(int64(v) << 33))
 	o.Uint64.include(uint64(v))
 	o.Float64.include(float64(v))
 	o.Taken[kernel.AtomicAdd(&o.Ticket, 1)]++
