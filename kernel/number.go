@@ -12,7 +12,7 @@ type Number interface {
 	~int8 | ~int16 | ~uint8 | ~uint16 | Word
 }
 
-// Word is the numbers of 32 and 64 bits.
+// Word is the numbers of 32 and 64 bits, which reductions and atomic operations take.
 type Word interface {
 	~int | ~int32 | ~int64 | ~uint | ~uint32 | ~uint64 | ~float32 | ~float64
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Shared returns a variable that all the threads of a block share, in the GPU's
-// fast on-chip memory. T holds no pointers, and is usually an array:
+// fast on-chip memory. T is usually an array:
 //
 //	tile := kernel.Shared[[32][33]float32](t)
 //
@@ -22,7 +22,8 @@ import (
 //
 // Unlike other Go variables it does not start as zero: write it before reading
 // it, with a [Thread.Sync] between if different threads do the two. On the CPU it
-// starts with every bit set, so that such a mistake shows as NaN or -1.
+// starts with every bit set, unless it holds pointers, so that such a mistake shows
+// as NaN or -1.
 func Shared[T any](t Thread) *T {
 	if intrinsic.GPU {
 		return intrinsic.Shared[T]()
@@ -34,7 +35,7 @@ func Shared[T any](t Thread) *T {
 
 // DynamicShared returns the block's dynamic shared memory, whose size in bytes is
 // the launch's SharedMemory. Every call returns the same memory, whatever T is.
-// Like [Shared], it does not start as zero.
+// T holds no pointers. Like [Shared], it does not start as zero.
 func DynamicShared[T any](t Thread) []T {
 	if intrinsic.GPU {
 		return intrinsic.DynamicShared[T]()
@@ -80,16 +81,21 @@ func (b *block) sharedMemory(chain []uintptr, of reflect.Type, size int) unsafe.
 	if v := b.shared.Load().find(chain); v != nil && v.of == of {
 		return v.memory
 	}
-	if err := plain.Check(of); err != nil {
-		panic("shared memory: " + err.Error())
+	notPlain := plain.Check(of)
+	if notPlain != nil && len(chain) == 0 {
+		panic("dynamic shared memory: " + notPlain.Error())
 	}
 	b.sharedMu.Lock()
 	defer b.sharedMu.Unlock()
 	v := b.shared.Load().find(chain)
 	if v == nil {
-		words := slices.Repeat([]uint64{^uint64(0)}, size/8+1)
-		// The caller's type has no pointers and needs no more alignment than uint64.
-		v = &sharedVariable{slices.Clone(chain), of, unsafe.Pointer(&words[0]), b.shared.Load()}
+		v = &sharedVariable{chain: slices.Clone(chain), of: of, older: b.shared.Load()}
+		if notPlain != nil {
+			v.memory = reflect.New(of).UnsafePointer()
+		} else {
+			// The type has no pointers, and needs no more alignment than a uint64.
+			v.memory = unsafe.Pointer(&slices.Repeat([]uint64{^uint64(0)}, size/8+1)[0])
+		}
 		b.shared.Store(v)
 	}
 	return v.memory

@@ -62,7 +62,7 @@ func (t Thread) FenceSystem() {
 //
 // The order of combining depends only on which threads take part, so a sum of
 // floats is the same in every run, on the GPU and on the CPU.
-func BlockReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
+func BlockReduce[T Word](t Thread, v T, combine func(a, b T) T) T {
 	if !intrinsic.GPU {
 		return reduceOnCPU(t.gatherBlock("BlockReduce", toBits(v)), combine)
 	}
@@ -100,13 +100,13 @@ func BlockReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
 }
 
 // BlockSum is [BlockReduce] with addition.
-func BlockSum[T Number](t Thread, v T) T { return BlockReduce(t, v, add[T]) }
+func BlockSum[T Word](t Thread, v T) T { return BlockReduce(t, v, add[T]) }
 
 // BlockMin is [BlockReduce] with Go's min.
-func BlockMin[T Number](t Thread, v T) T { return BlockReduce(t, v, lesser[T]) }
+func BlockMin[T Word](t Thread, v T) T { return BlockReduce(t, v, lesser[T]) }
 
 // BlockMax is [BlockReduce] with Go's max.
-func BlockMax[T Number](t Thread, v T) T { return BlockReduce(t, v, greater[T]) }
+func BlockMax[T Word](t Thread, v T) T { return BlockReduce(t, v, greater[T]) }
 
 func add[T Number](a, b T) T     { return a + b }
 func lesser[T Number](a, b T) T  { return min(a, b) }

@@ -91,7 +91,7 @@ func (m TensorMap[T]) Store(src []T, at ...int) {
 }
 
 // Reduce is Store that combines each element, atomically, with the one in the
-// tensor. op is a constant, and must suit T.
+// tensor. op must suit T.
 func (m TensorMap[T]) Reduce(op Op, src []T, at ...int) {
 	c := m.check(src, at, 0)
 	if !m.shape.CanReduce(int(op)) {
@@ -101,34 +101,34 @@ func (m TensorMap[T]) Reduce(op Op, src []T, at ...int) {
 		m.slice.reduce(op, src, at)
 		return
 	}
-	const (
-		name = "cp.reduce.async.bulk.tensor"
-		end  = "], [$0];"
-	)
-	kind := ".global.shared::cta" + op.qualifier() + ".tile.bulk_group [$1, "
-	m.issue(len(at), src, c, 0, 0,
-		name+".1d"+kind+at1+end, name+".2d"+kind+at2+end, name+".3d"+kind+at3+end,
-		name+".4d"+kind+at4+end, name+".5d"+kind+at5+end)
-}
-
-func (op Op) qualifier() string {
+	reduce := func(qualifier string) {
+		const (
+			name = "cp.reduce.async.bulk.tensor"
+			end  = "], [$0];"
+		)
+		kind := ".global.shared::cta" + qualifier + ".tile.bulk_group [$1, "
+		m.issue(len(at), src, c, 0, 0,
+			name+".1d"+kind+at1+end, name+".2d"+kind+at2+end, name+".3d"+kind+at3+end,
+			name+".4d"+kind+at4+end, name+".5d"+kind+at5+end)
+	}
 	switch op {
 	case Add:
-		return ".add"
+		reduce(".add")
 	case Min:
-		return ".min"
+		reduce(".min")
 	case Max:
-		return ".max"
+		reduce(".max")
 	case Inc:
-		return ".inc"
+		reduce(".inc")
 	case Dec:
-		return ".dec"
+		reduce(".dec")
 	case And:
-		return ".and"
+		reduce(".and")
 	case Or:
-		return ".or"
+		reduce(".or")
+	case Xor:
+		reduce(".xor")
 	}
-	return ".xor"
 }
 
 const (

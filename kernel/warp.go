@@ -115,7 +115,7 @@ func shuffleOnCPU[T Number](t Thread, op operation, v T, from int) T {
 //
 // The order of combining depends only on which lanes take part, so a sum of floats
 // is the same in every run, on the GPU and on the CPU.
-func WarpReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
+func WarpReduce[T Word](t Thread, v T, combine func(a, b T) T) T {
 	if !intrinsic.GPU {
 		return reduceOnCPU(t.meetWarp("WarpReduce", toBits(v)), combine)
 	}
@@ -124,13 +124,13 @@ func WarpReduce[T Number](t Thread, v T, combine func(a, b T) T) T {
 }
 
 // WarpSum is [WarpReduce] with addition.
-func WarpSum[T Number](t Thread, v T) T { return WarpReduce(t, v, add[T]) }
+func WarpSum[T Word](t Thread, v T) T { return WarpReduce(t, v, add[T]) }
 
 // WarpMin is [WarpReduce] with Go's min.
-func WarpMin[T Number](t Thread, v T) T { return WarpReduce(t, v, lesser[T]) }
+func WarpMin[T Word](t Thread, v T) T { return WarpReduce(t, v, lesser[T]) }
 
 // WarpMax is [WarpReduce] with Go's max.
-func WarpMax[T Number](t Thread, v T) T { return WarpReduce(t, v, greater[T]) }
+func WarpMax[T Word](t Thread, v T) T { return WarpReduce(t, v, greater[T]) }
 
 // warpReduceOnGPU also returns the lanes that took part. A whole warp combines its
 // values as a tree, and any other from the lowest lane up.

@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/driver/nvrtc"
 	"github.com/purecuda/purecuda/internal/compiler"
 	"github.com/purecuda/purecuda/internal/ptx"
+	"github.com/purecuda/purecuda/internal/textfile"
 )
 
 // cudaFile is a file of CUDA C on the command line.
@@ -59,7 +60,7 @@ func (f *goFile) addCUDAFile(file cudaFile, flags []string) error {
 	if err != nil {
 		return fmt.Errorf("cudagen: %w", err)
 	}
-	source := &cudaSource{file, string(text), flags}
+	source := &cudaSource{file, textfile.Decode(string(text)), flags}
 	program, err := source.compile("")
 	if err != nil {
 		return err

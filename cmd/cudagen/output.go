@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/purecuda/purecuda/internal/textfile"
 )
 
 const (
@@ -36,7 +38,7 @@ func existingOutput(dir string) (output, error) {
 			return nil, fmt.Errorf("cudagen: %w", err)
 		}
 		// Git may have checked the file out with Windows's line ends.
-		files[name] = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+		files[name] = []byte(textfile.Decode(string(text)))
 	}
 	if text := files[goFileName]; len(text) > 0 && !bytes.Contains(text, []byte(header)) {
 		return nil, fmt.Errorf("cudagen: %s was not written by cudagen, which needs that name; rename it", filepath.Join(dir, goFileName))

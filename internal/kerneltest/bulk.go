@@ -82,14 +82,9 @@ func storeBox(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32, row, c
 //cuda:kernel
 func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
-		out.Reduce(kernel.Add, box, int(kernel.Add), 0)
-		out.Reduce(kernel.Min, box, int(kernel.Min), 0)
-		out.Reduce(kernel.Max, box, int(kernel.Max), 0)
-		out.Reduce(kernel.Inc, box, int(kernel.Inc), 0)
-		out.Reduce(kernel.Dec, box, int(kernel.Dec), 0)
-		out.Reduce(kernel.And, box, int(kernel.And), 0)
-		out.Reduce(kernel.Or, box, int(kernel.Or), 0)
-		out.Reduce(kernel.Xor, box, int(kernel.Xor), 0)
+		for row := range len(in) * 2 { // which the compiler cannot unroll
+			out.Reduce(kernel.Op(row), box, row, 0)
+		}
 		t.CommitBulk()
 		t.WaitBulk(0)
 	}

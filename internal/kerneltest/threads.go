@@ -58,6 +58,18 @@ func shareStatic(t kernel.Thread, out [][4]int32, in []int32) {
 	out[t.Index()] = [4]int32{a[63-id], b[63-id], second, kept}
 }
 
+// shareSlice has one thread choose a slice for the others.
+//
+//cuda:kernel
+func shareSlice(t kernel.Thread, out, in []int32) {
+	chosen := kernel.Shared[[]int32](t)
+	if t.ThreadIdx().X == 0 {
+		*chosen = in[in[0]:]
+	}
+	t.Sync()
+	out[t.Index()] = (*chosen)[t.Index()]
+}
+
 // shareDynamic writes words and reads them back as bytes.
 //
 //cuda:kernel

@@ -45,6 +45,10 @@ func TestEachCallOfSharedHasItsOwnVariable(t *testing.T) {
 	}
 }
 
+func TestSharedHoldsASlice(t *testing.T) {
+	assert.Equal(t, []int32{7, 8}, onBoth(t, driver.Cover(2, 2), 2, []int32{2, 6, 7, 8}, runShareSlice, launchShareSlice))
+}
+
 func TestDynamicSharedIsOneMemoryOfTheLaunchsSize(t *testing.T) {
 	for _, size := range []int{130, 60 << 10} {
 		config := driver.Cover(64, 32)

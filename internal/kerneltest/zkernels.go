@@ -567,9 +567,33 @@ func runShareStatic(config driver.LaunchConfig, out [][4]int32, in []int32) erro
 	})
 }
 
+// launchShareSlice queues the kernel shareSlice on s.
+func launchShareSlice(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
+	call := cudagenKernels.Call(22, s, config)
+	return call.Launch(
+		launch.Slice(&call, "out", out),
+		launch.Int(&call, out.Len()),
+		launch.Slice(&call, "in", in),
+		launch.Int(&call, in.Len()),
+		call.PanicRecord(),
+		call.PanicTag(),
+	)
+}
+
+// runShareSlice runs the kernel shareSlice on this machine's cores, and waits for it.
+//
+//go:noinline
+func runShareSlice(config driver.LaunchConfig, out []int32, in []int32) error {
+	return cudagenKernels.Run(22, config, func(batch *kernel.Batch) {
+		for t := range batch.Threads() {
+			shareSlice(t, out, in)
+		}
+	})
+}
+
 // launchShareDynamic queues the kernel shareDynamic on s.
 func launchShareDynamic(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int], in alloc.Buffer[uint32]) error {
-	call := cudagenKernels.Call(22, s, config)
+	call := cudagenKernels.Call(23, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -584,7 +608,7 @@ func launchShareDynamic(s *driver.Stream, config driver.LaunchConfig, out alloc.
 //
 //go:noinline
 func runShareDynamic(config driver.LaunchConfig, out []int, in []uint32) error {
-	return cudagenKernels.Run(22, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(23, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shareDynamic(t, out, in)
 		}
@@ -593,7 +617,7 @@ func runShareDynamic(config driver.LaunchConfig, out []int, in []uint32) error {
 
 // launchShuffle queues the kernel shuffle on s.
 func launchShuffle(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[shuffled], in alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(23, s, config)
+	call := cudagenKernels.Call(24, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -608,7 +632,7 @@ func launchShuffle(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runShuffle(config driver.LaunchConfig, out []shuffled, in []int) error {
-	return cudagenKernels.Run(23, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(24, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shuffle(t, out, in)
 		}
@@ -617,7 +641,7 @@ func runShuffle(config driver.LaunchConfig, out []shuffled, in []int) error {
 
 // launchCollect queues the kernel collect on s.
 func launchCollect(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[collected], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(24, s, config)
+	call := cudagenKernels.Call(25, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -632,7 +656,7 @@ func launchCollect(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runCollect(config driver.LaunchConfig, out []collected, in []int32) error {
-	return cudagenKernels.Run(24, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(25, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			collect(t, out, in)
 		}
@@ -641,7 +665,7 @@ func runCollect(config driver.LaunchConfig, out []collected, in []int32) error {
 
 // launchSyncWarp queues the kernel syncWarp on s. Its blocks are 32×1×1.
 func launchSyncWarp(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(25, s, config)
+	call := cudagenKernels.Call(26, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -656,7 +680,7 @@ func launchSyncWarp(s *driver.Stream, config driver.LaunchConfig, out alloc.Buff
 //
 //go:noinline
 func runSyncWarp(config driver.LaunchConfig, out []int32, in []int32) error {
-	return cudagenKernels.Run(25, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(26, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			syncWarp(t, out, in)
 		}
@@ -665,7 +689,7 @@ func runSyncWarp(config driver.LaunchConfig, out []int32, in []int32) error {
 
 // launchAtomics queues the kernel atomics on s.
 func launchAtomics(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[allTotals], in alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(26, s, config)
+	call := cudagenKernels.Call(27, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -680,7 +704,7 @@ func launchAtomics(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runAtomics(config driver.LaunchConfig, out []allTotals, in []int) error {
-	return cudagenKernels.Run(26, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(27, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			atomics(t, out, in)
 		}
@@ -689,7 +713,7 @@ func runAtomics(config driver.LaunchConfig, out []allTotals, in []int) error {
 
 // launchLastBlockSums queues the kernel lastBlockSums on s.
 func launchLastBlockSums(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(27, s, config)
+	call := cudagenKernels.Call(28, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -704,7 +728,7 @@ func launchLastBlockSums(s *driver.Stream, config driver.LaunchConfig, out alloc
 //
 //go:noinline
 func runLastBlockSums(config driver.LaunchConfig, out []int32, in []int32) error {
-	return cudagenKernels.Run(27, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(28, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			lastBlockSums(t, out, in)
 		}
@@ -713,7 +737,7 @@ func runLastBlockSums(config driver.LaunchConfig, out []int32, in []int32) error
 
 // launchRendezvous queues the kernel rendezvous on s. Its blocks are 1×1×1.
 func launchRendezvous(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], arg2 alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(28, s, config)
+	call := cudagenKernels.Call(29, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -728,7 +752,7 @@ func launchRendezvous(s *driver.Stream, config driver.LaunchConfig, out alloc.Bu
 //
 //go:noinline
 func runRendezvous(config driver.LaunchConfig, out []int32, arg2 []int32) error {
-	return cudagenKernels.Run(28, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(29, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			rendezvous(t, out, arg2)
 		}
@@ -800,6 +824,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "identify", Image: 0, Entry: "identify", FastEntry: "identify$small"},
 		{Name: "strides", Image: 0, Entry: "strides", FastEntry: "strides$small"},
 		{Name: "shareStatic", Image: 0, Entry: "shareStatic", FastEntry: "shareStatic$small", Block: [3]int{64, 1, 1}},
+		{Name: "shareSlice", Image: 0, Entry: "shareSlice", FastEntry: "shareSlice$small"},
 		{Name: "shareDynamic", Image: 0, Entry: "shareDynamic", FastEntry: "shareDynamic$small"},
 		{Name: "shuffle", Image: 0, Entry: "shuffle", FastEntry: "shuffle$small"},
 		{Name: "collect", Image: 0, Entry: "collect", FastEntry: "collect$small"},
@@ -860,39 +885,32 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "bulk.go", Line: 74, Text: "index out of range [{x}] with length {y}"},
 		{File: "bulk.go", Line: 74, Text: "panic: the last coordinate of a bulk copy is not on a multiple of 16 bytes"},
 		{File: "bulk.go", Line: 74, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
-		{File: "bulk.go", Line: 85, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
-		{File: "bulk.go", Line: 85, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
-		{File: "bulk.go", Line: 85, Text: "index out of range [{x}]"},
-		{File: "bulk.go", Line: 85, Text: "index out of range [{x}] with length {y}"},
-		{File: "bulk.go", Line: 85, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
-		{File: "bulk.go", Line: 85, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
 		{File: "bulk.go", Line: 86, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 87, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 88, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 89, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 90, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 91, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 92, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 104, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
-		{File: "bulk.go", Line: 104, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
-		{File: "bulk.go", Line: 104, Text: "index out of range [{x}]"},
-		{File: "bulk.go", Line: 104, Text: "index out of range [{x}] with length {y}"},
-		{File: "bulk.go", Line: 104, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
-		{File: "bulk.go", Line: 104, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 106, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
-		{File: "bulk.go", Line: 106, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
-		{File: "bulk.go", Line: 106, Text: "index out of range [{x}]"},
-		{File: "bulk.go", Line: 106, Text: "index out of range [{x}] with length {y}"},
-		{File: "bulk.go", Line: 106, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
-		{File: "bulk.go", Line: 106, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 107, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 108, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
-		{File: "bulk.go", Line: 126, Text: "panic: abandoned"},
-		{File: "bulk.go", Line: 133, Text: "invalid memory address or nil pointer dereference"},
-		{File: "bulk.go", Line: 123, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
-		{File: "bulk.go", Line: 123, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
-		{File: "bulk.go", Line: 123, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
-		{File: "bulk.go", Line: 123, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 86, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 86, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 86, Text: "index out of range [{x}]"},
+		{File: "bulk.go", Line: 86, Text: "index out of range [{x}] with length {y}"},
+		{File: "bulk.go", Line: 86, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 99, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 99, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 99, Text: "index out of range [{x}]"},
+		{File: "bulk.go", Line: 99, Text: "index out of range [{x}] with length {y}"},
+		{File: "bulk.go", Line: 99, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 99, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 101, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 101, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 101, Text: "index out of range [{x}]"},
+		{File: "bulk.go", Line: 101, Text: "index out of range [{x}] with length {y}"},
+		{File: "bulk.go", Line: 101, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 101, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 102, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 103, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 121, Text: "panic: abandoned"},
+		{File: "bulk.go", Line: 128, Text: "invalid memory address or nil pointer dereference"},
+		{File: "bulk.go", Line: 118, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 118, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 118, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
+		{File: "bulk.go", Line: 118, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
 		{File: "launchers.go", Line: 10, Text: "index out of range [{x}]"},
 		{File: "launchers.go", Line: 10, Text: "index out of range [{x}] with length {y}"},
 		{File: "launchers.go", Line: 12, Text: "index out of range [{x}]"},
@@ -971,31 +989,37 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "threads.go", Line: 58, Text: "index out of range [{x}] with length {y}"},
 		{File: "threads.go", Line: 67, Text: "index out of range [{x}]"},
 		{File: "threads.go", Line: 67, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 67, Text: "slice bounds out of range [{x}:]"},
+		{File: "threads.go", Line: 67, Text: "slice bounds out of range [{x}:{y}]"},
 		{File: "threads.go", Line: 70, Text: "index out of range [{x}]"},
 		{File: "threads.go", Line: 70, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 92, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 92, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 93, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 93, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 109, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 109, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 113, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 113, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 127, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 127, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 129, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 129, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 162, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 162, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 155, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 155, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 188, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 188, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 192, Text: "slice bounds out of range [{x}:]"},
-		{File: "threads.go", Line: 192, Text: "slice bounds out of range [{x}:{y}]"},
-		{File: "threads.go", Line: 193, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 193, Text: "index out of range [{x}] with length {y}"},
-		{File: "threads.go", Line: 209, Text: "index out of range [{x}]"},
-		{File: "threads.go", Line: 209, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 79, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 79, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 82, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 82, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 104, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 104, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 105, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 105, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 121, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 121, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 125, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 125, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 139, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 139, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 141, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 141, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 174, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 174, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 167, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 167, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 200, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 200, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 204, Text: "slice bounds out of range [{x}:]"},
+		{File: "threads.go", Line: 204, Text: "slice bounds out of range [{x}:{y}]"},
+		{File: "threads.go", Line: 205, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 205, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 221, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 221, Text: "index out of range [{x}] with length {y}"},
 	},
 })
