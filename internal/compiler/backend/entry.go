@@ -47,7 +47,7 @@ const (
 
 // Add writes an entry, and returns its bytes of static shared memory.
 func (m *Module) Add(e Entry) (sharedBytes int, err error) {
-	e.Func.Order()
+	splitForwardEdges(e.Func)
 	w := &writer{
 		Module: m, Entry: e, zeros: ir.TrailingZeros(e.Func),
 		registers: map[*ir.Value]ptx.Name{}, incoming: map[*ir.Value]ptx.Name{}, counts: map[string]int{},
@@ -75,6 +75,22 @@ func (m *Module) Add(e Entry) (sharedBytes int, err error) {
 	fn.Body = &ptx.Block{Statements: slices.Concat(w.declareRegisters(), w.variables, w.prologue, w.code)}
 	m.entries = append(m.entries, fn)
 	return int(w.shared), nil
+}
+
+// splitForwardEdges gives a block to each edge from a branch to a later block with
+// phis, so that the moves for leaving a loop are not made in every iteration.
+func splitForwardEdges(f *ir.Func) {
+	f.Order()
+	passed := map[*ir.Block]bool{}
+	for _, b := range f.Blocks {
+		passed[b] = true
+		for _, s := range b.Succs {
+			if b.Cond != nil && len(s.Phis) > 0 && !passed[s] {
+				f.SplitEdge(b, s).Cold = b.Cold
+			}
+		}
+	}
+	f.Order()
 }
 
 func declareParam(p ir.Param) *ptx.Variable {

@@ -107,8 +107,11 @@ func (t *translator) addressIn(space ir.Space, typ ir.Type, p *ir.Value) *ir.Val
 	return t.Emit(ir.ToSpace, typ, int64(space), nil, p)
 }
 
-// convergent matches the instructions that threads run together.
-var convergent = regexp.MustCompile(`\.sync\b|\.aligned\b|\bbar\.|\bbarrier\.|activemask`)
+// These match the instructions for [ir.Value.IsConvergent] and [ir.Value.IsAligned].
+var (
+	convergent = regexp.MustCompile(`\.sync\b|\.aligned\b|\bbar\.|\bbarrier\.|activemask`)
+	aligned    = regexp.MustCompile(`\.aligned\b|\bbar\.(cta|sync|red|arrive)|activemask`)
+)
 
 func (f *frame) inlinePTX(in *ssa.Call, text string, volatile bool) value {
 	args, ok := variadicArguments(in.Call.Args[1])
@@ -117,7 +120,7 @@ func (f *frame) inlinePTX(in *ssa.Call, text string, volatile bool) value {
 	}
 	results := f.layout(in.Type())
 	together := convergent.MatchString(text)
-	info := &ir.AsmInfo{Text: text, Volatile: volatile || together, Convergent: together, Results: len(results)}
+	info := &ir.AsmInfo{Text: text, Volatile: volatile || together, Convergent: together, Aligned: aligned.MatchString(text), Results: len(results)}
 	describe := func(layout []scalar) {
 		for _, s := range layout {
 			info.Operands = append(info.Operands, ir.AsmOperand{Type: s.typ, Narrow: s.typ == ir.I32 && s.size < 4})

@@ -147,7 +147,7 @@ type Block struct {
 	Cond         *Value
 	Preds, Succs []*Block
 	Pos          *Pos // of the branch
-	Cold         bool // it leads only to a panic
+	Cold         bool // it rarely runs, unless a panic is coming
 }
 
 func (b *Block) String() string { return fmt.Sprintf("b%d", b.ID) }

@@ -133,9 +133,12 @@ func (v *Value) IsPure() bool {
 // HasEffect reports whether v must run even if its result is not used.
 func (v *Value) HasEffect() bool { return v.Op > Load && v.Op != Panicked && !v.IsPure() }
 
-// IsConvergent reports whether threads must run v together, as they must a
-// barrier. They must then not be sent to different copies of it.
+// IsConvergent reports whether threads wait for each other at v, as at a barrier.
 func (v *Value) IsConvergent() bool { return v.Op == Asm && v.Aux.(*AsmInfo).Convergent }
+
+// IsAligned reports whether v is convergent and the threads of a warp must run the
+// very same instruction. They must then not be sent to different copies of it.
+func (v *Value) IsAligned() bool { return v.Op == Asm && v.Aux.(*AsmInfo).Aligned }
 
 // Guard returns the condition under which a Load or Store happens, or nil.
 func (v *Value) Guard() *Value {
@@ -206,10 +209,10 @@ type AtomicInfo struct {
 
 // AsmInfo describes inline PTX, in the notation of package intrinsic.
 type AsmInfo struct {
-	Text                 string
-	Volatile, Convergent bool
-	Results              int
-	Operands             []AsmOperand // the results, and then the arguments
+	Text                          string
+	Volatile, Convergent, Aligned bool
+	Results                       int
+	Operands                      []AsmOperand // the results, and then the arguments
 }
 
 // AsmOperand is an operand of inline PTX.

@@ -186,6 +186,8 @@ func (b *Builder) simplifyLogic(op Op, x, y *Value) *Value {
 		return b.Not(x)
 	case y.IsConst() && x.Op == op && x.Args[1].IsConst():
 		return b.Binary(op, x.Args[0], b.Binary(op, x.Args[1], y))
+	case op == And && y.IsConst() && x.Op == Add && x.Args[1].IsConst() && bits.TrailingZeros64(x.Args[1].Uint()) >= bits.Len64(y.Uint()):
+		return b.Binary(And, x.Args[0], y)
 	case op == And && x.Op == Select && x.Args[1].IsConst() && x.Args[2].IsConst() && y.IsConst():
 		return b.Select(x.Args[0], b.Binary(And, x.Args[1], y), b.Binary(And, x.Args[2], y))
 	}

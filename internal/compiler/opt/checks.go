@@ -21,7 +21,7 @@ func mergeChecks(f *ir.Func) (changed bool) {
 	ranges := analyzeRanges(f, f.Dominators())
 	isLength := func(v *ir.Value) bool { return ranges.look(v, 0, 0).within(naturals) }
 	for _, b := range slices.Clone(f.Blocks) {
-		for i := 0; i < len(b.Values); i++ {
+		for i := 0; i < len(b.Values) && !b.Cold; i++ {
 			if b.Values[i].Op != ir.Check {
 				continue
 			}

@@ -110,6 +110,7 @@ func absorbSuccessor(b *ir.Block) {
 		phi.ReplaceWith(phi.Args[0])
 	}
 	b.Append(s.Values...)
+	b.Cold = b.Cold && s.Cold
 	b.TakeSuccs(s)
 	s.Phis, s.Values, s.Preds = nil, nil, nil
 }

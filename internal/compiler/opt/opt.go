@@ -43,6 +43,7 @@ func Optimize(f *ir.Func, inliner Inliner, options Options) error {
 		o.run("prove", prove)
 	}
 	o.run("narrow", narrow)
+	o.run("divide", expandDivisions)
 	o.run("hoist", hoistInvariants)
 	for o.run("predicate", predicate) {
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/purecuda/purecuda/internal/compiler/ir"
 )
 
+const maxVersionedCost = 3000
+
 // A mainLoop is the plan for one loop.
 type mainLoop struct {
 	*loop
@@ -49,7 +51,7 @@ func unrollPartially(f *ir.Func) bool {
 }
 
 func planMainLoop(l *loop, dom *ir.Dominators, ranges *rangeAnalysis) *mainLoop {
-	if l.hasInner || l.contains((*ir.Value).IsConvergent) || l.contains(isSlow) {
+	if l.hasInner || l.contains((*ir.Value).IsAligned) || l.contains(isSlow) {
 		return nil
 	}
 	c := l.findCounter(dom)
@@ -65,12 +67,13 @@ func planMainLoop(l *loop, dom *ir.Dominators, ranges *rangeAnalysis) *mainLoop 
 	m := &mainLoop{loop: l, counter: c, factor: 1}
 	m.testLast = leadsStraightTo(c.block.Succs[1-c.stay], l.header)
 	switch cost := l.cost(); {
+	case cost > maxVersionedCost:
+		return nil
+	case l.contains((*ir.Value).IsConvergent): // threads that had parted would be slow to meet
 	case cost <= 64:
 		m.factor = 4
 	case cost <= 128:
 		m.factor = 2
-	case cost > 1000:
-		return nil
 	}
 	if start.within(int32Range) && limit.within(int32Range) && step.within(int32Range) {
 		trips := (limit.hi + c.slack - start.lo - c.offset + step.lo - 1) / step.lo
@@ -78,7 +81,7 @@ func planMainLoop(l *loop, dom *ir.Dominators, ranges *rangeAnalysis) *mainLoop 
 			trips++
 		}
 		exact := c.start.IsConst() && c.step.IsConst() && c.limit.IsConst() && trips > 0 && limit.hi+c.slack+step.hi <= whole.hi
-		if exact && trips%8 == 0 && l.cost() <= 32 {
+		if exact && m.factor == 4 && trips%8 == 0 && l.cost() <= 32 {
 			m.factor = 8
 		}
 		if trips < int64(m.factor) {
@@ -87,7 +90,7 @@ func planMainLoop(l *loop, dom *ir.Dominators, ranges *rangeAnalysis) *mainLoop 
 		m.even = exact && trips%int64(m.factor) == 0 && c.start.Int+c.offset >= whole.lo
 	}
 	if c.phi.Type == ir.I64 {
-		m.findChecks(dom, before, 2*(start.magnitude()+limit.magnitude()+step.magnitude()+maxOffset))
+		m.findChecks(dom, before, start.magnitude()+limit.magnitude()+step.magnitude()+math.Abs(float64(c.offset))+1)
 	}
 	if m.factor == 1 && len(m.checks) == 0 {
 		return nil
@@ -111,7 +114,7 @@ func leadsStraightTo(b, target *ir.Block) bool {
 // If an index is within bounds at both ends, and changes by much less than 2^64
 // between them, then it has not wrapped, and is within bounds all the way.
 func (m *mainLoop) findChecks(dom *ir.Dominators, before func(*ir.Value) interval, span float64) {
-	const far = 1 << 61
+	const far = 1 << 62
 	for _, b := range m.blocks {
 		for _, v := range b.Values {
 			if v.Op != ir.Check || !dom.Dominates(b, m.latch) || !m.testLast && dom.Dominates(b, m.block) {
@@ -243,4 +246,7 @@ func (m *mainLoop) build(f *ir.Func) {
 	b.Block = last
 	choose(mayRun(phis[m.index]), phis)
 	r.repair()
+	for _, block := range m.blocks {
+		block.Cold = m.factor == 1 || m.even
+	}
 }

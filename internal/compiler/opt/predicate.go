@@ -18,7 +18,7 @@ const (
 func predicate(f *ir.Func) (changed bool) {
 	f.Order()
 	for _, b := range slices.Backward(f.Blocks) {
-		for b.Cond != nil && (joinConditions(f, b) || flattenArms(f, b)) {
+		for b.Cond != nil && !b.Cold && (joinConditions(f, b) || flattenArms(f, b)) {
 			changed = true
 		}
 	}

@@ -66,6 +66,11 @@ func (a *rangeAnalysis) cheapen(b *ir.Builder, v *ir.Value) *ir.Value {
 		if mask := y.Int; y.IsConst() && mask&(mask+1) == 0 && in(x, interval{0, mask}) {
 			return x
 		}
+	case ir.ShrS, ir.ShrU: // (x + 64) >> 4 is x>>4 + 4
+		base, offset := a.exactOffset(x, point)
+		if base != x && y.IsConst() && y.Uint() < 32 && offset&(1<<y.Int-1) == 0 && in(x, naturals) && in(base, naturals) {
+			return b.WithConst(ir.Add, b.Binary(v.Op, base, y), offset>>y.Int)
+		}
 	case ir.Ext8:
 		if in(x, interval{math.MinInt8, math.MaxInt8}) {
 			return x
