@@ -35,6 +35,9 @@ var (
 const generatedDir = "testdata/generated"
 
 func needGo(t testing.TB) {
+	if testutil.RaceEnabled() {
+		t.Skip("the compiler has one goroutine, and is slow under the race detector")
+	}
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip("the compiler needs the go command")
 	}

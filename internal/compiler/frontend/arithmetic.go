@@ -131,7 +131,7 @@ var (
 )
 
 func (f *frame) floatOperator(in *ssa.BinOp, x, y *ir.Value) *ir.Value {
-	if in.Op == token.ADD || in.Op == token.SUB {
+	if (in.Op == token.ADD || in.Op == token.SUB) && f.initializing == nil { // a table holds what it would on amd64
 		signed := func(v *ir.Value) *ir.Value {
 			if in.Op == token.SUB {
 				return f.Op(ir.FNeg, v.Type, v)

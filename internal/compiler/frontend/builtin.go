@@ -57,8 +57,8 @@ func (f *frame) builtin(name string, in *ssa.Call) value {
 		f.refuse("fill an array, and count its elements", "append needs the heap, which a kernel does not have")
 	case "recover":
 		f.refuse("test for the fault before it happens; the host gets a panic as an error", "a kernel cannot use recover")
-	case "ssa:deferstack":
-		f.refuse("make the call before each return", "a kernel cannot use defer")
+	case "ssa:deferstack": // the defer statement is refused
+		return f.zero(in.Type())
 	case "complex", "real", "imag":
 		f.refuse("use a struct of two floats", "a kernel cannot use complex numbers")
 	}

@@ -99,7 +99,7 @@ func (f *frame) isDeadRecursion() bool {
 
 // moveTo attributes the values that follow to a place in the function.
 func (f *frame) moveTo(at token.Pos) {
-	if pkg := packageOf(f.fn); at.IsValid() && pkg != nil && f.fn.Syntax() != nil {
+	if pkg := packageOf(f.fn); at.IsValid() && pkg != nil && (f.fn.Syntax() != nil || f.fn.Synthetic == packageInitializer) {
 		pos := f.position(pkg, at)
 		pos.Func, pos.Caller = f.name, f.callPos
 		f.Pos = &pos
@@ -293,6 +293,9 @@ func (f *frame) get(v ssa.Value) value {
 	case *ssa.Const:
 		return f.constant(v.Type(), v.Value)
 	case *ssa.Global:
+		if v == f.initializing && f.fn.Synthetic == packageInitializer {
+			break
+		}
 		return value{f.Leaf(ir.Symbol, ir.Ptr, f.table(v))}
 	case *ssa.Function:
 		return value{f.Leaf(ir.Closure, ir.Opaque, v)}

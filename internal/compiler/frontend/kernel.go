@@ -7,6 +7,8 @@ import (
 	"go/types"
 	"math"
 
+	"golang.org/x/tools/go/ssa"
+
 	"github.com/purecuda/purecuda/internal/compiler/ir"
 )
 
@@ -36,7 +38,8 @@ type translator struct {
 	// only read, by address. It makes captured constants and functions known.
 	cells         map[*ir.Value]value
 	dynamicShared *ir.Variable
-	instructions  int // translated so far
+	initializing  *ssa.Global // if this translates its initializer, and not a kernel
+	instructions  int         // translated so far
 }
 
 // refuse abandons the translation.
@@ -147,6 +150,8 @@ func (t *translator) parameter(path string, typ types.Type) (v value) {
 		param := as(ir.ValueParam)
 		param.Small = true
 		return value{t.wordParam(param, ir.I64, anyInteger)}
+	case sizes.Sizeof(typ) == 0:
+		return nil
 	case isPlain(typ):
 		return t.plainParameter(as(ir.ValueParam))
 	}
@@ -181,9 +186,6 @@ func (t *translator) parameter(path string, typ types.Type) (v value) {
 
 func (t *translator) plainParameter(param ir.Param) (v value) {
 	size := sizes.Sizeof(param.Type)
-	if size == 0 {
-		return nil
-	}
 	param.Size, param.Align = int(min(size, maxParamBytes+1)), int(sizes.Alignof(param.Type))
 	name := t.addParam(param)
 	for _, s := range t.layout(param.Type) {

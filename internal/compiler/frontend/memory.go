@@ -108,7 +108,7 @@ const maxLocalBytes = 256 << 10
 // allocate returns the address of a local variable that is not yet initialised.
 func (t *translator) allocate(name string, typ types.Type) *ir.Value {
 	size := sizes.Sizeof(typ)
-	if size < 0 || size > maxLocalBytes {
+	if size < 0 || size > maxLocalBytes && (t.initializing == nil || size > maxTableBytes) {
 		t.refuse("pass a slice to work in", "a local variable of type %s takes more than %d KiB", t.typeName(typ), maxLocalBytes>>10)
 	}
 	return t.Emit(ir.Alloc, ir.Ptr, 0, &ir.Variable{Name: name, Space: ir.Local, Size: size, Align: sizes.Alignof(typ)})
@@ -247,7 +247,7 @@ func (f *frame) loadInstruction(in *ssa.UnOp, next ssa.Instruction) {
 }
 
 func (f *frame) storeInstruction(in *ssa.Store) {
-	if global, ok := in.Addr.(*ssa.Global); ok {
+	if global, ok := in.Addr.(*ssa.Global); ok && f.fn.Synthetic != packageInitializer {
 		f.refuse(passAsParameter, "a kernel cannot write the package-level variable %s", global.Name())
 	}
 	address, typ := f.dereference(in.Addr), in.Val.Type()

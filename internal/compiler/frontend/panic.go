@@ -199,3 +199,15 @@ func (f *frame) onlyDescribesPanic(v ssa.Value) bool {
 	}
 	return false
 }
+
+// initializer returns the expression that a variable is declared with, or nil.
+func (p *Program) initializer(global *ssa.Global) ast.Expr {
+	for _, init := range p.loaded[global.Pkg.Pkg].TypesInfo.InitOrder {
+		for _, v := range init.Lhs {
+			if v == global.Object() {
+				return init.Rhs
+			}
+		}
+	}
+	return nil
+}

@@ -37,6 +37,7 @@ func (t *translator) refuseIfWritten(global *ssa.Global) {
 		t.refuse("do not export it, or "+passAsParameter,
 			"a kernel cannot read the exported variable %s, because a package that imports it might write it", global.Name())
 	}
+	t.refuseIfWrittenElsewhere(global)
 	s := &writeSearch{Program: t.Program, seen: map[reference]bool{}}
 	for _, pkg := range t.packages {
 		if pkg.Types == home || global.Object().Exported() && pkg.Imports[home.Path()] != nil && mentions(pkg.TypesInfo, global.Object()) {
@@ -156,25 +157,16 @@ func (s *writeSearch) inspect(r reference, use ssa.Instruction) {
 
 func (s *writeSearch) inspectStore(r reference, store *ssa.Store) {
 	// The only assignments in a package's initializer are those of declarations.
-	if store.Addr == r.Value && !r.holder && store.Parent().Synthetic != "package initializer" {
+	if store.Addr == r.Value && !r.holder && store.Parent().Synthetic != packageInitializer {
 		s.blame(store, true)
 	}
 	if store.Val != r.Value {
 		return
 	}
-	for address := store.Addr; ; {
-		switch a := address.(type) {
-		case *ssa.FieldAddr:
-			address = a.X
-		case *ssa.IndexAddr:
-			address = a.X
-		case *ssa.Alloc:
-			s.follow(reference{a, true, r.passed})
-			return
-		default:
-			s.blame(store, false)
-			return
-		}
+	if local, ok := variableOf(store.Addr).(*ssa.Alloc); ok {
+		s.follow(reference{local, true, r.passed})
+	} else {
+		s.blame(store, false)
 	}
 }
 

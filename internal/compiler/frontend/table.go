@@ -1,14 +1,12 @@
 package frontend
 
 // This file turns a package-level variable that is never written into a table in
-// the GPU's memory.
+// the GPU's memory. It finds the contents by translating the part of the package's
+// initializer that computes them, and running that.
 
 import (
-	"encoding/binary"
-	"go/ast"
-	"go/constant"
-	"go/token"
 	"go/types"
+	"slices"
 
 	"golang.org/x/tools/go/ssa"
 
@@ -16,8 +14,9 @@ import (
 )
 
 const (
-	passAsParameter = "pass it to the kernel as a parameter"
-	maxTableBytes   = 4 << 20
+	passAsParameter    = "pass it to the kernel as a parameter"
+	maxTableBytes      = 4 << 20
+	packageInitializer = "package initializer" // go/ssa's name for it
 )
 
 func (t *translator) table(global *ssa.Global) *ir.Variable {
@@ -33,129 +32,79 @@ func (t *translator) table(global *ssa.Global) *ir.Variable {
 	case *types.Signature, *types.Interface:
 		t.refuse("call a function by its name", "a kernel cannot make a dynamic call through the package-level variable %s", global.Name())
 	}
+	table := &ir.Variable{Name: global.Name(), Space: ir.Local, Size: sizes.Sizeof(typ)}
+	if table.Size < 0 || table.Size > maxTableBytes {
+		t.refuse(passAsParameter, "the package-level variable %s takes more than %d MiB", global.Name(), maxTableBytes>>20)
+	}
 	t.refuseIfWritten(global)
-	table := t.newTable(global.Name(), typ)
-	if expr := t.initializer(global); expr != nil {
-		(&tableWriter{t, global, t.loaded[global.Pkg.Pkg].TypesInfo}).write(table, 0, typ, expr)
+
+	sub := t.newTranslator(t.Pos, Launch{})
+	sub.initializing = global
+	init := &frame{
+		translator: sub, fn: global.Pkg.Func("init"), name: "the initializer of " + global.Name(), callPos: t.Pos,
+		values: map[ssa.Value]value{global: {sub.Leaf(ir.Symbol, ir.Ptr, table)}}, homes: map[ssa.Value]*ir.Value{},
+	}
+	instructions := append(init.instructionsFor(global), nil)
+	for i, in := range instructions[:len(instructions)-1] {
+		init.moveTo(in.Pos())
+		init.instruction(in, instructions[i+1:])
+	}
+	if err := ir.Initialize(sub.Func, table); err != nil {
+		t.refuse("write its value as a literal, or "+passAsParameter,
+			"the package-level variable %s cannot be computed when the kernel is compiled: %v", global.Name(), err)
 	}
 	t.tables[global] = table
 	return table
 }
 
-func (t *translator) newTable(name string, typ types.Type) *ir.Variable {
-	size := sizes.Sizeof(typ)
-	if size < 0 || size > maxTableBytes {
-		t.refuse(passAsParameter, "the package-level variable %s takes more than %d MiB", name, maxTableBytes>>20)
-	}
-	return &ir.Variable{Name: name, Space: ir.Global, Size: size, Align: 16, Data: make([]byte, size), Pointers: map[int64]*ir.Variable{}}
-}
-
-// initializer returns the expression that a variable is declared with, or nil.
-func (p *Program) initializer(global *ssa.Global) ast.Expr {
-	for _, init := range p.loaded[global.Pkg.Pkg].TypesInfo.InitOrder {
-		for _, v := range init.Lhs {
-			if v == global.Object() {
-				return init.Rhs
+// instructionsFor returns the instructions of a package's initializer that give a
+// variable its value, in order.
+func (f *frame) instructionsFor(global *ssa.Global) []ssa.Instruction {
+	var all []ssa.Instruction
+	stores := map[ssa.Value][]ssa.Instruction{} // by the variable that they write
+	blocks, _ := reversePostorder(f.fn)
+	for _, b := range blocks {
+		for _, in := range b.Instrs {
+			all = append(all, in)
+			if store, ok := in.(*ssa.Store); ok {
+				variable := variableOf(store.Addr)
+				stores[variable] = append(stores[variable], store)
 			}
 		}
 	}
-	return nil
-}
-
-// A tableWriter evaluates the initializer of one variable.
-type tableWriter struct {
-	*translator
-	global *ssa.Global
-	info   *types.Info
-}
-
-// write puts the value of expr, of a type, at an offset in a table.
-func (w *tableWriter) write(table *ir.Variable, at int64, typ types.Type, expr ast.Expr) {
-	expr = ast.Unparen(expr)
-	tv := w.info.Types[expr]
-	if address, ok := expr.(*ast.UnaryExpr); ok && address.Op == token.AND {
-		if literal, ok := ast.Unparen(address.X).(*ast.CompositeLit); ok {
-			expr = literal
-		}
-	}
-	literal, isLiteral := expr.(*ast.CompositeLit)
-	switch {
-	case tv.IsNil():
-	case types.IsInterface(typ):
-		w.refuseInitializer()
-	case tv.Value != nil:
-		w.put(table, at, typ, w.constant(typ, tv.Value))
-	case isLiteral:
-		w.writeLiteral(table, at, typ, literal)
-	default:
-		w.put(table, at, typ, w.evaluate(typ, expr))
-	}
-}
-
-func (w *tableWriter) refuseInitializer() {
-	w.refuse("write its value as a literal, or "+passAsParameter,
-		"the value of the package-level variable %s cannot be worked out when the kernel is compiled", w.global.Name())
-}
-
-func (w *tableWriter) evaluate(types.Type, ast.Expr) value {
-	w.refuseInitializer()
-	return nil
-}
-
-// put writes constants and the addresses of tables.
-func (w *tableWriter) put(table *ir.Variable, at int64, typ types.Type, v value) {
-	for i, s := range w.layout(typ) {
-		if v[i].Op == ir.Symbol {
-			table.Pointers[at+s.offset] = v[i].Aux.(*ir.Variable)
+	needed := map[ssa.Instruction]bool{}
+	for pending := stores[global]; len(pending) > 0; pending = pending[1:] {
+		in := pending[0]
+		if needed[in] {
 			continue
 		}
-		copy(table.Data[at+s.offset:][:s.size], binary.LittleEndian.AppendUint64(nil, uint64(v[i].Int)))
-	}
-}
-
-func (w *tableWriter) writeLiteral(table *ir.Variable, at int64, typ types.Type, literal *ast.CompositeLit) {
-	switch u := typ.Underlying().(type) {
-	case *types.Array:
-		w.eachElement(literal, func(i int64, expr ast.Expr) {
-			w.write(table, at+i*sizes.Sizeof(u.Elem()), u.Elem(), expr)
-		})
-	case *types.Slice:
-		var n int64
-		w.eachElement(literal, func(i int64, _ ast.Expr) { n = max(n, i+1) })
-		w.put(table, at, typ, value{w.separate(types.NewArray(u.Elem(), n), literal), w.int(n), w.int(n)})
-	case *types.Pointer:
-		w.put(table, at, typ, value{w.separate(u.Elem(), literal)})
-	case *types.Struct:
-		offsets := fieldOffsets(u)
-		for i, expr := range literal.Elts {
-			if pair, keyed := expr.(*ast.KeyValueExpr); keyed {
-				for i = 0; u.Field(i).Name() != pair.Key.(*ast.Ident).Name; {
-					i++
-				}
-				expr = pair.Value
+		needed[in] = true
+		switch in := in.(type) {
+		case *ssa.Phi, *ssa.Extract: // another variable might share memory with an extracted result
+			f.refuse("move the expression into a function, or "+passAsParameter,
+				"the package-level variable %s is declared with &&, || or several results", global.Name())
+		case *ssa.Alloc:
+			pending = append(pending, stores[in]...)
+		}
+		for _, operand := range in.Operands(nil) {
+			if source, ok := (*operand).(ssa.Instruction); ok {
+				pending = append(pending, source)
 			}
-			w.write(table, at+offsets[i], u.Field(i).Type(), expr)
 		}
-	default:
-		w.refuseMap()
 	}
+	return slices.DeleteFunc(all, func(in ssa.Instruction) bool { return !needed[in] })
 }
 
-// separate returns the address of a new table that holds a literal.
-func (w *tableWriter) separate(typ types.Type, literal *ast.CompositeLit) *ir.Value {
-	table := w.newTable(w.global.Name(), typ)
-	w.writeLiteral(table, 0, typ, literal)
-	return w.Leaf(ir.Symbol, ir.Ptr, table)
-}
-
-func (w *tableWriter) eachElement(literal *ast.CompositeLit, visit func(i int64, expr ast.Expr)) {
-	var i int64
-	for _, expr := range literal.Elts {
-		if pair, keyed := expr.(*ast.KeyValueExpr); keyed {
-			i, _ = constant.Int64Val(constant.ToInt(w.info.Types[pair.Key].Value))
-			expr = pair.Value
+// variableOf returns the address that a field's or an element's is derived from.
+func variableOf(address ssa.Value) ssa.Value {
+	for {
+		switch a := address.(type) {
+		case *ssa.FieldAddr:
+			address = a.X
+		case *ssa.IndexAddr:
+			address = a.X
+		default:
+			return address
 		}
-		visit(i, expr)
-		i++
 	}
 }

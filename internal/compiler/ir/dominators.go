@@ -99,6 +99,9 @@ func (d *Dominators) Dominates(a, b *Block) bool {
 	return d.nodes[a.ID].first <= at && at <= d.nodes[a.ID].last
 }
 
+// CompareOrder compares the places of two blocks in reverse postorder.
+func (d *Dominators) CompareOrder(a, b *Block) int { return d.nodes[a.ID].index - d.nodes[b.ID].index }
+
 // LastDominated returns the last block in Preorder that b dominates.
 func (d *Dominators) LastDominated(b *Block) *Block { return d.Preorder[d.nodes[b.ID].last] }
 

@@ -19,23 +19,40 @@ func (f *Func) Fold(op Op, t Type, args ...*Value) *Value {
 			return nil
 		}
 	}
+	result, ok := Evaluate(op, t, args...)
+	if !ok || t.IsFloat() && op != Bitcast && op != Select && math.IsNaN((&Value{Type: t, Int: result}).Float()) {
+		return nil
+	}
+	return f.Const(t, result)
+}
+
+// Evaluate returns the bits of the result of an arithmetic operation, given the
+// Type and Int of its arguments. It fails where the result is unspecified.
+func Evaluate(op Op, t Type, args ...*Value) (result int64, ok bool) {
 	x, y := args[0], args[len(args)-1]
 	switch {
 	case op == Select && x.Int != 0:
-		return args[1]
-	case op == Select:
-		return y
-	case op == Bitcast || op == PtrBits:
-		return f.Const(t, x.Int)
+		result, ok = args[1].Int, true
+	case op == Select || op == Bitcast || op == PtrBits:
+		result, ok = y.Int, true
 	case op.IsCompare():
-		return f.ConstBool(compareConsts(op, x, y))
+		result, ok = oneIf(compareConsts(op, x, y)), true
 	case op < FAdd:
-		if r, ok := foldInt(op, x, y); ok {
-			return f.Const(t, r)
-		}
-		return nil
+		result, ok = foldInt(op, x, y)
+	default:
+		result, ok = foldFloat(op, t, args)
 	}
-	return f.foldFloat(op, t, x, y)
+	if t.Bits() == 32 {
+		result = int64(int32(result))
+	}
+	return result, ok
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 func compareConsts(op Op, x, y *Value) bool {
@@ -122,23 +139,27 @@ func foldInt(op Op, xv, yv *Value) (result int64, ok bool) {
 
 // foldFloat works in float64. For these operations, rounding that to float32
 // gives the same as rounding once.
-func (f *Func) foldFloat(op Op, t Type, xv, yv *Value) *Value {
-	x, y := xv.Float(), yv.Float()
-	r := math.NaN()
+func foldFloat(op Op, t Type, args []*Value) (result int64, ok bool) {
+	x, y := args[0].Float(), args[len(args)-1].Float()
+	var r float64
 	switch op {
 	case FEq:
-		return f.ConstBool(x == y)
+		return oneIf(x == y), true
 	case FLt:
-		return f.ConstBool(x < y)
+		return oneIf(x < y), true
 	case FLe:
-		return f.ConstBool(x <= y)
-	case FToS, FToU:
-		if x > -1 && x < 1<<31 || op == FToS && math.Abs(x) < 1<<31 {
-			return f.Const(t, int64(x))
+		return oneIf(x <= y), true
+	case FToS:
+		return int64(x), math.Abs(x) < math.Ldexp(1, t.Bits()-1)
+	case FToU:
+		return int64(uint64(x)), x > -1 && x < math.Ldexp(1, t.Bits())
+	case SToF:
+		if r = float64(args[0].Int); t == F32 {
+			r = float64(float32(args[0].Int))
 		}
-	case SToF, UToF:
-		if n := xv.Int; (n >= 0 || op == SToF) && -1<<53 <= n && n <= 1<<53 {
-			r = float64(n)
+	case UToF:
+		if r = float64(args[0].Uint()); t == F32 {
+			r = float64(float32(args[0].Uint()))
 		}
 	case FAdd:
 		r = x + y
@@ -148,42 +169,66 @@ func (f *Func) foldFloat(op Op, t Type, xv, yv *Value) *Value {
 		r = x * y
 	case FDiv:
 		r = x / y
-	case FNeg:
-		r = -x
-	case FAbs:
-		r = math.Abs(x)
-	case FSqrt:
-		r = math.Sqrt(x)
 	case FMin:
 		r = min(x, y)
 	case FMax:
 		r = max(x, y)
-	case FConvert:
-		r = x
+	case FMA:
+		if r = math.FMA(x, args[1].Float(), y); t == F32 {
+			return 0, false // which would round twice
+		}
+	default:
+		unary := unaryFloatOps[op]
+		if unary == nil {
+			return 0, false
+		}
+		r = unary(x)
 	}
-	if math.IsNaN(r) {
-		return nil
+	return floatBits(t, r), true
+}
+
+var unaryFloatOps = map[Op]func(float64) float64{
+	FNeg: func(x float64) float64 { return -x }, FConvert: func(x float64) float64 { return x },
+	FAbs: math.Abs, FSqrt: math.Sqrt, FFloor: math.Floor, FCeil: math.Ceil, FTrunc: math.Trunc, FRoundEven: math.RoundToEven,
+}
+
+// floatBits rounds x to a type. It gives the same NaN on every machine.
+func floatBits(t Type, x float64) int64 {
+	switch {
+	case t == F32 && math.IsNaN(x):
+		return 0x7fc00000
+	case t == F32:
+		return int64(math.Float32bits(float32(x)))
+	case math.IsNaN(x):
+		x = math.NaN()
 	}
-	return f.ConstFloat(t, r)
+	return int64(math.Float64bits(x))
+}
+
+// Read returns the number at an offset in v, and the variable that it is an offset
+// in if it is a pointer. It fails for what is not in v, and for a part of a pointer.
+func (v *Variable) Read(at, size int64) (number int64, target *Variable, ok bool) {
+	if at < 0 || at > v.Size-size {
+		return 0, nil, false
+	}
+	var word [8]byte
+	copy(word[:size], v.Data[at:])
+	target = v.Pointers[at&^7]
+	return int64(binary.LittleEndian.Uint64(word[:])), target, target == nil || size == 8
 }
 
 // foldLoad reads a table at a constant offset.
-func (f *Func) foldLoad(v *Value) *Value {
+func (b *Builder) foldLoad(v *Value) *Value {
 	base, offset := v.Args[0].SplitOffset()
-	if base.Op != Symbol || v.Guard() != nil {
+	if base.Op != Symbol || base.Aux.(*Variable).Space != Global || v.Guard() != nil {
 		return nil
 	}
-	table, size := base.Aux.(*Variable), v.Aux.(Access).Size
-	if table.Space != Global || offset < 0 || offset > table.Size-size || v.Type == Opaque {
-		return nil
+	switch number, target, ok := base.Aux.(*Variable).Read(offset, v.Aux.(Access).Size); {
+	case !ok:
+	case target == nil:
+		return b.Const(v.Type, number)
+	case v.Type == Ptr:
+		return b.WithConst(PtrAdd, b.Leaf(Symbol, Ptr, target), number)
 	}
-	if target := table.Pointers[offset&^7]; target != nil {
-		if v.Type != Ptr {
-			return nil
-		}
-		return f.Leaf(Symbol, Ptr, target)
-	}
-	var word [8]byte
-	copy(word[:size], table.Data[offset:])
-	return f.Const(v.Type, int64(binary.LittleEndian.Uint64(word[:])))
+	return nil
 }

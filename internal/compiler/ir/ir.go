@@ -307,20 +307,10 @@ func (f *Func) Const(t Type, bits int64) *Value {
 }
 
 // ConstBool returns true or false.
-func (f *Func) ConstBool(b bool) *Value {
-	if b {
-		return f.Const(Bool, 1)
-	}
-	return f.Const(Bool, 0)
-}
+func (f *Func) ConstBool(b bool) *Value { return f.Const(Bool, oneIf(b)) }
 
 // ConstFloat returns x, rounded to t.
-func (f *Func) ConstFloat(t Type, x float64) *Value {
-	if t == F32 {
-		return f.Const(t, int64(math.Float32bits(float32(x))))
-	}
-	return f.Const(t, int64(math.Float64bits(x)))
-}
+func (f *Func) ConstFloat(t Type, x float64) *Value { return f.Const(t, floatBits(t, x)) }
 
 // SplitBlock moves b's values from index i on, and its branch, to a new block.
 // It leaves b without successors.

@@ -187,8 +187,8 @@ type Variable struct {
 	Space       Space
 	Size, Align int64
 	Dynamic     bool // the shared memory whose size the launch gives
-	// A global variable is never written. It holds Data, except that at the
-	// offsets in Pointers it holds the addresses of other global variables.
+	// A global variable is never written. It holds Data, to which at the offsets
+	// in Pointers the addresses of other global variables are added.
 	Data     []byte
 	Pointers map[int64]*Variable
 }

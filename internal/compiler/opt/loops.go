@@ -3,6 +3,7 @@ package opt
 // This file finds loops, and recognises those that count.
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/purecuda/purecuda/internal/compiler/ir"
@@ -56,11 +57,7 @@ func findLoops(f *ir.Func) ([]*loop, *ir.Dominators) {
 				pending = append(pending, b.Preds...)
 			}
 		}
-		for _, b := range f.Blocks {
-			if l.inside[b] {
-				l.blocks = append(l.blocks, b)
-			}
-		}
+		l.blocks = slices.SortedFunc(maps.Keys(l.inside), dom.CompareOrder)
 	}
 	return loops, dom
 }

@@ -41,12 +41,11 @@ func unrollPartially(f *ir.Func) bool {
 			plans, room = append(plans, m), room-m.factor*l.cost()
 		}
 	}
+	var regions []*region
 	for _, m := range plans {
-		m.refresh()
-		m.build(f)
-		removeTrivialPhis(f) // or what is invariant in the next loop would not seem so
-		f.Resolve()
+		regions = append(regions, m.build(f))
 	}
+	repair(f, regions)
 	return len(plans) > 0
 }
 
@@ -151,17 +150,6 @@ func (m *mainLoop) slope(v *ir.Value, before func(*ir.Value) interval, depth int
 	return math.Inf(1)
 }
 
-// refresh reads the counter's operands again, since building the main loop of an
-// earlier loop replaces the values that come out of that one.
-func (m *mainLoop) refresh() {
-	m.start = m.header.PhiArgs(m.preheader)[m.index]
-	next := m.header.PhiArgs(m.latch)[m.index]
-	if m.step = next.Args[0]; m.step == m.phi {
-		m.step = next.Args[1]
-	}
-	m.limit = m.block.Cond.Args[m.stay]
-}
-
 // substitute computes v for one value of the counter.
 func (m *mainLoop) substitute(b *ir.Builder, v, count *ir.Value) *ir.Value {
 	switch {
@@ -192,7 +180,7 @@ func (m *mainLoop) checksHold(b *ir.Builder) *ir.Value {
 	return all
 }
 
-func (m *mainLoop) build(f *ir.Func) {
+func (m *mainLoop) build(f *ir.Func) *region {
 	b := f.At(m.preheader, m.block.Pos)
 
 	// The main loop runs while the tests that it leaves out would all pass. It keeps
@@ -227,8 +215,8 @@ func (m *mainLoop) build(f *ir.Func) {
 	r := newRegion(f, m.blocks)
 	last, phis := head, head.Phis
 	for i := range m.factor {
-		c := r.copy(phis)
-		last.AddSucc(c.block(m.header))
+		c := r.copy()
+		last.AddSucc(c.block(m.header), phis...)
 		for _, check := range m.checks {
 			known := c.value(check)
 			known.Op, known.Args, known.Aux = ir.Assume, known.Args[:1], nil
@@ -245,8 +233,8 @@ func (m *mainLoop) build(f *ir.Func) {
 	}
 	b.Block = last
 	choose(mayRun(phis[m.index]), phis)
-	r.repair()
 	for _, block := range m.blocks {
 		block.Cold = m.factor == 1 || m.even
 	}
+	return r
 }

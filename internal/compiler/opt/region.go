@@ -75,21 +75,17 @@ func (c *regionCopy) all(list []*ir.Value) []*ir.Value {
 
 func newRegion(f *ir.Func, blocks []*ir.Block) *region { return &region{f: f, blocks: blocks} }
 
-// copy copies the region, with phis in place of the first block's own. Edges that
-// leave it are copied. Those that lead to its first block are for the caller to add.
-func (r *region) copy(phis []*ir.Value) *regionCopy {
+// copy copies the region, and the edges that leave it. Those that lead to its first
+// block are for the caller to add.
+func (r *region) copy() *regionCopy {
 	c := &regionCopy{map[*ir.Block]*ir.Block{}, map[*ir.Value]*ir.Value{}}
 	r.copies = append(r.copies, c)
 	first := r.blocks[0]
 	for _, b := range r.blocks {
 		twin := r.f.NewBlock()
 		c.blocks[b], twin.Pos = twin, b.Pos
-		for i, phi := range b.Phis {
-			if b == first {
-				c.values[phi] = phis[i]
-			} else {
-				c.values[phi] = r.f.NewPhi(twin, phi.Type, phi.Pos)
-			}
+		for _, phi := range b.Phis {
+			c.values[phi] = r.f.NewPhi(twin, phi.Type, phi.Pos)
 		}
 		for _, v := range b.Values {
 			c.values[v] = r.f.Clone(v)
@@ -115,16 +111,16 @@ func (r *region) copy(phis []*ir.Value) *regionCopy {
 	return c
 }
 
-// repair makes each use of the region's values outside it see the right copy.
-func (r *region) repair() {
-	if len(r.copies) == 0 {
-		return
-	}
-	original, inside := make([]bool, r.f.NumBlocks()), make([]bool, r.f.NumBlocks())
-	for _, b := range r.blocks {
-		original[b.ID], inside[b.ID] = true, true
-		for _, c := range r.copies {
-			inside[c.blocks[b].ID] = true
+// repair makes each use of a region's values outside it see the right copy. The
+// regions do not overlap.
+func repair(f *ir.Func, regions []*region) {
+	original, inside := make([]*region, f.NumBlocks()), make([]*region, f.NumBlocks())
+	for _, r := range regions {
+		for _, b := range r.blocks {
+			original[b.ID], inside[b.ID] = r, r
+			for _, c := range r.copies {
+				inside[c.blocks[b].ID] = r
+			}
 		}
 	}
 	type use struct {
@@ -133,11 +129,11 @@ func (r *region) repair() {
 	}
 	var uses []use
 	note := func(slot **ir.Value, in *ir.Block) {
-		if v := *slot; v != nil && v.Block != nil && original[v.Block.ID] && !inside[in.ID] {
+		if v := *slot; v != nil && v.Block != nil && original[v.Block.ID] != nil && original[v.Block.ID] != inside[in.ID] {
 			uses = append(uses, use{slot, in})
 		}
 	}
-	for _, b := range r.f.Blocks {
+	for _, b := range f.Blocks {
 		for v := range b.All {
 			for i := range v.Args {
 				if v.Op == ir.Phi {
@@ -154,9 +150,9 @@ func (r *region) repair() {
 	for _, u := range uses {
 		v := *u.slot
 		if variables[v] == nil {
-			variables[v] = newVariable(r.f, v.Type, v.Pos)
+			variables[v] = newVariable(f, v.Type, v.Pos)
 			variables[v].atEnd[v.Block] = v
-			for _, c := range r.copies {
+			for _, c := range original[v.Block.ID].copies {
 				variables[v].atEnd[c.blocks[v.Block]] = c.values[v]
 			}
 		}

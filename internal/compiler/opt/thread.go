@@ -10,24 +10,27 @@ import (
 	"github.com/purecuda/purecuda/internal/compiler/ir"
 )
 
-func threadJumps(f *ir.Func) (changed bool) {
+func threadJumps(f *ir.Func) bool {
 	const largest = 6
 	dom := f.Dominators()
 	blocks := slices.DeleteFunc(slices.Clone(f.Blocks), func(b *ir.Block) bool {
 		return b.Cond == nil || len(b.Phis) == 0 || len(b.Values) > largest || !every(b.Values, speculable) || dom.EntersCycle(b)
 	})
+	var regions []*region
 	for _, b := range blocks {
 		r := newRegion(f, []*ir.Block{b})
 		for _, p := range slices.Clone(b.Preds) {
 			args := b.PhiArgs(p)
 			if newEvaluator(f, b, args).evaluate(b.Cond) != nil {
-				p.Redirect(b, r.copy(args).block(b))
-				changed = true
+				p.Redirect(b, r.copy().block(b), args...)
 			}
 		}
-		r.repair()
+		if len(r.copies) > 0 {
+			regions = append(regions, r)
+		}
 	}
-	return changed
+	repair(f, regions)
+	return len(regions) > 0
 }
 
 // An evaluator finds the constants that follow from the values of a block's phis.

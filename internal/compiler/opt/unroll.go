@@ -33,9 +33,9 @@ func (u *unroller) unrollFully(f *ir.Func) bool {
 	ranges := analyzeRanges(f, dom)
 	room := maxFunctionSize - f.Size()
 	var chosen []*loop
-	copies := map[*loop]int{}
+	copies := map[*ir.Block]int{} // by header
 	for _, l := range loops {
-		if u.done[l.header] || slices.ContainsFunc(chosen, func(inner *loop) bool { return l.inside[inner.header] }) {
+		if u.done[l.header] || slices.ContainsFunc(l.blocks, func(b *ir.Block) bool { return copies[b] > 0 }) {
 			continue
 		}
 		n, budget := l.exactTrips(f, dom), maxUnrolledCost
@@ -48,13 +48,15 @@ func (u *unroller) unrollFully(f *ir.Func) bool {
 			continue
 		}
 		if total := n * l.cost(); n > 0 && total <= min(budget, room) {
-			chosen, copies[l], room = append(chosen, l), n, room-total
+			chosen, copies[l.header], room = append(chosen, l), n, room-total
 		}
 	}
+	var regions []*region
 	for _, l := range chosen {
 		u.done[l.header] = true
-		peel(f, l, copies[l])
+		regions = append(regions, peel(f, l, copies[l.header]))
 	}
+	repair(f, regions)
 	return len(chosen) > 0
 }
 
@@ -109,15 +111,15 @@ func (l *loop) mostTrips(dom *ir.Dominators, ranges *rangeAnalysis) int {
 }
 
 // peel puts n copies of the loop's body in front of it.
-func peel(f *ir.Func, l *loop, n int) {
+func peel(f *ir.Func, l *loop, n int) *region {
 	r := newRegion(f, l.blocks)
 	last, phis := l.preheader, l.header.PhiArgs(l.preheader)
 	last.RemoveSucc(l.header)
 	for range n {
-		c := r.copy(phis)
-		last.AddSucc(c.block(l.header))
+		c := r.copy()
+		last.AddSucc(c.block(l.header), phis...)
 		last, phis = c.block(l.latch), c.all(l.header.PhiArgs(l.latch))
 	}
 	last.AddSucc(l.header, phis...)
-	r.repair()
+	return r
 }

@@ -1,6 +1,7 @@
 package corners
 
 import (
+	"math"
 	"sync/atomic"
 	"unsafe"
 
@@ -293,6 +294,36 @@ func Tables(_, _ int, in, out []uint64) {
 		out[3] += uint64(v) << i
 	}
 	out[4] = uint64(e.next.n)
+}
+
+var (
+	checksums = func() (table [256]uint32) {
+		for i := range table {
+			table[i] = uint32(i)
+			for range 8 {
+				table[i] = table[i]>>1 ^ 0xedb88320&-(table[i]&1)
+			}
+		}
+		return table
+	}()
+	roots    = makeRoots(5000)[1:]
+	infinity = float32(math.Inf(-1))
+	derived  = [2]int32{squares[2] * int32(factor), geometry.Point[int32]{X: 1}.Add(geometry.Point[int32]{X: 4}).X}
+)
+
+func makeRoots(n int) []float64 {
+	table := make([]float64, n)
+	for i := range upTo(n) {
+		table[i] = math.Sqrt(float64(i)) + math.Floor(float64(i)/3)
+	}
+	return table
+}
+
+func ComputedTables(_, _ int, in, out []uint64) {
+	out[0] = uint64(checksums[byte(in[0])])
+	out[1] = math.Float64bits(roots[in[1]%4999] + roots[3])
+	out[2] = uint64(math.Float32bits(infinity))
+	out[3] = uint64(derived[in[2]&1])
 }
 
 func OtherPackages(_, _ int, in, out []uint64) {
