@@ -111,7 +111,7 @@ func TestArgumentTypes(t *testing.T) {
 	s := gputest.Stream(t, dev)
 	buffer := gputest.Upload(t, s, []float32{0})
 	type meters float32
-	type vector struct{ m, x, y float32 }
+	type vector struct{ M, X, Y float32 }
 	for _, c := range []struct {
 		param string
 		arg   any

@@ -1,8 +1,8 @@
 // Package calls defines the call table: everything that the safe packages ask
 // of a CUDA driver. Package libcuda fills it with the real library and package
-// sim with Go code, so whatever stands above the table is the same on both.
+// sim with Go code, so the packages that use the table run unchanged on both.
 //
-// Each method stands for the driver function of the same name. Its first
+// Each method corresponds to the driver function of the same name. Its first
 // argument, where the function needs one, is the context to make current for
 // that call alone. Methods are safe from any goroutine, keep no Go memory after
 // they return unless they say so, and never disturb a graph capture on another

@@ -18,7 +18,7 @@ func (*table) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, s cu.S
 }
 
 func (*table) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu.DevicePtr, srcPitch, width, height int, s cu.Stream) error {
-	room := borrow()
+	room := getScratch()
 	defer room.release()
 	room.copy2D = cu.Memcpy2DParams{
 		SrcMemoryType: cu.MemoryTypeUnified, SrcDevice: src, SrcPitch: uint64(srcPitch),

@@ -37,7 +37,7 @@ var (
 	opened *table
 )
 
-// Open loads and initialises the driver, and returns the same table ever after.
+// Open loads and initialises the driver, and returns the same table from then on.
 //
 // An error matches [loader.ErrUnavailable], and says why: it wraps a
 // *[loader.LoadError], [ErrTooOld], or the [cu.Result] of cuInit. A stub also
@@ -87,7 +87,7 @@ func start(lib *loader.Info) (*table, error) {
 	}, nil
 }
 
-// stubError adds the driver's own status for a stub to the loader's account.
+// stubError adds the driver's own status for a stub to the loader's error.
 type stubError struct{ error }
 
 func (e stubError) Unwrap() []error { return []error{e.error, cu.ErrorStubLibrary} }

@@ -100,7 +100,7 @@ func (*table) PointerGetAttributes(c cu.Context, addr uintptr) (calls.PointerInf
 }
 
 func (*table) Pageable(c cu.Context, mem []byte) (bool, error) {
-	s := borrow()
+	s := getScratch()
 	defer s.release()
 	s.attribute, s.memoryType, s.value = cu.PointerAttributeMemoryType, 0, unsafe.Pointer(&s.memoryType)
 	r := cuPointerGetAttributes(c, 1, &s.attribute, &s.value, cu.DevicePtr(uintptr(address(mem))))
@@ -121,7 +121,7 @@ func (t *table) MemAdvise(c cu.Context, p cu.DevicePtr, size int, advice calls.A
 	return cuMemAdvise(c, p, uint64(size), cu.MemAdvice(advice), managedDevice(at)).Err()
 }
 
-// managedLocation is a place for managed memory, to which the host is one whole.
+// managedLocation converts a location for managed memory, which ignores the host's NUMA nodes.
 func managedLocation(l calls.Location) cu.MemLocation {
 	if l.Host {
 		return cu.MemLocation{Type: cu.MemLocationTypeHost}

@@ -39,7 +39,7 @@ func (*table) MemPoolUsage(c cu.Context, p cu.MemoryPool) (reserved, used int64,
 }
 
 func (*table) MemAllocFromPoolAsync(c cu.Context, size int, p cu.MemoryPool, s cu.Stream) (cu.DevicePtr, error) {
-	room := borrow()
+	room := getScratch()
 	defer room.release()
 	room.pointer = 0
 	r := cuMemAllocFromPoolAsync(c, &room.pointer, uint64(size), p, s)

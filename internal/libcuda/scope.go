@@ -7,11 +7,11 @@ import (
 	"github.com/purecuda/purecuda/internal/ffi"
 )
 
-// These are how the functions of zfuncs.go prepare the calling thread. They are set
+// scope and relaxed say how the functions of zfuncs.go prepare the calling thread. They are set
 // before Open first succeeds, and never change.
 //
 // While any thread captures a stream in global mode, as other libraries may, CUDA
-// fails the calls that could synchronise, and spoils that capture. A thread in
+// fails the calls that could synchronise, and invalidates that capture. A thread in
 // relaxed mode is exempt. So all calls are relaxed but the frequent ones that a
 // capture allows, which the generator lists.
 var scope, relaxed ffi.Scope

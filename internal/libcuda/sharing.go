@@ -121,7 +121,7 @@ func allocationProp(p calls.PhysicalProps) *cu.MemAllocationProp {
 	return prop
 }
 
-// physicalLocation is a place for physical memory, which on the host is a NUMA node.
+// physicalLocation converts a location for physical memory. On the host that is a NUMA node.
 func physicalLocation(l calls.Location) cu.MemLocation {
 	if l.Host {
 		return cu.MemLocation{Type: cu.MemLocationTypeHostNuma, Id: int32(l.ID)}

@@ -134,7 +134,7 @@ func (p *parser) directives(list []Directive) []Directive {
 	for {
 		d := Directive{Name: p.keyword()}
 		most, known := directiveArgs[d.Name]
-		if !known && !(p.declarationsOnly && p.atNewDirective()) {
+		if isNew := !known && p.declarationsOnly && p.atNewDirective(); !known && !isNew {
 			return list
 		}
 		p.next()

@@ -8,7 +8,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 )
 
-// context is one life of a device's primary context. The next life has a new handle.
+// context is a device's primary context, from its first retain to its last
+// release. Retaining it again makes a new one, with a new handle.
 type context struct {
 	handle cu.Context
 	dev    *device
@@ -23,7 +24,7 @@ type context struct {
 	dead chan struct{} // closed once err is set
 }
 
-// fail makes err the answer to everything, unless an earlier fault is.
+// fail faults the context, so that every later call returns err. The first fault wins.
 func (x *context) fail(err error) {
 	if x.err == nil {
 		x.err = err
@@ -50,8 +51,8 @@ func (s *Sim) DevicePrimaryCtxRetain(dev cu.Device) (cu.Context, error) {
 	if err != nil {
 		return 0, err
 	}
-	if d.lost != nil {
-		return 0, d.lost
+	if d.fault != nil {
+		return 0, d.fault
 	}
 	if d.primary == nil {
 		d.primary = &context{
@@ -89,21 +90,21 @@ func (s *Sim) DevicePrimaryCtxRelease(dev cu.Device) error {
 }
 
 func (s *Sim) destroyContext(x *context) {
-	left := &s.abandoned
+	remaining := &s.leaked
 	if x.err != nil {
-		left, x.dev.lost = new(Objects), x.err
+		remaining, x.dev.fault = new(Objects), x.err
 	}
 	x.fail(cu.ErrorContextIsDestroyed)
 	x.dev.primary = nil
 	for _, r := range slices.Clone(s.regions) {
 		if r.ctx == x {
-			r.count(left)
+			r.count(remaining)
 			s.dropRegion(r)
 		}
 	}
 	for h, o := range s.objects {
 		if o.owner() == x {
-			o.count(left)
+			o.count(remaining)
 			s.remove(h)
 		}
 	}
@@ -172,8 +173,8 @@ func (s *Sim) CtxPopCurrent() (cu.Context, error) {
 	return stack[top], nil
 }
 
-// thread names the calling thread. The caller has locked it, so the goroutine's
-// number will do, and every platform has that.
+// thread identifies the calling thread. The caller has locked its goroutine to the
+// thread, so the goroutine's number, which every platform has, identifies it too.
 func thread() string {
 	var buf [40]byte
 	name, _, _ := bytes.Cut(buf[:runtime.Stack(buf[:], false)], []byte(" ["))

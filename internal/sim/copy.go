@@ -29,8 +29,8 @@ func (p span) store(src []byte) {
 	}
 }
 
-// touched lists the regions under the spans, which may run over adjoining mappings.
-func (s *Sim) touched(spans ...span) (regions []*region) {
+// regionsOf lists the regions under the spans, which may run over adjoining mappings.
+func (s *Sim) regionsOf(spans ...span) (regions []*region) {
 	for _, p := range spans {
 		end := p.base + uint64(p.offset+p.length)
 		for r := p.region; r != nil; r = s.regionAt(r.end()) {
@@ -42,8 +42,8 @@ func (s *Sim) touched(spans ...span) (regions []*region) {
 	return regions
 }
 
-// copyLater queues a copy between two addresses that the driver knows.
-func (s *Sim) copyLater(x *context, st *stream, dst, src uint64, size int) error {
+// queueCopy queues a copy between two addresses that the driver knows.
+func (s *Sim) queueCopy(x *context, st *stream, dst, src uint64, size int) error {
 	to, err := s.span(x, dst, uint64(size))
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (s *Sim) copyLater(x *context, st *stream, dst, src uint64, size int) error
 	if dst != src && dst < src+uint64(size) && src < dst+uint64(size) {
 		return s.violate(cu.ErrorInvalidValue, "source and destination overlap in %v", to.region)
 	}
-	return s.submit(st, &work{what: s.call, regions: s.touched(to, from), run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to, from), run: func(*op) error {
 		to.store(from.bytes())
 		return nil
 	}})
@@ -71,11 +71,11 @@ func (s *Sim) MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, h cu.St
 	if err != nil || size == 0 {
 		return err
 	}
-	return s.copyLater(x, st, uint64(dst), uint64(src), size)
+	return s.queueCopy(x, st, uint64(dst), uint64(src), size)
 }
 
-// known reports whether host memory is, or lately was, the driver's.
-func (s *Sim) known(mem []byte) bool {
+// isDriverMemory reports whether host memory is, or recently was, allocated or registered by the driver.
+func (s *Sim) isDriverMemory(mem []byte) bool {
 	return s.regionAt(addressOf(mem)) != nil || s.wasFreed(addressOf(mem))
 }
 
@@ -92,8 +92,8 @@ func (s *Sim) pageableSpan(x *context, st *stream, p cu.DevicePtr, size int) (sp
 	return mem, s.checkPlainCopy(x, mem, mem)
 }
 
-// stagesPageable is false if the GPU can reach pageable memory where it lies. A
-// copy is then as late as the driver is allowed to make it.
+// stagesPageable is false if the GPU can reach pageable memory directly. The
+// simulator then delays the copy for as long as the driver would be allowed to.
 func (st *stream) stagesPageable() bool {
 	return !st.ctx.dev.has(cu.DeviceAttributePageableMemoryAccessUsesHostPageTables)
 }
@@ -105,8 +105,8 @@ func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.S
 	if err != nil || len(src) == 0 {
 		return err
 	}
-	if s.known(src) {
-		return s.copyLater(x, st, uint64(dst), addressOf(src), len(src))
+	if s.isDriverMemory(src) {
+		return s.queueCopy(x, st, uint64(dst), addressOf(src), len(src))
 	}
 	to, err := s.pageableSpan(x, st, dst, len(src))
 	if err != nil {
@@ -121,7 +121,7 @@ func (s *Sim) MemcpyHtoDAsync(c cu.Context, dst cu.DevicePtr, src []byte, h cu.S
 		}
 		s.unlocked(func() { staged = bytes.Clone(src) })
 	}
-	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to), run: func(*op) error {
 		to.store(staged)
 		return nil
 	}})
@@ -134,14 +134,14 @@ func (s *Sim) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, h cu.S
 	if err != nil || len(dst) == 0 {
 		return err
 	}
-	if s.known(dst) {
-		return s.copyLater(x, st, addressOf(dst), uint64(src), len(dst))
+	if s.isDriverMemory(dst) {
+		return s.queueCopy(x, st, addressOf(dst), uint64(src), len(dst))
 	}
 	from, err := s.pageableSpan(x, st, src, len(dst))
 	if err != nil {
 		return err
 	}
-	o := s.enqueue(st, &work{what: s.call, regions: s.touched(from), run: func(*op) error {
+	o := s.enqueue(st, &work{what: s.call, regions: s.regionsOf(from), run: func(*op) error {
 		copy(dst, from.bytes())
 		return nil
 	}}, nil)
@@ -156,7 +156,7 @@ func (s *Sim) MemcpyDtoHAsync(c cu.Context, dst []byte, src cu.DevicePtr, h cu.S
 	return err
 }
 
-// rows checks height rows of width bytes, and spans from the first to the last.
+// rows checks height rows of width bytes, and returns the span from the first to the last.
 func (s *Sim) rows(x *context, p cu.DevicePtr, pitch, width, height int) (span, error) {
 	if width < 0 || height < 0 || height > 1 && (pitch < width || pitch > x.dev.attrs[cu.DeviceAttributeMaxPitch]) {
 		return span{}, cu.ErrorInvalidValue
@@ -199,7 +199,7 @@ func (s *Sim) Memcpy2DAsync(c cu.Context, dst cu.DevicePtr, dstPitch int, src cu
 }
 
 func (s *Sim) submitRows(st *stream, to span, dstPitch int, from span, srcPitch, width, height int) error {
-	return s.submit(st, &work{what: s.call, regions: s.touched(to, from), run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to, from), run: func(*op) error {
 		d, b := to.bytes(), from.bytes()
 		for y := range height {
 			copy(d[y*dstPitch:][:width], b[y*srcPitch:])
@@ -227,7 +227,7 @@ func (s *Sim) MemsetAsync(c cu.Context, dst cu.DevicePtr, value uint32, width, c
 		return err
 	}
 	pattern := binary.LittleEndian.AppendUint32(nil, value)[:width]
-	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to), run: func(*op) error {
 		if to.length <= 8 {
 			to.store(bytes.Repeat(pattern, count))
 		} else {
@@ -252,7 +252,7 @@ func (s *Sim) MemsetD2D32Async(c cu.Context, dst cu.DevicePtr, pitch int, value 
 		return err
 	}
 	pattern := binary.LittleEndian.AppendUint32(nil, value)
-	return s.submit(st, &work{what: s.call, regions: s.touched(to), run: func(*op) error {
+	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to), run: func(*op) error {
 		d := to.bytes()
 		for y := range height {
 			fill(d[y*pitch:][:4*count], pattern)

@@ -14,7 +14,7 @@ type device struct {
 	attrs   map[cu.DeviceAttribute]int
 	used    int64
 	primary *context // nil unless retained
-	lost    error    // the fault that ended a context, after which there can be no other
+	fault   error    // what ended its last context; as on a GPU, no new one can be made
 }
 
 func newDevice(cfg *Config, ordinal, index int) *device {
@@ -31,7 +31,7 @@ func (d *device) arch() int {
 	return 10*d.attrs[cu.DeviceAttributeComputeCapabilityMajor] + d.attrs[cu.DeviceAttributeComputeCapabilityMinor]
 }
 
-// charge takes size bytes from a budget.
+// charge adds size to *used, or fails if that would exceed limit.
 func charge(used *int64, limit, size int64) error {
 	if size > limit-*used {
 		return cu.ErrorOutOfMemory

@@ -7,11 +7,12 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 )
 
-// An event's newest record is in a stream, in a capture, or in neither if there is none.
+// event is a CUDA event. Its latest record is either work in a stream (record) or
+// a point in a graph capture (captured). Both are nil until it is recorded.
 type event struct {
 	owned
 	timed    bool
-	mark     *op
+	record   *op
 	captured *capturePoint
 
 	interprocess bool
@@ -66,19 +67,19 @@ func (s *Sim) EventRecord(c cu.Context, h cu.Event, hs cu.Stream) error {
 		if cp.invalid {
 			return cu.ErrorStreamCaptureInvalidated
 		}
-		e.mark, e.captured = nil, cp.point(st)
+		e.record, e.captured = nil, cp.point(st)
 		return nil
 	}
 	w := &work{what: s.call}
 	if e.shared != nil {
 		w.retire = e.shared.record()
 	}
-	e.mark, e.captured = s.enqueue(st, w, nil), nil
+	e.record, e.captured = s.enqueue(st, w, nil), nil
 	return nil
 }
 
-// uncaptured refuses an event that was last recorded in a capture.
-func (e *event) uncaptured() error {
+// checkNotCaptured refuses an event that was last recorded in a capture.
+func (e *event) checkNotCaptured() error {
 	switch {
 	case e.captured == nil:
 		return nil
@@ -93,9 +94,9 @@ func (s *Sim) EventQuery(c cu.Context, h cu.Event) (done bool, err error) {
 	e, err := enterWith[*event](s, "cuEventQuery", c, "event", uintptr(h))
 	defer s.leave()
 	if err == nil {
-		err = e.uncaptured()
+		err = e.checkNotCaptured()
 	}
-	if err != nil || e.mark != nil && !s.poll(e.mark) {
+	if err != nil || e.record != nil && !s.poll(e.record) {
 		return false, err
 	}
 	return e.shared == nil || e.shared.reached(e.shared.newest()), nil
@@ -107,12 +108,12 @@ func (s *Sim) EventSynchronize(c cu.Context, h cu.Event) error {
 	e, err := enterWith[*event](s, "cuEventSynchronize", c, "event", uintptr(h))
 	defer s.leave()
 	if err == nil {
-		err = e.uncaptured()
+		err = e.checkNotCaptured()
 	}
-	if err != nil || e.mark == nil {
+	if err != nil || e.record == nil {
 		return err
 	}
-	return s.await(e.mark)
+	return s.await(e.record)
 }
 
 // EventElapsedTime implements [calls.Streams].
@@ -122,24 +123,24 @@ func (s *Sim) EventElapsedTime(c cu.Context, start, end cu.Event) (ms float32, e
 	if err != nil {
 		return 0, err
 	}
-	var marks [2]*op
+	var records [2]*op
 	for i, h := range []cu.Event{start, end} {
 		e, err := find[*event](s, x, "event", uintptr(h))
 		if err == nil {
-			err = e.uncaptured()
+			err = e.checkNotCaptured()
 		}
 		if err != nil {
 			return 0, err
 		}
-		if !e.timed || e.mark == nil {
+		if !e.timed || e.record == nil {
 			return 0, cu.ErrorInvalidHandle
 		}
-		marks[i] = e.mark
+		records[i] = e.record
 	}
-	if !s.poll(marks[0]) || !s.poll(marks[1]) {
+	if !s.poll(records[0]) || !s.poll(records[1]) {
 		return 0, cu.ErrorNotReady
 	}
-	return float32(marks[1].doneAt.Sub(marks[0].doneAt)) / float32(time.Millisecond), nil
+	return float32(records[1].doneAt.Sub(records[0].doneAt)) / float32(time.Millisecond), nil
 }
 
 // StreamWaitEvent implements [calls.Streams]. The event may be another device's.
@@ -157,7 +158,7 @@ func (s *Sim) StreamWaitEvent(c cu.Context, hs cu.Stream, h cu.Event) error {
 		return e.captured.join(st)
 	case st.capture != nil && st.capture.invalid:
 		return cu.ErrorStreamCaptureInvalidated
-	case e.mark == nil && e.shared == nil:
+	case e.record == nil && e.shared == nil:
 		return nil
 	case st.capture != nil:
 		return st.capture.invalidate(cu.ErrorStreamCaptureIsolation)
@@ -166,6 +167,6 @@ func (s *Sim) StreamWaitEvent(c cu.Context, hs cu.Stream, h cu.Event) error {
 	if e.shared != nil {
 		w.run, w.retire = e.shared.wait(st.ctx)
 	}
-	s.enqueue(st, w, e.mark)
+	s.enqueue(st, w, e.record)
 	return nil
 }

@@ -13,9 +13,9 @@ import (
 // AnyCall stands for every driver function in [Sim.Fail] and [Sim.Calls].
 const AnyCall = ""
 
-// spellings maps driver functions to the name they are counted under, which is
+// callAliases maps driver functions to the name they are counted under, which is
 // "cu" and the table's method, wherever the two differ.
-var spellings = map[string]string{
+var callAliases = map[string]string{
 	"cuDeviceGetUuid":             "cuDeviceGetUUID",
 	"cuDeviceGetPCIBusId":         "cuDeviceGetPCIBusID",
 	"cuStreamCreateWithPriority":  "cuStreamCreate",
@@ -30,7 +30,7 @@ var spellings = map[string]string{
 }
 
 func canonical(call string) (string, error) {
-	if name, ok := spellings[call]; ok {
+	if name, ok := callAliases[call]; ok {
 		return name, nil
 	}
 	if call == AnyCall || call == planCall || call == productCall {
@@ -75,8 +75,8 @@ func (s *Sim) Fail(call string, nth int, code cu.Result) (*Failure, error) {
 	return f, nil
 }
 
-// Stop withdraws the failure. It returns the function that it last made fail, or
-// "" if its turn never came.
+// Stop removes the failure. It returns the function that it last made fail, or
+// "" if it made none fail.
 func (f *Failure) Stop() string {
 	s := f.sim
 	s.mu.Lock()
@@ -85,12 +85,12 @@ func (f *Failure) Stop() string {
 	return f.hit
 }
 
-// StopFailures withdraws every failure, and reports whether any call was ever made to fail.
+// StopFailures removes every failure, and reports whether any call was ever made to fail.
 func (s *Sim) StopFailures() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failures = nil
-	return s.sabotaged
+	return s.anyInjected
 }
 
 func (s *Sim) injected(call string) error {
@@ -102,7 +102,7 @@ func (s *Sim) injected(call string) error {
 		f.seen++
 		if err == nil && (f.nth == 0 || f.nth == f.seen) {
 			f.hit, err = call, explain(f.code, "injected into %s", call)
-			s.sabotaged = true
+			s.anyInjected = true
 		}
 	}
 	return err

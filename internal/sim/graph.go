@@ -228,7 +228,7 @@ func (s *Sim) GraphLaunch(c cu.Context, h cu.GraphExec, hs cu.Stream) error {
 	for _, n := range order {
 		o := s.enqueue(st, n.work, nil)
 		if e, ok := s.objects[uintptr(n.event)].(*event); ok {
-			e.mark, e.captured = o, nil
+			e.record, e.captured = o, nil
 		}
 	}
 	return nil

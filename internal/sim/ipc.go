@@ -40,7 +40,7 @@ func (s *Sim) encodeHandle(k ipcKind, f *memFile, d *device) (h calls.IPCHandle,
 }
 
 // decodeHandle refuses the simulator's own handles, as the driver refuses those
-// of its own process. Another simulator in the process counts as a stranger.
+// of its own process. Another simulator in the process counts as another process.
 func (s *Sim) decodeHandle(k ipcKind, raw calls.IPCHandle) (h ipcHandle, err error) {
 	_, err = binary.Decode(raw[:], binary.LittleEndian, &h)
 	switch {
@@ -129,8 +129,8 @@ type importRef struct {
 	opens  int
 }
 
-// homeOf finds the device with a UUID, and checks that x can reach its memory.
-func (s *Sim) homeOf(x *context, uuid [16]byte) (*device, error) {
+// deviceByUUID finds the device with a UUID, and checks that x can reach its memory.
+func (s *Sim) deviceByUUID(x *context, uuid [16]byte) (*device, error) {
 	for _, d := range s.devices {
 		switch {
 		case d.uuid != uuid:
@@ -160,7 +160,7 @@ func (s *Sim) IpcOpenMemHandle(c cu.Context, raw calls.IPCHandle) (cu.DevicePtr,
 			return cu.DevicePtr(r.base), nil
 		}
 	}
-	home, err := s.homeOf(x, h.Device)
+	home, err := s.deviceByUUID(x, h.Device)
 	if err != nil {
 		return 0, err
 	}

@@ -10,10 +10,10 @@ import (
 // A reservation is real address space, so that the CPU can be given access at the same address.
 type reservation struct {
 	owned
-	whole     []byte
-	addresses []byte // the aligned part of whole
-	inside    []byte // where devices see its mappings, side by side as in addresses
-	refs      int    // itself, and mappings that work may still touch
+	whole      []byte
+	addresses  []byte // the aligned part of whole
+	deviceView []byte // a second range with the same mappings, through which devices reach them
+	refs       int    // itself, and mappings that work may still touch
 }
 
 func (*reservation) count(n *Objects) { n.Reservations++ }
@@ -22,7 +22,7 @@ func (v *reservation) base() uint64   { return addressOf(v.addresses) }
 
 func (v *reservation) unref() {
 	if v.refs--; v.refs == 0 {
-		unmap(v.inside)
+		unmap(v.deviceView)
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *Sim) MemMap(c cu.Context, p cu.DevicePtr, size int, h calls.Physical) e
 	case size != mem.file.size:
 		return cu.ErrorNotSupported
 	}
-	data := v.inside[uint64(p)-v.base():][:size] // its capacity reaches over later mappings
+	data := v.deviceView[uint64(p)-v.base():][:size] // its capacity reaches over later mappings
 	if err := mem.file.viewAt(data); err != nil {
 		return err
 	}
@@ -117,13 +117,13 @@ func (s *Sim) MemMap(c cu.Context, p cu.DevicePtr, size int, h calls.Physical) e
 	r := s.addRegion(mappedMemory, x, uint64(p), data)
 	r.mapping, r.release = m, func() {
 		if s.overlap(r.base, size) == nil {
-			blank(data)
+			replaceWithZeroPages(data)
 		}
 		v.unref()
 	}
-	r.refund = func() {
+	r.returnToBudget = func() {
 		if m.host {
-			withdraw(m.addresses)
+			unmapKeepingReserved(m.addresses)
 		}
 		m.unref()
 	}

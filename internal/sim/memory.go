@@ -19,7 +19,7 @@ func (s *Sim) MemGetInfo(c cu.Context) (free, total int64, err error) {
 	return free, s.cfg.Memory, nil
 }
 
-// allocateFrom is allocate, paid for from a budget.
+// allocateFrom allocates a region and adds its size to *used, which may not exceed limit.
 func (s *Sim) allocateFrom(used *int64, limit int64, k kind, x *context, size int) (*region, error) {
 	if size == 0 {
 		return nil, cu.ErrorInvalidValue
@@ -30,13 +30,13 @@ func (s *Sim) allocateFrom(used *int64, limit int64, k kind, x *context, size in
 	if err := charge(used, limit, int64(size)); err != nil {
 		return nil, err
 	}
-	refund := func() { *used -= int64(size) }
+	returnToBudget := func() { *used -= int64(size) }
 	r, err := s.allocate(k, x, size)
 	if err != nil {
-		refund()
+		returnToBudget()
 		return nil, err
 	}
-	r.refund = refund
+	r.returnToBudget = returnToBudget
 	return r, nil
 }
 
@@ -184,7 +184,7 @@ func (s *Sim) MemHostRegister(c cu.Context, mem []byte, flags calls.HostFlags) e
 	if err := charge(&s.pinned, s.cfg.PinnedMemory, size); err != nil {
 		return err
 	}
-	s.addRegion(registeredMemory, x, addressOf(mem), mem).refund = func() { s.pinned -= size }
+	s.addRegion(registeredMemory, x, addressOf(mem), mem).returnToBudget = func() { s.pinned -= size }
 	return nil
 }
 

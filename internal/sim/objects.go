@@ -39,13 +39,13 @@ func (n Objects) String() string {
 	return "{" + strings.Join(parts, " ") + "}"
 }
 
-// Live counts the objects that have been made and not released. Those that went
-// down with a healthy context stay counted, so releasing it hides no leak. Those
-// of a faulted context do not, since it refuses to release them.
+// Live counts the objects that have been made and not released. Those destroyed
+// along with a healthy context stay counted, so that releasing it hides no leak.
+// Those of a faulted context do not, since a program cannot release them.
 func (s *Sim) Live() Objects {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := s.abandoned
+	n := s.leaked
 	for _, o := range s.objects {
 		o.count(&n)
 	}
@@ -64,7 +64,7 @@ func (s *Sim) Live() Objects {
 type object interface {
 	owner() *context
 	count(*Objects)
-	// discard releases what the object holds, as its handle goes.
+	// discard releases what the object holds. It is called when its handle is removed.
 	discard(*Sim)
 }
 
@@ -77,7 +77,7 @@ func (owned) discard(*Sim)      {}
 
 var lastHandle atomic.Uintptr
 
-// newHandle never repeats itself in a process, so neither a stale handle nor one
+// newHandle returns a handle that is unique in the process, so neither a stale handle nor one
 // from another simulator can name a live object.
 func newHandle() uintptr { return 0x1000 + lastHandle.Add(1) }
 
@@ -116,7 +116,7 @@ func enterWith[T object](s *Sim, call string, c cu.Context, what string, h uintp
 	return find[T](s, x, what, h)
 }
 
-// destroy is the whole of a call that destroys an object.
+// destroy implements a driver call that only destroys an object.
 func destroy[T object](s *Sim, call string, c cu.Context, what string, h uintptr) error {
 	_, err := enterWith[T](s, call, c, what, h)
 	defer s.leave()

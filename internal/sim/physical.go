@@ -10,17 +10,17 @@ import (
 
 // backing is physical memory. It lives while a handle or a mapping refers to it.
 type backing struct {
-	file   *memFile
-	props  calls.PhysicalProps
-	dev    *device // nil for host memory
-	refs   int
-	refund func()
+	file           *memFile
+	props          calls.PhysicalProps
+	dev            *device // nil for host memory
+	refs           int
+	returnToBudget func()
 }
 
 func (b *backing) unref() {
 	if b.refs--; b.refs == 0 {
 		b.file.close()
-		b.refund()
+		b.returnToBudget()
 	}
 }
 
@@ -32,8 +32,8 @@ type physical struct {
 func (*physical) count(n *Objects) { n.Physical++ }
 func (p *physical) discard(*Sim)   { p.unref() }
 
-// place checks props, and returns their device, or nil for the host.
-func (s *Sim) place(x *context, p calls.PhysicalProps) (*device, error) {
+// deviceForProps checks props, and returns their device, or nil for the host.
+func (s *Sim) deviceForProps(x *context, p calls.PhysicalProps) (*device, error) {
 	if !x.dev.has(cu.DeviceAttributeVirtualMemoryManagementSupported) ||
 		p.Shareable && !x.dev.has(cu.DeviceAttributeHandleTypePosixFileDescriptorSupported) {
 		return nil, cu.ErrorNotSupported
@@ -56,7 +56,7 @@ func (s *Sim) MemGetAllocationGranularity(c cu.Context, p calls.PhysicalProps) (
 	x, err := s.enter("cuMemGetAllocationGranularity", c)
 	defer s.leave()
 	if err == nil {
-		_, err = s.place(x, p)
+		_, err = s.deviceForProps(x, p)
 	}
 	if err != nil {
 		return 0, err
@@ -75,7 +75,7 @@ func (s *Sim) MemCreate(c cu.Context, size int, p calls.PhysicalProps) (calls.Ph
 	if err != nil {
 		return 0, err
 	}
-	d, err := s.place(x, p)
+	d, err := s.deviceForProps(x, p)
 	if err != nil {
 		return 0, err
 	}
@@ -89,14 +89,14 @@ func (s *Sim) MemCreate(c cu.Context, size int, p calls.PhysicalProps) (calls.Ph
 	if err := charge(used, limit, int64(size)); err != nil {
 		return 0, err
 	}
-	refund := func() { *used -= int64(size) }
+	returnToBudget := func() { *used -= int64(size) }
 	f, err := newPoisonedFile(fmt.Sprintf(physicalLabel, p.Location.Host, p.RDMA, uuid), size)
 	if err != nil {
-		refund()
+		returnToBudget()
 		return 0, err
 	}
 	p.Security = 0
-	return calls.Physical(s.add(&physical{owned{x}, &backing{f, p, d, 1, refund}})), nil
+	return calls.Physical(s.add(&physical{owned{x}, &backing{f, p, d, 1, returnToBudget}})), nil
 }
 
 // newPoisonedFile poisons no more than the start of a large file, so that the rest costs nothing.
@@ -175,7 +175,7 @@ func (s *Sim) MemImportFromShareableHandle(c cu.Context, osHandle uintptr) (call
 	if err != nil {
 		return 0, explain(cu.ErrorUnknown, "%v", err)
 	}
-	b := &backing{file: f, refs: 1, refund: func() {}}
+	b := &backing{file: f, refs: 1, returnToBudget: func() {}}
 	if err := s.locate(b); err != nil {
 		f.close()
 		return 0, err

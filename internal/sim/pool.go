@@ -7,17 +7,17 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 )
 
-// A pool keeps the accounts of the driver's stream-ordered allocator. The memory
-// itself is always fresh, so that a stale pointer is caught.
+// pool tracks the sizes that a pool of the driver's stream-ordered allocator would
+// report. It never reuses memory, so that a stale pointer is caught.
 type pool struct {
 	owned
 	dev       *device
 	threshold int64
 
-	reserved int64 // taken from the device
-	used     int64 // allocated, with no free queued
-	held     int64 // allocated, or freed by work that has not run
-	gone     bool
+	reserved  int64 // taken from the device
+	used      int64 // allocated, with no free queued
+	held      int64 // allocated, or freed by work that has not run
+	destroyed bool
 
 	defaultHandle cu.MemoryPool // set if it is the device's default pool, which nobody destroys
 }
@@ -26,7 +26,7 @@ func (p *pool) count(n *Objects) { n.Pools += flag(p.defaultHandle == 0) }
 
 // discard keeps what is still allocated until it is freed, as the driver does.
 func (p *pool) discard(*Sim) {
-	p.gone = true
+	p.destroyed = true
 	p.ctx.pools = slices.DeleteFunc(p.ctx.pools, func(q *pool) bool { return q == p })
 	p.trim(0)
 }
@@ -117,7 +117,7 @@ func (s *Sim) MemPoolUsage(c cu.Context, h cu.MemoryPool) (reserved, used int64,
 	return p.reserved, p.used, nil
 }
 
-// refuseCapture stands where the driver would add a node that owns memory.
+// refuseCapture fails a captured allocation or free, for which the driver would add a graph node.
 func (s *Sim) refuseCapture(st *stream) error {
 	st.capture.invalid = true
 	return s.violate(cu.ErrorStreamCaptureUnsupported, "graphs that allocate or free memory are not simulated")
@@ -152,12 +152,12 @@ func (s *Sim) MemAllocFromPoolAsync(c cu.Context, size int, h cu.MemoryPool, hs 
 	}
 	p.used += n
 	p.held += n
-	r.pool, r.born = p, s.enqueue(st, &work{what: s.call}, nil)
-	r.refund = func() {
+	r.pool, r.allocOp = p, s.enqueue(st, &work{what: s.call}, nil)
+	r.returnToBudget = func() {
 		if !r.doomed {
 			p.used -= n
 		}
-		if p.held -= n; p.gone {
+		if p.held -= n; p.destroyed {
 			p.trim(0)
 		}
 	}
@@ -192,7 +192,7 @@ func (s *Sim) MemFreeAsync(c cu.Context, p cu.DevicePtr, hs cu.Stream) error {
 			return
 		}
 		s.call = call
-		_ = s.free(r) // the call has long returned, so only the violation can tell
+		_ = s.free(r) // the call has already returned, so a mistake shows only as a violation
 	}}, nil)
 	return nil
 }

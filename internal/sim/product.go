@@ -79,7 +79,7 @@ func (p *productPlan) Run(o calls.Operands, h cu.Stream) error {
 		}
 		spans = append(spans, m.span)
 	}
-	return s.submit(st, &work{what: productCall, regions: s.touched(spans...), run: func(*op) error {
+	return s.submit(st, &work{what: productCall, regions: s.regionsOf(spans...), run: func(*op) error {
 		if workspace.region != nil {
 			clear(workspace.bytes()) // so that the race detector sees two streams that share it
 		}

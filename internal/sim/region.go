@@ -37,16 +37,16 @@ type region struct {
 	size int
 
 	// data changes once if the memory is exported, so work reads it when it runs.
-	data    atomic.Pointer[[]byte]
-	release func() // gives data back to the system
-	refund  func() // gives its size back to a budget
+	data           atomic.Pointer[[]byte]
+	release        func() // gives data back to the system
+	returnToBudget func() // subtracts its size from the bytes in use
 
 	queued, running int // work that uses it
 	freed           bool
 
-	pool   *pool
-	born   *op  // pool memory: the point of allocation
-	doomed bool // pool memory: its free is queued
+	pool    *pool
+	allocOp *op  // pool memory: the work that allocates it
+	doomed  bool // pool memory: its free is queued
 
 	export   *memFile // device memory with an IPC handle
 	imported *importRef
@@ -169,8 +169,8 @@ func (s *Sim) dropRegion(r *region) {
 	r.freed = true
 	i := s.search(r.base)
 	s.regions = slices.Delete(s.regions, i, i+1)
-	if r.refund != nil {
-		r.refund()
+	if r.returnToBudget != nil {
+		r.returnToBudget()
 	}
 	if r.export != nil {
 		r.export.close()

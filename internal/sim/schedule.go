@@ -20,7 +20,7 @@ type work struct {
 
 	// run does the work, without the lock. An error faults the context.
 	run func(*op) error
-	// retire runs under the lock when the work's turn is over, even after a fault.
+	// retire runs under the lock once the work has run, or has been dropped after a fault.
 	retire func()
 }
 
@@ -29,7 +29,7 @@ type op struct {
 	*work  // nil once done
 	stream *stream
 	seq    uint64
-	due    time.Time // when it runs even if nobody has asked
+	due    time.Time // when it runs even if nothing waits for it
 	after  *op       // the work in another stream that it waits for
 
 	found   map[*region]bool // memory that its kernel looked up while running
@@ -43,7 +43,8 @@ type op struct {
 	queued, ran atomic.Bool
 }
 
-// Unasked, a stream lags by a time in this range, or now and then not at all.
+// Work that nothing waits for starts after a random delay in this range. One
+// time in eagerOneIn there is no delay.
 const (
 	minLag, maxLag = 500 * time.Microsecond, 2 * time.Millisecond
 	eagerOneIn     = 16
@@ -82,7 +83,7 @@ func (s *Sim) enqueue(st *stream, w *work, after *op) *op {
 	return o
 }
 
-// demand ends the stream's laziness up to o.
+// demand makes the stream run its work up to o without further delay.
 func (o *op) demand() {
 	if st := o.stream; o.seq > st.wanted {
 		st.wanted = o.seq
@@ -148,7 +149,7 @@ func (s *Sim) schedule(st *stream, jobs chan<- job, results <-chan struct{}) {
 	x := st.ctx
 	for len(st.queue) > 0 {
 		o := st.queue[0]
-		s.idle(o)
+		s.waitUntilDue(o)
 		if o.after != nil {
 			s.block(o.after, x)
 		}
@@ -167,8 +168,8 @@ func (s *Sim) schedule(st *stream, jobs chan<- job, results <-chan struct{}) {
 	delete(x.busy, st)
 }
 
-// idle waits until o is asked for or due.
-func (s *Sim) idle(o *op) {
+// waitUntilDue waits until o is asked for or due.
+func (s *Sim) waitUntilDue(o *op) {
 	st := o.stream
 	for o.seq > st.wanted && st.ctx.err == nil {
 		left := time.Until(o.due)
@@ -190,14 +191,14 @@ func (s *Sim) idle(o *op) {
 	}
 }
 
-// checkMemory faults the context if o's memory does not exist now that its turn has come.
+// checkMemory faults the context if o is about to run and its memory does not exist.
 func (s *Sim) checkMemory(o *op) {
 	s.call = o.what
 	for _, r := range o.regions {
 		switch {
 		case r.freed:
 			o.stream.ctx.fail(s.violate(cu.ErrorIllegalAddress, "%v was freed before this work ran", r))
-		case r.born != nil && !r.born.done:
+		case r.allocOp != nil && !r.allocOp.done:
 			o.stream.ctx.fail(s.violate(cu.ErrorIllegalAddress, "%v is used before its stream has allocated it", r))
 		}
 	}
@@ -211,16 +212,16 @@ func (o *op) start() {
 }
 
 func (s *Sim) finish(o *op) {
-	letGo := func(r *region) {
+	release := func(r *region) {
 		r.queued--
 		r.running -= flag(o.running)
 		r.releaseIfUnused()
 	}
 	for _, r := range o.regions {
-		letGo(r)
+		release(r)
 	}
 	for r := range o.found {
-		letGo(r)
+		release(r)
 	}
 	if o.module != nil {
 		o.module.queued--

@@ -13,9 +13,9 @@ import (
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
-// overtakes counts the seeds with which a consumer runs before its producer.
+// countReorderings counts the seeds with which a consumer runs before its producer.
 // The clock is a fake one, so a busy machine changes nothing.
-func overtakes(t *testing.T, seeds int, depend bool) (n int) {
+func countReorderings(t *testing.T, seeds int, depend bool) (n int) {
 	for seed := range uint64(seeds) {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, Config{Seed: seed})
@@ -37,11 +37,11 @@ func overtakes(t *testing.T, seeds int, depend bool) (n int) {
 }
 
 func TestAMissingDependencyShows(t *testing.T) {
-	n := overtakes(t, 100, false)
+	n := countReorderings(t, 100, false)
 	assert.Greater(t, n, 80)
 	assert.Less(t, n, 100, "now and then a stream does not lag")
-	assert.Equal(t, n, overtakes(t, 100, false), "the seed decides")
-	assert.Zero(t, overtakes(t, 100, true))
+	assert.Equal(t, n, countReorderings(t, 100, false), "the seed decides")
+	assert.Zero(t, countReorderings(t, 100, true))
 }
 
 func TestWorkRunsUnaskedButAtOnceIfAsked(t *testing.T) {

@@ -1,20 +1,20 @@
 // Package sim is a CUDA driver written in Go: a [calls.Table] that needs no GPU.
 //
 // It answers as the real driver does, error codes included, and is stricter
-// where hardware forgives. Misuse that would corrupt memory on a GPU, or that
+// where the hardware tolerates a mistake. Misuse that would corrupt memory on a GPU, or that
 // works there by luck, is refused and listed in [Sim.Violations].
 //
 // # Streams
 //
 // Queued work is lazy. It runs when something asks for its result (a query, a
 // synchronisation, or another stream that waits for it), or else after a seeded
-// delay of up to two milliseconds. So the stream that the host waits for runs
-// ahead of any stream that it forgot to depend on.
+// delay of up to two milliseconds. So if a program forgets to make one stream
+// wait for another, the two usually run in the wrong order and the test fails.
 //
 // # The race detector
 //
 // One mutex guards the bookkeeping, and the goroutines that copy memory and run
-// kernels stay clear of it. The detector sees only the ordering that CUDA
+// kernels do not take it. The detector sees only the ordering that CUDA
 // promises, and so reports a race between the host and a stream, or between two
 // streams, even when the bytes came out right.
 package sim
@@ -91,14 +91,14 @@ type Sim struct {
 	pinned     int64     // bytes
 	managed    int64     // bytes
 	streams    uint64    // how many have been made
-	abandoned  Objects
+	leaked     Objects
 
 	stalls stalls
 
-	counts     map[string]int
-	failures   []*Failure
-	sabotaged  bool // a failure has been injected
-	violations []error
+	counts      map[string]int
+	failures    []*Failure
+	anyInjected bool // a failure has been injected
+	violations  []error
 }
 
 var _ calls.Table = (*Sim)(nil)
@@ -203,7 +203,7 @@ func (s *Sim) enterEvenIfFaulted(call string, c cu.Context) (*context, error) {
 
 func (s *Sim) leave() { s.mu.Unlock() }
 
-// unlocked runs fn, which blocks, without the lock.
+// unlocked releases the lock while fn runs, so that fn may block.
 func (s *Sim) unlocked(fn func()) {
 	call := s.call
 	s.mu.Unlock()

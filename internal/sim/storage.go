@@ -19,8 +19,8 @@ func (s *Sim) newStorage(size int) (data []byte, release func(), err error) {
 	return data, nil, nil
 }
 
-// poison fills memory that nobody has yet. The race detector would take ten times
-// as long over it, most of which is never used.
+// poison fills new memory. Nothing else can reach it yet, so the race detector,
+// which would make this ten times slower, is turned off.
 //
 //go:norace
 func poison(b []byte) {

@@ -63,13 +63,13 @@ func remap(b []byte, fd, prot, flags int) error {
 	return nil
 }
 
-// withdraw leaves b reserved and unreachable again.
-func withdraw(b []byte) {
+// unmapKeepingReserved leaves b reserved and unreachable again.
+func unmapKeepingReserved(b []byte) {
 	_ = remap(b, -1, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) // on failure it stays reachable
 }
 
-// blank leaves fresh pages in b, so that work which should have ended harms nothing.
-func blank(b []byte) {
+// replaceWithZeroPages leaves fresh pages in b, so that work which should have ended harms nothing.
+func replaceWithZeroPages(b []byte) {
 	_ = remap(b, -1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS) // on failure the old ones stay
 }
 
@@ -172,7 +172,7 @@ func (f *memFile) view() ([]byte, error) {
 	return b, nil
 }
 
-// viewAt maps the file over reserved addresses until withdraw is called.
+// viewAt maps the file over reserved addresses until unmapKeepingReserved is called.
 func (f *memFile) viewAt(b []byte) error {
 	return remap(b, f.fd, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }

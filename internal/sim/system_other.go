@@ -26,8 +26,8 @@ type memFile struct {
 }
 
 func reserve(int) ([]byte, error)              { return nil, errNoSharing }
-func withdraw([]byte)                          {}
-func blank([]byte)                             {}
+func unmapKeepingReserved([]byte)              {}
+func replaceWithZeroPages([]byte)              {}
 func unmap([]byte)                             {}
 func newMemFile(string, int) (*memFile, error) { return nil, errNoSharing }
 func openMemFile(int, int) (*memFile, error)   { return nil, errNoSharing }

@@ -129,7 +129,7 @@ func (g *gpu) ok(err error) {
 	g.is(cu.Success, err, "call")
 }
 
-// misuse is is for an error that the simulator also counts as a violation.
+// misuse checks a call's code, and that the simulator also recorded a violation.
 func (g *gpu) misuse(want cu.Result, err error, what string) {
 	g.t.Helper()
 	g.is(want, err, what)
