@@ -171,11 +171,14 @@ func TestHopelessRequestDoesNotReachTheDriver(t *testing.T) {
 	dev, sim := gputest.Simulated(t, cudatest.Memory(64*mib))
 	s := gputest.Stream(t, dev)
 	defer uninitialized(t, s, 30*mib).Close()
-	attempts := func() int { return sim.Calls("cuMemAlloc") + sim.Calls("cuMemCreate") }
+	attempts := func() int {
+		return sim.Calls("cuMemAlloc") + sim.Calls("cuMemCreate") + sim.Calls("cuMemAllocFromPoolAsync")
+	}
 	before := attempts()
 	for _, size := range []int{40 * mib, 100 * mib} {
 		assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, size)), driver.ErrOutOfMemory)
 		assert.ErrorIs(t, testutil.ErrOf(alloc.New[byte](dev, alloc.DeviceMemory, size)), driver.ErrOutOfMemory)
+		assert.ErrorIs(t, testutil.ErrOf(alloc.Make[byte](s, size, alloc.From(stacked(pooled)(t, dev)))), driver.ErrOutOfMemory)
 	}
 	assert.Equal(t, before, attempts())
 }

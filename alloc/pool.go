@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // Pool is a [Resource] of device memory from a private pool of the driver's
@@ -115,13 +116,18 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 		if err := home.CheckNotCapturing(allocateOp); err != nil {
 			return err
 		}
-		allocate := func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
-			addr, err = t.MemAllocFromPoolAsync(c, size, p.handle, h)
-			return err
+		allocate := func() error {
+			if err := p.checkRoom(size); err != nil {
+				return err
+			}
+			return home.Enqueue(allocateOp, func(t calls.Table, c cu.Context, h cu.Stream) (err error) {
+				addr, err = t.MemAllocFromPoolAsync(c, size, p.handle, h)
+				return err
+			})
 		}
-		err := p.dev.RetryOutOfMemoryNested(func() error { return home.Enqueue(allocateOp, allocate) })
+		err := p.dev.RetryOutOfMemoryNested(allocate)
 		if outOfMemory(err) && p.trim(t, c) == nil {
-			err = home.Enqueue(allocateOp, allocate)
+			err = allocate()
 		}
 		reserved, _, _ := t.MemPoolUsage(c, p.handle) // only for the statistics
 
@@ -142,6 +148,19 @@ func (p *Pool) Allocate(s *driver.Stream, size int) (Block, error) {
 		return Block{}, err
 	}
 	return Block{Addr: addr, Size: size, fromPool: true}, nil
+}
+
+// checkRoom returns an error if the pool surely cannot grow to hold size more bytes.
+func (p *Pool) checkRoom(size int) error {
+	if size < fit.Granularity {
+		return nil
+	}
+	t, c := p.dev.Calls()
+	reserved, used, err := t.MemPoolUsage(c, p.handle)
+	if err != nil {
+		return err
+	}
+	return checkRoom(p.dev, int(max(int64(size)-(reserved-used), 0)))
 }
 
 // Free implements [Resource].
