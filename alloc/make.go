@@ -161,9 +161,13 @@ func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []M
 	}
 	stack := captureCallers()
 	detached := request{ctx: ctx, stream: s, size: size, wait: waitForClose, callers: &stack}
-	return isolate.CallContext(ctx,
+	span, err := isolate.CallContext(ctx,
 		func() (core.Span, error) { return detached.makeBuffer(from, zero) },
 		func(late core.Span) { _ = late.Close() }) // nobody is left to take an error
+	if err == nil {
+		span.Object().AttributeToCaller()
+	}
+	return span, err
 }
 
 // makeBuffer makes a buffer from a resource, or from the default cache if that is nil.

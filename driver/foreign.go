@@ -14,7 +14,7 @@ import (
 // that remembers an earlier one queues its work on that other stream: a graph then
 // lacks the work, and the handle of a finished capture no longer exists.
 func (s *Stream) Do(fn func(cu.Stream) error, memory ...Memory) error {
-	const op = "run another library's work"
+	const op = "run library call"
 	if fn == nil {
 		return cudaerr.Wrap(op, errNilFunc)
 	}
@@ -30,5 +30,7 @@ func (s *Stream) Do(fn func(cu.Stream) error, memory ...Memory) error {
 	if err != nil {
 		return err
 	}
-	return s.Device().Do(func() error { return fn(handle) })
+	return s.core().ObserveForeign(op, func() error {
+		return s.Device().Do(func() error { return fn(handle) })
+	})
 }

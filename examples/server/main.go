@@ -22,6 +22,7 @@ import (
 
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/profile"
 )
 
 func main() {
@@ -42,6 +43,7 @@ func run() error {
 	flag.DurationVar(&svc.timeout, "timeout", time.Second, "how long a request may wait for the GPU")
 	flag.IntVar(&streams.Slots, "slots", 8, "requests on the GPU at once")
 	flag.TextVar(&streams.Strategy, "streams", async.PerSlot, "how requests share streams")
+	profiled := flag.Bool("profile", false, "serve GPU profiles at /debug/gpu/, to anyone who can reach the server")
 	flag.Parse()
 
 	dev, err := driver.OpenID(*id)
@@ -54,6 +56,11 @@ func run() error {
 		defer dev.Close()
 		if svc.gpu, err = newGPU(dev, streams, *mib<<20); err != nil {
 			return err
+		}
+		if *profiled {
+			if svc.profiler, err = profile.New(dev); err != nil {
+				return err
+			}
 		}
 	}
 

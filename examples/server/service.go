@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/profile"
 )
 
 const maxBody = 16 << 20
 
 type service struct {
-	gpu     *gpu // nil if there is none
-	timeout time.Duration
+	gpu      *gpu // nil if there is none
+	timeout  time.Duration
+	profiler *profile.Profiler // nil unless it was asked for
 }
 
 type reply struct {
@@ -27,6 +29,9 @@ func (s *service) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /softsign", s.softsign)
 	mux.HandleFunc("GET /healthz", s.health)
+	if s.profiler != nil {
+		mux.Handle("/debug/gpu/", s.profiler)
+	}
 	return mux
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/profile"
 )
 
 func newService(t *testing.T, dev *driver.Device, slots int, limit int64) *service {
@@ -53,6 +54,16 @@ func ask(t *testing.T, svc *service, n int) string {
 	assert.NoError(t, json.Unmarshal(w.Body.Bytes(), &got), "%d %s", w.Code, w.Body)
 	assert.Equal(t, want, got.Values)
 	return got.On
+}
+
+func TestProfilesAreServedOnlyOnRequest(t *testing.T) {
+	dev := cudatest.Device(t)
+	svc := newService(t, dev, 1, 1<<20)
+	assert.Equal(t, http.StatusNotFound, call(svc, http.MethodGet, "/debug/gpu/memory", "").Code)
+	var err error
+	svc.profiler, err = profile.New(dev)
+	require.NoError(t, err)
+	assert.Equal(t, http.StatusOK, call(svc, http.MethodGet, "/debug/gpu/memory", "").Code)
 }
 
 func TestManyRequestsShareFewSlots(t *testing.T) {

@@ -51,6 +51,9 @@ type Launch struct {
 	// any so far, the driver then waits for all running work, as it does in MemFree.
 	First bool
 
+	// CopiedBytes is how much the kernel copies if that is its whole job, for a profile.
+	CopiedBytes int
+
 	// Args holds each argument's bytes, which start on a 16-byte boundary, or on
 	// a 128-byte one if there are 128 or more.
 	Args [][]byte

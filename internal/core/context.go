@@ -26,6 +26,9 @@ type primaryContext struct {
 	poller poller
 	caches cacheList
 
+	devices  sync.Map // set of the *Device that are open in it
+	observer atomic.Pointer[Observer]
+
 	// gated is the table with its calls passing through gate. The table itself is for
 	// queries, which never block, and for callers that gate.TryEnter has admitted.
 	gate  *gate.Gate

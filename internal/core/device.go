@@ -37,7 +37,9 @@ func Open(t calls.Table, ordinal int) (*Device, error) {
 	if err != nil {
 		return nil, cudaerr.Wrap("open device", err)
 	}
-	return newDevice(p), nil
+	d := newDevice(p)
+	p.devices.Store(d, nil)
+	return d, nil
 }
 
 func newDevice(p *primaryContext) *Device {
@@ -181,6 +183,7 @@ func (d *Device) Close() (err error) {
 		return d.Check("close device")
 	}
 	d.once.Do(func() {
+		defer d.primary.devices.Delete(d)
 		err = cudaerr.Wrap("close device", errors.Join(d.shutDown(), d.primary.release()))
 	})
 	return err

@@ -34,6 +34,10 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 	if err := s.prepare(context.Background(), op, uses, how); err != nil {
 		return err
 	}
+	var seen Observation
+	if how != untilClosed { // Use queues nothing
+		seen = s.observe(op)
+	}
 	s.queue.Lock()
 	defer s.queue.Unlock()
 	if !s.hasRoom(1) {
@@ -44,7 +48,7 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 	if err := s.begin(1, uses, how); err != nil {
 		return cudaerr.Wrap(op, err)
 	}
-	return s.dev.Wrap(op, work(p.gated, p.handle, s.handle))
+	return s.dev.Wrap(op, s.run(p.gated, work, seen))
 }
 
 // EnqueueContext is EnqueueHeld that returns when ctx ends. work queues at most n
@@ -57,9 +61,10 @@ func (s *Stream) EnqueueContext(ctx context.Context, op string, n int, work Work
 		return err
 	}
 	n = max(n, 1)
+	seen := s.observe(op)
 	if t := s.tryLock(n); t != nil {
 		defer s.unlockPrompt()
-		err := s.enqueueLocked(t, n, work, uses, whileHeld)
+		err := s.enqueueLocked(t, n, work, uses, whileHeld, seen)
 		if err == nil && s.checkpointDue() && s.reserveCheckpoint() {
 			_ = s.record(t, s.queued.Load()) // the next call tries again
 		}
@@ -70,7 +75,7 @@ func (s *Stream) EnqueueContext(ctx context.Context, op string, n int, work Work
 		if !s.hasRoom(1) {
 			defer s.backlogged().Add(-1)
 		}
-		if err := work(t, s.dev.primary.handle, s.handle); err != nil {
+		if err := s.run(t, work, seen); err != nil {
 			return s.dev.Wrap(op, err)
 		}
 		if s.checkpointDue() {
@@ -98,7 +103,7 @@ func (s *Stream) TryEnqueue(op string, work Work, uses ...*Object) (queued bool,
 		return false, nil
 	}
 	defer s.unlockPrompt()
-	return true, s.dev.Wrap(op, s.enqueueLocked(t, 1, work, uses, whileOpen))
+	return true, s.dev.Wrap(op, s.enqueueLocked(t, 1, work, uses, whileOpen, s.observe(op)))
 }
 
 // TryEnqueueWithCheckpoint is TryEnqueue for held objects. It also records a
@@ -112,7 +117,7 @@ func (s *Stream) TryEnqueueWithCheckpoint(op string, work Work, uses ...*Object)
 		return false, nil
 	}
 	defer s.unlockPrompt()
-	if err = s.enqueueLocked(t, 1, work, uses, whileHeld); err == nil {
+	if err = s.enqueueLocked(t, 1, work, uses, whileHeld, s.observe(op)); err == nil {
 		err = s.record(t, s.queued.Load())
 	}
 	return true, s.dev.Wrap(op, err)
@@ -139,11 +144,11 @@ func (s *Stream) prepare(ctx context.Context, op string, uses []*Object, how usa
 	return cudaerr.Wrap(op, s.WaitForAllocations(ctx, uses))
 }
 
-func (s *Stream) enqueueLocked(t calls.Table, n int, work Work, uses []*Object, how usage) error {
+func (s *Stream) enqueueLocked(t calls.Table, n int, work Work, uses []*Object, how usage, seen Observation) error {
 	if err := s.begin(n, uses, how); err != nil {
 		return err
 	}
-	return work(t, s.dev.primary.handle, s.handle)
+	return s.run(t, work, seen)
 }
 
 // begin numbers the n operations that are about to be queued, and records their

@@ -91,7 +91,13 @@ func (o *Object) Track(d *Device, class Class, owner Owner, allocated Mark) erro
 // the list's lock.
 func (o *Object) TrackIn(l *ObjectList, d *Device, class Class, owner Owner, allocated Mark) error {
 	o.dev, o.list, o.class, o.owner, o.allocSeq, o.home = d, l, class, owner, allocated.seq, allocated
-	return l.add(o)
+	if err := l.add(o); err != nil {
+		return err
+	}
+	if observer := d.Observer(); observer != nil && class == Buffer {
+		observer.BufferMade(o)
+	}
+	return nil
 }
 
 // Device returns the device that o is registered with.
@@ -328,6 +334,9 @@ func (o *Object) startRelease(l *ObjectList) (after Fence, due bool) {
 	o.released = true
 	fence := o.fence()
 	l.remove(o)
+	if observer := o.dev.Observer(); observer != nil && o.class == Buffer {
+		observer.BufferReleased(o)
+	}
 	if s, ok := o.owner.(FastReleaser); ok && s.TryRelease(fence) {
 		return Fence{}, false
 	}

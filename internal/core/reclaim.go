@@ -12,6 +12,8 @@ import (
 // MemoryCache is something that keeps freed GPU memory for reuse, and can return
 // it to the driver when another call runs out.
 type MemoryCache interface {
+	MemoryUser
+
 	// ReleaseIdle releases the memory that no queued work uses, without waiting for
 	// any, and calls [Device.NoteRelease] if there was some. If nested is set, the
 	// caller may have been called by a user's resource, so no user's code may run.

@@ -6,7 +6,7 @@ import "github.com/purecuda/purecuda/internal/calls"
 // were a call of t. stalls says that it may load kernels or free memory. If t did not come
 // from [Gate.Wrap], its caller has been admitted already.
 func Call(t calls.Table, stalls bool, fn func() error) error {
-	switch wrapper, ok := t.(*table); {
+	switch wrapper, ok := calls.NoteLibraryCall(t).(*table); {
 	case ok && stalls:
 		defer wrapper.gate.enterStalling().leaveStalling()
 	case ok:

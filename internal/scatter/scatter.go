@@ -92,7 +92,10 @@ func (l *List) Add(dst, src cu.DevicePtr, size int) error {
 	binary.LittleEndian.PutUint64(entry, uint64(dst))
 	binary.LittleEndian.PutUint64(entry[8:], uint64(src))
 	binary.LittleEndian.PutUint64(entry[16:], uint64(size))
-	l.longest = max(l.longest, size)
+	if l.filled == 0 {
+		l.launch.CopiedBytes = 0
+	}
+	l.longest, l.launch.CopiedBytes = max(l.longest, size), l.launch.CopiedBytes+size
 	if l.filled++; l.filled < MaxEntries {
 		return nil
 	}

@@ -27,7 +27,8 @@ const (
 
 // ring is a context's pool of pinned staging memory. It grows one slot at a time.
 type ring struct {
-	owner *core.Device
+	owner  *core.Device
+	pinned atomic.Int64 // bytes
 
 	mu       sync.Mutex
 	busy     int       // slots that are held by a transfer or in flight
@@ -44,6 +45,12 @@ type slot struct {
 }
 
 var rings = core.NewPerDevice(func(owner *core.Device) (*ring, error) { return &ring{owner: owner}, nil })
+
+// PinnedBytes returns how much memory the ring of d's context has pinned.
+func PinnedBytes(d *core.Device) int64 {
+	r, _ := rings.Get(d.ContextOwner()) // making an empty ring cannot fail
+	return r.pinned.Load()
+}
 
 // tryAcquire takes a slot if fewer than limit are busy and nobody is waiting, or returns nil.
 func (r *ring) tryAcquire(ctx context.Context, limit int) (*slot, error) {
@@ -158,6 +165,7 @@ func (r *ring) allocate(s *slot) (*slot, error) {
 			return err
 		}
 		s.mem = mem
+		r.pinned.Add(SlotSize)
 		return nil
 	})
 	if err != nil {

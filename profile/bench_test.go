@@ -1,0 +1,99 @@
+package profile_test
+
+import (
+	"cmp"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/measure"
+	"github.com/purecuda/purecuda/internal/testutil"
+	"github.com/purecuda/purecuda/profile"
+)
+
+// BenchmarkOverhead reports what a launch costs the host more while it is recorded, and a
+// buffer more while there is a profiler. Launches come 200 at a time, so none blocks.
+func BenchmarkOverhead(b *testing.B) {
+	const batch, batches = 200, 100
+	dev := cudatest.GPU(b)
+	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
+	each := func(fn func() error) float64 {
+		var times []time.Duration
+		for range batches {
+			start := time.Now()
+			for range batch {
+				if err := fn(); err != nil {
+					b.Fatal(err)
+				}
+			}
+			times = append(times, time.Since(start))
+			require.NoError(b, s.Wait(b.Context()))
+		}
+		return float64(measure.Quantile(times, 0.5)) / batch
+	}
+	launch := func() error { return s.Launch(k.Empty, driver.Cover(1, 1)) }
+	makeBuffer := func() error {
+		buf, err := alloc.Make[byte](s, 1000, alloc.Uninitialized())
+		return cmp.Or(err, buf.Close())
+	}
+	emptyRange := func() error { profile.Begin(s, "step").End(); return nil }
+
+	for b.Loop() {
+		launchOff, makeOff := each(launch), each(makeBuffer)
+		b.ReportMetric(launchOff, "ns/op")
+		b.ReportMetric(each(emptyRange), "ns/range-off")
+		p := testutil.Must(profile.New(dev))(b)
+		b.ReportMetric(each(makeBuffer)-makeOff, "ns-more/buffer")
+		b.ReportMetric(each(launch)-launchOff, "ns-more/unrecorded-launch")
+		rec := testutil.Must(p.Record())(b)
+		b.ReportMetric(each(launch)-launchOff, "ns-more/launch")
+		b.ReportMetric(each(emptyRange), "ns/range")
+		require.NoError(b, rec.Stop(b.Context()))
+		require.EqualValues(b, batch*batches, byFrame(b, parse(b, rec.WriteTime), "operations", 0)["empty"])
+		require.NoError(b, p.Close())
+	}
+}
+
+// BenchmarkAccuracy reports the median time that a recording gives a kernel which scales a
+// buffer: when it is queued behind another, and when it is alone on an idle stream. To compare,
+// run one size under: ncu --nvtx --nvtx-include negate -c 5 --clock-control none.
+func BenchmarkAccuracy(b *testing.B) {
+	r := newRig(b, cudatest.GPU(b))
+	for _, n := range []int{16 << 20, 32 << 20, 128 << 20} {
+		b.Run(fmt.Sprint(n>>18, "MiB"), func(b *testing.B) {
+			want := gputest.Floats(1, 1000)
+			buf := gputest.Make[float32](b, r.s, n)
+			require.NoError(b, async.Upload(b.Context(), r.s, buf.Slice(0, len(want)), want))
+			negate := func() {
+				defer profile.Begin(r.s, "negate").End()
+				require.NoError(b, r.s.Launch(r.Scale, driver.Cover(n, 256), buf, float32(-1), int64(n)))
+			}
+			median := func(launches int, after func()) float64 {
+				var times []time.Duration
+				for _, e := range parseTimeline(b, r.record(func() {
+					for range launches {
+						negate()
+						after()
+					}
+				})).tracks("stream")[0] {
+					if e.Name == "scale" {
+						times = append(times, time.Duration(e.Dur*1000))
+					}
+				}
+				return float64(measure.Quantile(times, 0.5))
+			}
+			for b.Loop() {
+				b.ReportMetric(median(100, func() {}), "ns/op")
+				b.ReportMetric(median(100, func() { require.NoError(b, r.s.Wait(b.Context())) }), "ns/alone")
+			}
+			require.Equal(b, want, gputest.Download(b, r.s, buf.Slice(0, len(want))))
+		})
+	}
+}
