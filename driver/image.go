@@ -38,6 +38,8 @@ func explainLoad(err error, image *codeimage.Image, log string, info Info) error
 		facts = append(facts, "cuobjdump -xelf all extracts any cubins that it holds")
 	case kind == codeimage.Unknown && bytes.Count(image.Data, []byte{0}) > len(image.Data)/3:
 		facts = append(facts, textfile.ZeroByteAdvice)
+	case image.CutAtLine != 0:
+		facts = append(facts, fmt.Sprintf("line %d has a zero byte, where the driver stops reading", image.CutAtLine))
 	case contents != nil && errors.Is(err, cu.ErrorInvalidPtx) && len(contents.Imports) > 0 && strings.Contains(log, "Unresolved extern"):
 		return cudaerr.WithRemedy(err, "the image is %v, and %s", image, linkingAdvice(contents.Imports))
 	default:

@@ -68,6 +68,8 @@ func TestPTXAsPeopleSaveIt(t *testing.T) {
 
 	_, err := dev.LoadModule([]byte(utf16(unicode.LittleEndian)[2:]))
 	assert.ErrorContains(t, err, "UTF-16 without a byte-order mark")
+	_, err = dev.LoadModule([]byte(ptxHeader + ".entry k() {\x00 ret; }"))
+	assert.ErrorContains(t, err, "line 4 has a zero byte")
 	_, err = dev.LoadModule([]byte(ptxHeader + ".global .s32 x = \u20131;"))
 	assert.ErrorIs(t, err, driver.ErrInvalid)
 	assert.ErrorContains(t, err, "line 4: the character U+2013")

@@ -91,8 +91,8 @@ func explainLink(err error, log string, info Info) error {
 	if mentionsDeviceRuntime(log) {
 		log += "; " + deviceRuntimeAdvice
 	}
-	// The linker has no code of its own for names that are missing or defined twice.
-	if errors.Is(err, cu.ErrorUnknown) {
+	// For a name that is missing or defined twice, the driver answers with either of these.
+	if errors.Is(err, cu.ErrorInvalidSource) || errors.Is(err, cu.ErrorUnknown) {
 		return cudaerr.Invalid("the images do not link: %s", log)
 	}
 	return cudaerr.Explain(err, "%s; the linker says: %s", describeGPU(info), log)

@@ -70,7 +70,7 @@ var inclusion = func() *regexp.Regexp {
 	const comment = `/\*(?:[^*]|\*+[^*/])*\*+/`
 	const space = `(?:[ \t]|\\\n|` + comment + `)*`
 	return regexp.MustCompile(`(?:#` + space + `(include(?:_next)?)|__has_include` + space + `\()` + space + `("[^"\n]+"|<[^>\n]+>)` +
-		`|` + comment + `|//.*|\bR"\((?s:.*?)\)"|'\\?"'|"(?:[^"\\\n]|\\(?s:.))*"`)
+		`|` + comment + `|/\*(?s:.*)|//.*|\bR"\((?s:.*?)(?:\)"|$)|'\\?"'|"(?:[^"\\\n]|\\(?s:.))*"`)
 }()
 
 // rewrite reads the headers that a file includes, and returns the file's text with their unique names.

@@ -104,6 +104,10 @@ func TestToolkitHeaders(t *testing.T) {
 		#include <cuda/std/cstdint>
 		#include <mma.h>
 		__global__ void k(__half* x) { x[cooperative_groups::this_grid().thread_rank()] = __float2half(cuda::std::int32_t(1)); }`)
+	if err != nil && os.Getenv("PURECUDA_REQUIRE_HEADERS") == "" { // pip may have installed only some of them
+		assert.ErrorContains(t, err, "nvidia-cuda-cccl")
+		return
+	}
 	assert.NoError(t, err)
 }
 

@@ -64,6 +64,9 @@ type Image struct {
 	// Data is the file as the driver takes it: a copy, with PTX in plain ASCII,
 	// and with a zero byte added.
 	Data []byte
+	// CutAtLine is the line of a zero byte in text that has more after it, or 0.
+	// The driver stops reading there.
+	CutAtLine int
 
 	parts []part
 }
@@ -108,7 +111,10 @@ func Read(data []byte) (*Image, error) {
 }
 
 func (im *Image) readPTX(data []byte) (isPTX bool, err error) {
-	text, _, _ := strings.Cut(textfile.Decode(string(data)), "\x00")
+	text, rest, _ := strings.Cut(textfile.Decode(string(data)), "\x00")
+	if strings.Trim(rest, "\x00\n") != "" {
+		im.CutAtLine = 1 + strings.Count(text, "\n")
+	}
 	if text, isPTX, err = ptx.ForDriver(text); !isPTX || err != nil {
 		return isPTX, err
 	}

@@ -138,3 +138,14 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkReadPTX is all that loading a large module costs besides the driver's own work.
+func BenchmarkReadPTX(b *testing.B) {
+	const line = "\tld.global.v2.u32 {%r1, %r2}, [%rd1+8]; // a comment\n\tadd.s32 %r3, %r1, %r2;\n\tmul.wide.s32 %rd2, %r3, 4;\n"
+	data := []byte(strings.Replace(string(sample.File("kernels.ptx")), "\tret;", strings.Repeat(line, 10_000), 1))
+	b.SetBytes(int64(len(data)))
+	b.ReportAllocs()
+	for b.Loop() {
+		require.Len(b, testutil.Must(Read(data))(b).Contents(90).Kernels, 3)
+	}
+}

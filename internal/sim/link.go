@@ -55,7 +55,7 @@ func (s *Sim) link(d *device, inputs []calls.LinkInput) (image []byte, log strin
 	case library != "":
 		return nil, "", explain(cu.ErrorNotSupported, "%v, and "+cannotLink, err, library)
 	}
-	return nil, "simulated linker error: " + err.Error(), cu.ErrorUnknown // as the driver answers
+	return nil, "simulated linker error: " + err.Error(), cu.ErrorInvalidSource
 }
 
 func linkModules(modules []*ptx.Module) (*ptx.Module, error) {

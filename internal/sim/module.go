@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/codeimage"
@@ -81,7 +82,7 @@ func (s *Sim) readImage(m *module, image []byte) (log string, err error) {
 			return "", nil
 		}
 	default:
-		text = string(image)
+		text, _, _ = strings.Cut(string(image), "\x00")
 		if _, isPTX := ptx.ParseHeader(text); !isPTX {
 			return "", cu.ErrorInvalidImage
 		}

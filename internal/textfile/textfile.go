@@ -8,14 +8,12 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // Decode returns text without its byte-order mark, converted to UTF-8 if the
 // mark says that it is UTF-16, and with every line ending in "\n". Other bytes
 // are kept as they are.
 func Decode(text string) string {
 	decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), text) // it replaces what is invalid, and never fails
-	return lineEnds.Replace(decoded)
+	return strings.ReplaceAll(strings.ReplaceAll(decoded, "\r\n", "\n"), "\r", "\n")
 }
 
 // ZeroByteAdvice says what to do about text that still has zero bytes after [Decode].
