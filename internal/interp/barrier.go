@@ -111,7 +111,7 @@ func (w *warp) arrive(mask, id, count uint32, aligned, goesOn bool) *barrier {
 func (blk *block) settle(b *barrier) {
 	var complete uint32 // warps
 	for i, w := range blk.warps {
-		if w.live != 0 && b.arrived[i]&w.live == w.live {
+		if b.arrived[i] != 0 && b.arrived[i]&w.live == w.live {
 			complete |= 1 << i
 		} else if w.live != 0 && b.warps == 0 {
 			return

@@ -33,8 +33,7 @@ type cluster struct {
 	agents    uint16 // how many mbarriers have been initialised
 	clusterOrder
 
-	scratch         [2]lanes
-	time, timerStep uint64 // the last reading of %globaltimer
+	scratch [2]lanes
 }
 
 // block is a block of threads.

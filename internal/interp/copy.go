@@ -47,11 +47,6 @@ func (w *warp) queue(lane, kind int) *copyQueue {
 	return &w.copies[lane][kind]
 }
 
-// stamp returns the record of an access that the thread makes now.
-func (w *warp) stamp(lane int) record {
-	return record{block: w.block.id, time: w.cluster.now, site: w.at.site, thread: uint16(w.thread(lane))}
-}
-
 // track returns the stamp of an access that stays in flight until the thread waits for its group.
 func (w *warp) track(p span, lane, kind int) record {
 	issued := w.stamp(lane)

@@ -73,6 +73,7 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+func (e *Error) Unwrap() error { return e.Code }
 
 // Run executes the kernel. It returns one of its races, which do not end it,
 // and the fault that did end it. Either may be nil.

@@ -101,7 +101,7 @@ func (w *warp) load(a *address, mask uint32, rows []operand, size int) {
 			s, address, data = p.segment, p.address, p.bytes
 		}
 		if s.watched {
-			w.observe(s, address, total, lane, plainRead)
+			w.observeRead(s, address, total, lane)
 		}
 		if len(rows) == 1 {
 			first[lane] = getBytes(data, size)
@@ -117,7 +117,7 @@ func (w *warp) read(a *address, lane int, offset int64, size int) []byte {
 	c := w.cursor(a)
 	p := w.resolveAt(a, lane, c.at(lane)+uint64(offset), size, size, false)
 	if p.watched {
-		w.observe(p.segment, p.address, size, lane, plainRead)
+		w.observeRead(p.segment, p.address, size, lane)
 	}
 	return p.bytes
 }

@@ -60,7 +60,7 @@ func (m *mbarrier) advance(w *warp, lane int, arrivals, bytes int64) {
 
 // adopt returns the stamp of a copy that whoever waits for the current phase follows.
 func (m *mbarrier) adopt(w *warp) (stamp record, learnt *view) {
-	stamp = record{block: m.block, thread: m.agent, time: w.cluster.now, site: w.at.site}
+	stamp = record{m.block, w.cluster.now, w.at.site, details{thread: m.agent}}
 	if !w.grid.NoRaceChecks {
 		learnt = (&view{time: w.cluster.tick()}).root(threadKey(m.block, m.agent), 0, w.grid.depth)
 		m.gathering = join(m.gathering, learnt)

@@ -117,7 +117,7 @@ func (d *decoder) source(o ptx.Operand, t ptx.Type) operand {
 			return rows[0]
 		}
 		if read := d.special(o); read != nil {
-			return d.computed(read)
+			return d.specialRow(o, read)
 		}
 		return d.symbol(o, 0)
 	case ptx.Symbol:

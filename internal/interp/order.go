@@ -127,15 +127,18 @@ func (c *cluster) join(a, b *view) *view {
 	return c.lastJoin.result
 }
 
+// follows reports whether a barrier has ordered an earlier access before all that the block does now.
+func (b *block) follows(r *record) bool {
+	return r.block == b.id && r.time < b.synced && r.thread < firstAgent
+}
+
 // follows reports whether an earlier access is ordered before what a thread does now.
 func (w *warp) follows(lane int, r *record) bool {
-	if r.block == w.block.id && r.thread < firstAgent {
-		if r.time < w.block.synced {
-			return true
-		}
-		if int(r.thread)/warpSize == w.index && (r.time < w.synced || int(r.thread)%warpSize == lane && r.time != inFlight) {
-			return true
-		}
+	if w.block.follows(r) {
+		return true
+	}
+	if r.block == w.block.id && int(r.thread)/warpSize == w.index && (r.time < w.synced || int(r.thread)%warpSize == lane && r.time != inFlight) {
+		return true
 	}
 	return w.views != nil && w.views[lane].covers(threadKey(r.block, r.thread), w.grid.depth, r.time)
 }

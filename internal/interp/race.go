@@ -44,7 +44,27 @@ func (k accessKind) isStrongRead() bool { return k == strongRead || k == strongS
 
 // observe checks an access that lies within one page against the earlier ones, and records it.
 func (w *warp) observe(s *segment, address uint64, size, lane int, kind accessKind) {
-	w.observeAs(s, address, size, lane, record{w.block.id, w.cluster.now, w.at.site, uint16(w.thread(lane)), kind, false})
+	access := w.stamp(lane)
+	access.kind = kind
+	w.observeAs(s, address, size, lane, access)
+}
+
+// stamp returns the record of an access that the thread makes now.
+func (w *warp) stamp(lane int) record {
+	return record{w.block.id, w.cluster.now, w.at.site, details{thread: uint16(w.thread(lane))}}
+}
+
+// observeRead is observe for a plain read, with a short cut for the usual case:
+// one cell, which has not been written since the block's last barrier.
+func (w *warp) observeRead(s *segment, address uint64, size, lane int) {
+	p := w.page(s, address)
+	if cell := int(address % pageSize >> p.cellBits); size == 1<<p.cellBits && len(p.planes[firstStrong]) == 0 {
+		if writes := p.planes[lastWrite]; cell >= len(writes) || writes[cell].block == 0 || w.block.follows(&writes[cell]) {
+			w.remember(p, firstRead, cell, lane, w.stamp(lane))
+			return
+		}
+	}
+	w.observe(s, address, size, lane, plainRead)
 }
 
 // observeAs is observe for an access that is recorded as if another had made it, or at another time.
@@ -184,7 +204,8 @@ type raceReport struct {
 
 func (w *warp) reportRace(s *segment, address uint64, lane int, kind accessKind, earlier record) {
 	c, g := w.cluster, w.grid
-	later := record{block: w.block.id, site: w.at.site, thread: uint16(w.thread(lane)), kind: kind}
+	later := w.stamp(lane)
+	later.kind = kind
 	rank := [6]uint64{uint64(c.blocks[0].id)}
 	if earlier.block-c.blocks[0].id < uint32(len(c.blocks)) {
 		// Within a cluster the order is fixed, and the first race is the most telling.

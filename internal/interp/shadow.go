@@ -9,11 +9,15 @@ import (
 
 // This file stores the latest accesses to each piece of memory, for race.go.
 
-// record is an access.
+// record is an access. It is in two structs because the compiler keeps only those of up to four fields in registers.
 type record struct {
-	block  uint32 // 0 if there has been none
-	time   uint32
-	site   uint32
+	block uint32 // 0 if there has been none
+	time  uint32
+	site  uint32
+	details
+}
+
+type details struct {
 	thread uint16
 	kind   accessKind
 	// repeated marks a write whose value another thread has stored too, in no order.

@@ -70,6 +70,16 @@ func (d *decoder) special(name ptx.Name) func(w *warp, lane int) uint64 {
 	return nil
 }
 
+// specialRow returns a row that holds a special register when the instruction runs.
+func (d *decoder) specialRow(name ptx.Name, read func(w *warp, lane int) uint64) operand {
+	if strings.HasPrefix(string(name), "%tid") || strings.HasPrefix(string(name), "%lane") {
+		return d.computed(read)
+	}
+	result := d.temporary()
+	d.prepare(func(w *warp, _ uint32) { fill(w.row(result), allLanes, read(w, 0)) })
+	return result
+}
+
 // cyclesPerStep makes the clock advance about as fast, in real time, as a GPU's does.
 const cyclesPerStep = 64
 
@@ -81,12 +91,9 @@ func (w *warp) clock() uint64 {
 
 // timer is the real time in nanoseconds, because kernels use it to wait for the host.
 func (w *warp) timer() uint64 {
-	c := w.cluster
-	if w.polled = true; c.activity&readTimer == 0 || c.timerStep != c.steps {
-		c.timerStep, c.time = c.steps, uint64(processStart.UnixNano()+int64(time.Since(processStart)))
-	}
-	c.activity |= readTimer
-	return c.time
+	w.polled = true
+	w.cluster.activity |= readTimer
+	return uint64(processStart.UnixNano() + int64(time.Since(processStart)))
 }
 
 var processStart = time.Now()

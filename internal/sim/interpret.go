@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -83,7 +82,7 @@ func (s *Sim) report(race, fault *interp.Error) error {
 	defer s.mu.Unlock()
 	for _, e := range []*interp.Error{race, fault} {
 		if e != nil && e.Mistake && len(s.violations) < maxViolations {
-			s.violations = append(s.violations, fmt.Errorf("%s: %w", e.Message, e.Code))
+			s.violations = append(s.violations, e)
 		}
 	}
 	if fault == nil {

@@ -47,7 +47,9 @@ func Decode(in *ptx.Instruction) (Op, bool) {
 		if decode := family[in.Opcode]; decode != nil {
 			m := NewModifiers(in)
 			if op := decode(m, in); op.Eval != nil && m.Done() {
-				op.Warp = warpOps[in.Mnemonic()]
+				if warp := warpOps[in.Mnemonic()]; warp != nil {
+					op.Warp = warp
+				}
 				return op, true
 			}
 		}

@@ -69,10 +69,26 @@ func comparison(m *Modifiers, t ptx.Type) Func {
 	if !ok {
 		return nil
 	}
-	unused, flip := (64-n.width)&63, bit(n.signed)<<63
-	return func(a, b, _, _ uint64) uint64 {
-		x, y := a<<unused^flip, b<<unused^flip
-		return uint64(r) >> (bit(x >= y) + bit(x > y)) & 1
+	order := newIntegerOrder(n, r)
+	return func(a, b, _, _ uint64) uint64 { return order.compare(a, b) }
+}
+
+// integerOrder compares integers of any type as unsigned 64-bit ones.
+type integerOrder struct{ unused, flip, relation uint64 }
+
+func newIntegerOrder(n integer, r relation) integerOrder {
+	return integerOrder{uint64(64 - n.width), bit(n.signed) << 63, uint64(r)}
+}
+
+func (o integerOrder) compare(a, b uint64) uint64 {
+	x, y := a<<(o.unused&63)^o.flip, b<<(o.unused&63)^o.flip
+	return o.relation >> (bit(x >= y) + bit(x > y)) & 1
+}
+
+//go:norace
+func (o integerOrder) compareLanes(d, a, b, _ *Lanes) {
+	for i := range d {
+		d[i] = o.compare(a[i], b[i])
 	}
 }
 
@@ -96,7 +112,14 @@ func condition(m *Modifiers, t ptx.Type) Op {
 	return op
 }
 
-func setPredicate(m *Modifiers, _ *ptx.Instruction) Op { return condition(m, m.Type()) }
+func setPredicate(m *Modifiers, in *ptx.Instruction) Op {
+	t := m.Type()
+	op := condition(m, t)
+	if n, ok := integerOf(t); ok && len(op.Sources) == 2 {
+		op.Warp = newIntegerOrder(n, takeRelation(NewModifiers(in))).compareLanes
+	}
+	return op
+}
 
 func setValue(m *Modifiers, _ *ptx.Instruction) Op {
 	result, t := m.Type(), m.Type()

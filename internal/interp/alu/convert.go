@@ -95,8 +95,8 @@ func integerToFloat(m *Modifiers, to format, from integer) Func {
 
 func floatToFloat(m *Modifiers, to, from format) Func {
 	toWhole, ftz, finite := takeIntegerRounding(m), m.Flag("ftz"), m.Flag("satfinite")
-	in := floating{format: from, ftz: ftz && from == binary32}
-	out := floating{to, roundings[m.Take("rn", "rz", "rm", "rp", "rna")], ftz && to == binary32, m.Flag("sat"), m.Flag("relu")}
+	in := floating{format: from, ftz: ftz && from == binary32 && to != binary16}
+	out := floating{to, roundings[m.Take("rn", "rz", "rm", "rp")], ftz && to == binary32, m.Flag("sat"), m.Flag("relu")}
 	return func(a, _, _, _ uint64) uint64 {
 		v := in.read(a)
 		switch {
@@ -106,7 +106,8 @@ func floatToFloat(m *Modifiers, to, from format) Func {
 			v = toWhole(v)
 		}
 		if finite {
-			return to.finite(out.result(v))
+			limit := to.value(to.largest())
+			v = max(min(v, limit), -limit)
 		}
 		return out.result(v)
 	}
@@ -115,7 +116,7 @@ func floatToFloat(m *Modifiers, to, from format) Func {
 // convertNaN returns what a conversion makes of a NaN.
 func convertNaN(to, from floating, x uint64, rounds bool) uint64 {
 	switch {
-	case to.format == from.format && !rounds && !to.ftz:
+	case to.format == from.format && to.width() > 16 && !rounds && !to.ftz:
 		return x
 	case from.format == bfloat16 && to.format == binary32 && !to.ftz:
 		return x << 16
@@ -129,8 +130,23 @@ func convertNaN(to, from floating, x uint64, rounds bool) uint64 {
 }
 
 func toTensorFloat(m *Modifiers) Func {
-	narrow, unused := floatToFloat(m, tensor32, binary32), binary32.fraction-tensor32.fraction
-	return func(a, _, _, _ uint64) uint64 { return narrow(a, 0, 0, 0) << unused }
+	unused := binary32.fraction - tensor32.fraction
+	if !m.Flag("rna") {
+		narrow := floatToFloat(m, tensor32, binary32)
+		return func(a, _, _, _ uint64) uint64 { return narrow(a, 0, 0, 0) << unused }
+	}
+	// The GPU does this with integer instructions, which leave a NaN most of its bits.
+	finite := m.Flag("satfinite")
+	return func(a, _, _, _ uint64) uint64 {
+		if binary32.magnitude(a) <= binary32.largest() {
+			a += 1 << (unused - 1)
+		}
+		x := a >> unused
+		if finite && tensor32.magnitude(x) > tensor32.largest() {
+			x--
+		}
+		return x << unused
+	}
 }
 
 var pairFormats = map[ptx.Type]format{ptx.F16x2: binary16, ptx.BF16x2: bfloat16, e4m3x2: e4m3, e5m2x2: e5m2}

@@ -83,9 +83,6 @@ func (f format) relu(x uint64) uint64 {
 	return x
 }
 
-// finite replaces what has overflowed by the largest number of its sign.
-func (f format) finite(x uint64) uint64 { return x&f.sign() | min(f.magnitude(x), f.largest()) }
-
 func (f format) value(x uint64) float64 {
 	switch f {
 	case binary32:
@@ -120,10 +117,9 @@ const (
 	towardZero
 	downward
 	upward
-	nearestAway
 )
 
-var roundings = map[string]rounding{"rn": nearestEven, "rz": towardZero, "rm": downward, "rp": upward, "rna": nearestAway}
+var roundings = map[string]rounding{"rn": nearestEven, "rz": towardZero, "rm": downward, "rp": upward}
 
 // roundsAway reports whether a number is rounded away from zero, given the bits
 // that it keeps and, at the top of a word, those that it loses.
@@ -132,8 +128,6 @@ func (r rounding) roundsAway(negative bool, kept, lost uint64) bool {
 	switch r {
 	case nearestEven:
 		return lost > half || lost == half && kept&1 != 0
-	case nearestAway:
-		return lost >= half
 	case downward:
 		return lost != 0 && negative
 	case upward:

@@ -2,11 +2,13 @@ package alu
 
 import (
 	"cmp"
-	"math"
-	"math/bits"
 
 	"github.com/purecuda/purecuda/internal/ptx"
 )
+
+// An sm_90 GPU has no scalar video instructions. The sequences that its compiler
+// puts in their place depart from the manual when a result overflows, and this
+// file follows the GPU.
 
 // videoFunc is the arithmetic of a video instruction, on extended values.
 type videoFunc func(a, b int64) int64
@@ -51,7 +53,7 @@ func videoCompare(m *Modifiers) videoFunc {
 func videoSigns(m *Modifiers) (d, a, b bool) {
 	first, second, third := m.Type(), m.Type(), m.Type()
 	if third == "" {
-		return false, first.IsSigned(), second.IsSigned()
+		return first.IsSigned(), first.IsSigned(), second.IsSigned()
 	}
 	return first.IsSigned(), second.IsSigned(), third.IsSigned()
 }
@@ -98,25 +100,49 @@ func scalarVideo(decode func(*Modifiers) videoFunc) decoder {
 	return func(m *Modifiers, in *ptx.Instruction) Op {
 		signedD, signedA, signedB := videoSigns(m)
 		pd, pa, pb := partOf(in, 0, signedD), partOf(in, 1, signedA), partOf(in, 2, signedB)
-		compute, saturate, second := decode(m), m.Flag("sat"), m.Take("add", "min", "max")
+		compute, saturate, second := decode(m), videoSaturation(m, in.Opcode, pd.integer), m.Take("add", "min", "max")
 		if compute == nil {
 			return Op{}
 		}
+		// Whether min and max see only 32 bits of the result, with their sign extended.
+		truncates := in.Opcode == "vadd" || in.Opcode == "vsub" || in.Has("sat") && (in.Opcode == "vshl" || in.Opcode == "vshr")
 		return uniform(ptx.B32, min(max(len(in.Operands)-1, 2), 3), func(a, b, c, _ uint64) uint64 {
-			v := compute(pa.read(a), pb.read(b))
-			if saturate {
-				v = int64(pd.clamp(v))
+			v := saturate(compute(pa.read(a), pb.read(b)))
+			switch {
+			case second == "add":
+				return v + c
+			case second == "" && pd.width == 16:
+				return pd.merge(v>>pd.shift, c) // the upper half comes from the result's upper half
+			case second == "":
+				return pd.merge(v, c)
+			case truncates:
+				v = s32.extend(v)
 			}
-			switch other := (integer{32, signedD}).value(c); second {
-			case "add":
-				return uint64(v + other)
-			case "min":
-				return uint64(min(v, other))
-			case "max":
-				return uint64(max(v, other))
+			if c = pd.extend(c); (integer{64, signedD}).less(v, c) == (second == "max") {
+				return c
 			}
-			return pd.merge(uint64(v), c)
+			return v
 		})
+	}
+}
+
+// videoSaturation takes .sat, and returns what it makes of a result of type to.
+func videoSaturation(m *Modifiers, opcode string, to integer) func(int64) uint64 {
+	if !m.Flag("sat") {
+		return func(v int64) uint64 { return uint64(v) }
+	}
+	return func(v int64) uint64 {
+		switch {
+		case opcode == "vshr":
+			return integer{32, to.signed}.clamp(v)
+		case opcode == "vshl":
+			return integer{32, to.signed}.clamp(integer{34, true}.value(uint64(v)))
+		case to.width < 32:
+			return min(uint64(v), to.highest())
+		case !to.signed:
+			return uint64(max(v, 0))
+		}
+		return to.clamp(v)
 	}
 }
 
@@ -127,27 +153,26 @@ func videoMultiplyAdd(m *Modifiers, in *ptx.Instruction) Op {
 	_, negateB := selectorOf(in, 2)
 	_, negateC := selectorOf(in, 3)
 	result := integer{32, signedA || signedB || negateA != negateB || negateC}
-	plusOne, saturate := bit(m.Flag("po")), m.Flag("sat")
+	plusOne, saturate := int64(bit(m.Flag("po"))), m.Flag("sat")
 	scale := map[string]uint{"shr7": 7, "shr15": 15}[m.Take("shr7", "shr15")]
 	return uniform(ptx.B32, 3, func(a, b, c, _ uint64) uint64 {
-		x, y, carry := pa.read(a), pb.read(b), plusOne
+		// Whatever their types, the GPU takes 32-bit sources as signed.
+		product, addend := int64(int32(pa.read(a)))*int64(int32(pb.read(b))), s32.value(c)
 		if negateA != negateB {
-			x = -x
+			product = -product
 		} else if negateC {
-			c, carry = ^c, 1
+			addend = -addend
 		}
-		// The sum needs more than 64 bits.
-		c = result.extend(c)
-		low, carry := bits.Add64(uint64(x*y), c, carry)
-		high := integer{64, true}.high(uint64(x), uint64(y)) - c>>63 + carry
-		v := int64(low>>scale | high<<(64-scale))
-		if !saturate {
-			return uint64(v)
+		v := product + addend + plusOne
+		if result.signed {
+			v >>= scale
+		} else {
+			v = int64(uint64(v) >> scale)
 		}
-		if negative := int64(high) < 0; negative != (v < 0) {
-			v = math.MaxInt64 ^ -int64(bit(negative))
+		if saturate {
+			return result.clamp(v)
 		}
-		return result.clamp(v)
+		return uint64(v)
 	})
 }
 
