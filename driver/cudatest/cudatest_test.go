@@ -70,7 +70,7 @@ func TestTheChoiceOfDevice(t *testing.T) {
 }
 
 func TestALeakFailsOnlyItsOwnTest(t *testing.T) {
-	tidy := cudatest.Device(t, scaleInGo)
+	tidy := cudatest.Device(t)
 	var leaky *driver.Device
 	v := judge(t, func(t testing.TB) {
 		leaky = cudatest.Device(t)
@@ -166,7 +166,7 @@ func TestANilOrZeroSimulator(t *testing.T) {
 }
 
 func TestFailuresAndFaults(t *testing.T) {
-	dev := cudatest.Simulated(t, scaleInGo)
+	dev := cudatest.Simulated(t)
 	sim, x := cudatest.SimulatorOf(dev), []float32{1}
 	_, err := sim.Fail("cuTypo", 1, cu.ErrorUnknown)
 	assert.ErrorIs(t, err, driver.ErrInvalid)

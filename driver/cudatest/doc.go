@@ -12,17 +12,12 @@
 // # The simulator
 //
 // A [Simulator] takes the place of NVIDIA's driver, so everything above it is the
-// code that runs in production. It interprets no GPU code. A module's PTX is read
-// for its declarations, and each kernel is a Go function given with [Kernel]:
+// code that runs in production. It interprets a kernel's PTX, with the results
+// that a GPU gives, and reports the kernel's mistakes: accesses out of bounds,
+// races, barriers that not all threads reach, and deadlock. [Kernel] puts a Go
+// function in the place of a kernel that cannot be interpreted.
 //
-//	dev := cudatest.Device(t, cudatest.Kernel("scale",
-//		func(g cudatest.Grid, x []float32, a float32, n int64) {
-//			for i := range min(n, g.Size()) {
-//				x[i] *= a
-//			}
-//		}))
-//
-// It is stricter than hardware. Streams run as late as they may, so a missing
+// It is as strict with the host. Streams run as late as they may, so a missing
 // dependency gives a wrong result, and with -race a report. Fresh memory reads as
 // NaN. Misuse that a GPU would let pass fails the test; see [Simulator.Violations].
 // [Simulator.Fail] and [Simulator.Fault] reach error paths that a GPU seldom takes.

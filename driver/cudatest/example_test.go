@@ -41,13 +41,6 @@ const scalePTX = `
 	ret;
 }`
 
-// scaleInGo is the same kernel for the simulator.
-var scaleInGo = cudatest.Kernel("scale", func(g cudatest.Grid, x []float32, a float32, n int64) {
-	for i := range min(n, g.Size()) {
-		x[i] *= a
-	}
-})
-
 // double is the code under test. It cannot tell a simulated device from a real one.
 func double(ctx context.Context, dev *driver.Device, x []float32) error {
 	s, err := dev.NewStream()
@@ -80,9 +73,9 @@ func double(ctx context.Context, dev *driver.Device, x []float32) error {
 }
 
 // A program that is not a test makes its own simulator. A test would begin with
-// dev := cudatest.Device(t, scaleInGo).
+// dev := cudatest.Device(t).
 func Example() {
-	sim, err := cudatest.New(scaleInGo)
+	sim, err := cudatest.New()
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -99,7 +92,7 @@ func Example() {
 }
 
 func ExampleSimulator_Fail() {
-	sim, err := cudatest.New(scaleInGo)
+	sim, err := cudatest.New()
 	if err != nil {
 		log.Fatal(err)
 	}

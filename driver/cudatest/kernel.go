@@ -7,7 +7,9 @@ import (
 )
 
 // Kernel gives the simulator a Go function to run in place of the named kernel,
-// in any module. It is called once for each launch, and does the work of all threads.
+// in any module. It is for a kernel that has no PTX, uses an instruction that the
+// simulator does not support, or is too slow to interpret. It is called once for
+// each launch, and does the work of all threads.
 //
 // The function takes a [Grid] and then the kernel's parameters, and has no
 // results. A slice stands for a pointer: it reaches to the end of the driver's

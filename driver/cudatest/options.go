@@ -86,7 +86,7 @@ func Attribute(attr cu.DeviceAttribute, value int) Option {
 // NoPeerAccess keeps the GPUs' kernels from reaching each other's memory.
 func NoPeerAccess() Option { return func(s *settings) { s.NoPeerAccess = true } }
 
-// Seed decides how far each stream lags, and the order of a graph's branches.
-// The default is 0. Goroutines are still Go's to schedule, so a seed makes an
-// order likely, not certain.
+// Seed decides the order of the warps in a block, how far each stream lags, and
+// the order of a graph's branches. The default is 0. A kernel's run is
+// reproducible. Streams are still Go's to schedule, so their order is only likely.
 func Seed(seed uint64) Option { return func(s *settings) { s.Seed = seed } }

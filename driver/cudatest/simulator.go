@@ -102,11 +102,11 @@ func (s *Simulator) Fault(ordinal int, code cu.Result) error {
 	return nil
 }
 
-// Violations returns the misuse seen since it was last called: a copy out of
-// range, use after free, a double free, a release of memory or a module that
-// queued work still uses, a stale handle, the wrong context, or a Go function that
-// does not match its kernel. A test that expects one takes it from here, so that
-// it does not fail at its end.
+// Violations returns the misuse seen since it was last called: a kernel's mistake,
+// such as a race or an access out of bounds; a copy out of range, use after free, a
+// double free, a release of memory or a module that queued work still uses, a stale
+// handle, the wrong context, or a Go function that does not match its kernel. A test
+// that expects one takes it from here, so that it does not fail at its end.
 func (s *Simulator) Violations() []error {
 	if err := s.check("read violations"); err != nil {
 		return []error{err}

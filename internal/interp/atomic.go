@@ -1,6 +1,8 @@
 package interp
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -40,13 +42,38 @@ func (d *decoder) fence() action {
 	if d.mods.Take("proxy", "mbarrier_init") != "" {
 		return d.ignore()
 	}
+	d.mods.Take("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
 	sem := d.semantics()
 	return func(w *warp, mask uint32) { w.fence(mask, sem.blockOnly) }
 }
 
+// strongAccess is an instruction that may make a strong access to global memory.
+type strongAccess struct {
+	commuting string    // the operation and its type, if applying several in any order gives the same value
+	results   []operand // which would show the order, if anything reads them
+}
+
+// noteStrong records the current instruction's access for checkCommuting.
+func (d *decoder) noteStrong(s space, access strongAccess) {
+	if s == genericSpace || s == globalSpace {
+		d.strong = append(d.strong, access)
+	}
+}
+
+// checkCommuting runs after a function is decoded. A kernel whose only strong
+// accesses are one such operation, as a histogram's are, has no need to take turns.
+func (d *decoder) checkCommuting() {
+	for _, access := range d.strong {
+		d.commuting = cmp.Or(d.commuting, access.commuting)
+		if access.commuting == "" || access.commuting != d.commuting || slices.ContainsFunc(access.results, func(o operand) bool { return d.everRead[o] }) {
+			d.commutes = false
+		}
+	}
+}
+
 // beginStrong comes before a strong access.
 func (w *warp) beginStrong(p span) {
-	if c := w.cluster; p.space == globalSpace {
+	if c := w.cluster; p.space == globalSpace && !w.grid.kernel.commutes {
 		c.takeTurn()
 		c.activity |= syncedGlobal
 		if p.external {
@@ -174,6 +201,11 @@ func (d *decoder) atomic() action {
 	out, combine := d.destinations(result, shape.count), newCombiner(operation, shape.t)
 	d.require(combine.global != nil || wide && isCAS)
 	d.transfer.kind = fromMemory
+	access := strongAccess{results: out}
+	if !shape.t.IsFloat() && operation != "exch" && operation != "inc" && operation != "dec" && !isCAS {
+		access.commuting = operation + string(shape.t)
+	}
+	d.noteStrong(space, access)
 
 	return func(w *warp, mask uint32) {
 		for lane := range each(mask) {

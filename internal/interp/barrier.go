@@ -18,7 +18,8 @@ func init() {
 type barrier struct {
 	arrived [warpSize]uint32 // the threads of each warp
 	warps   int              // how many it waits for, or 0 for all
-	view    *view
+	view    *view            // what the threads that gave a count have released
+	whole   bool             // some gave none, so it orders the whole block
 
 	first       *instruction // where the first thread arrived; nil if none has
 	firstThread int
@@ -53,7 +54,7 @@ func (d *decoder) barrier() action {
 	}
 	return func(w *warp, mask uint32) {
 		lane := lowest(mask)
-		b := w.arrive(mask, uint32(w.row(id)[lane]), uint32(w.row(count)[lane]), aligned, mode == "arrive")
+		b := w.arrive(mask, uint32(w.row(id)[lane]), uint32(w.row(count)[lane]), aligned)
 		if resume != nil {
 			b.threads += bits.OnesCount32(mask)
 			b.votes += bits.OnesCount32(mask & truth(w.row(vote)))
@@ -78,7 +79,7 @@ func (d *decoder) barrierResult(o ptx.Operand) func(w *warp, mask uint32, b *bar
 }
 
 // arrive adds threads to a barrier that waits for count threads, or for all if count is 0.
-func (w *warp) arrive(mask, id, count uint32, aligned, goesOn bool) *barrier {
+func (w *warp) arrive(mask, id, count uint32, aligned bool) *barrier {
 	lane := lowest(mask)
 	if id >= uint32(len(w.block.barriers)) || count%warpSize != 0 {
 		w.mistake(lane, cu.ErrorIllegalInstruction, "barrier %d for %d threads: there are 16 barriers, and the count is a multiple of 32", id, count)
@@ -100,8 +101,9 @@ func (w *warp) arrive(mask, id, count uint32, aligned, goesOn bool) *barrier {
 		w.mistake(lane, cu.ErrorLaunchFailed, "a barrier that not all threads reach: %s waits at another", w.grid.locate(w.block.id, b.firstThread, b.first.site))
 	}
 	b.arrived[w.index] |= mask
-	// If the whole block waits, block.synchronize does the same more cheaply.
-	if count != 0 || goesOn {
+	if count == 0 {
+		b.whole = true
+	} else {
 		b.view = join(b.view, w.release(mask))
 	}
 	return b
@@ -126,7 +128,7 @@ func (blk *block) settle(b *barrier) {
 		what := "a barrier that not all threads reach: " + c.grid.locate(blk.id, blk.firstExit.thread, blk.firstExit.at.site) + " went past it and exited"
 		panic(&Error{cu.ErrorLaunchFailed, true, w.describeAt(b.firstThread%warpSize, b.first, what)})
 	}
-	if b.view == nil {
+	if b.whole {
 		blk.synchronize(c)
 	}
 	for i := range each(complete) {
@@ -135,7 +137,7 @@ func (blk *block) settle(b *barrier) {
 	}
 	b.threads, b.votes = 0, 0
 	if b.arrived == [warpSize]uint32{} {
-		b.first, b.view = nil, nil
+		b.first, b.view, b.whole = nil, nil, false
 	}
 }
 

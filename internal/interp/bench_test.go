@@ -80,7 +80,7 @@ var workloads = []workload{
 }
 
 // BenchmarkInterpreter reports millions of instructions a second, counting each
-// thread's. Run it with -cpu 1 for the speed of one core.
+// thread's. Run it with GOMAXPROCS=1 in the environment for the speed of one core.
 func BenchmarkInterpreter(b *testing.B) {
 	x := make([]float32, benchThreads)
 	for i, r := 0, rand.New(rand.NewPCG(1, 2)); i < len(x); i++ {

@@ -37,6 +37,9 @@ func (d *decoder) bulkCopy() action {
 		b.combine, b.element = newCombiner(b.operation, t), t.Size()
 		d.require(b.combine.global != nil && b.element <= 8)
 	}
+	if reduces {
+		d.noteStrong(to, strongAccess{})
+	}
 	hints := d.cacheHints()
 	d.require(d.mods.Done())
 	n := 2 + int(bit(!tensor)+bit(signals)+bit(b.multicast))

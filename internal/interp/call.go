@@ -11,7 +11,8 @@ func init() { decoders["call"] = (*decoder).call }
 
 const (
 	maxStack = 512 << 10 // bytes of local memory for each thread, as on a GPU
-	maxDepth = 4096      // calls
+	// Each call that has not returned also counts this many bytes, and 4 for each register.
+	callOverhead = 64
 )
 
 // frame is one call of a function, by the threads of a warp that made it together.
@@ -20,6 +21,7 @@ type frame struct {
 	rows  []lanes
 	local uint64 // where its variables start in each thread's local memory
 	depth int
+	saved uint64 // what it and its callers count for their registers
 
 	inside  uint32 // the threads that have not returned
 	caller  *frame
@@ -119,11 +121,12 @@ func indirectCall(target operand, args, results []argument) action {
 func (w *warp) call(mask uint32, fn *function, args, results []argument) {
 	caller := w.frame
 	local := roundUp(caller.local+caller.fn.locals.end, max(fn.locals.align, 1))
+	saved := caller.saved + callOverhead + 4*uint64(fn.registers)
 	switch {
 	case len(args) != len(fn.params) || len(results) != len(fn.results):
 		w.mistake(lowest(mask), cu.ErrorIllegalInstruction, "%s has %d parameters and %d results, but the call has %d and %d",
 			fn.name, len(fn.params), len(fn.results), len(args), len(results))
-	case caller.depth == maxDepth || local+fn.locals.end > maxStack:
+	case saved+local+fn.locals.end > maxStack:
 		w.mistake(lowest(mask), cu.ErrorHardwareStackError, "the stack overflows in a call of %s, %d calls deep", fn.name, caller.depth+1)
 	}
 	var f *frame
@@ -132,7 +135,7 @@ func (w *warp) call(mask uint32, fn *function, args, results []argument) {
 	} else {
 		f = newFrame(fn)
 	}
-	f.local, f.depth, f.inside, f.caller, f.resume, f.results = local, caller.depth+1, mask, caller, w.pc, results
+	*f = frame{fn: fn, rows: f.rows, local: local, depth: caller.depth + 1, saved: saved, inside: mask, caller: caller, resume: w.pc, results: results}
 	w.enter(f, mask)
 	for i, a := range args {
 		w.pass(mask, f, fn.params[i], caller, a)

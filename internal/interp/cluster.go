@@ -3,6 +3,7 @@ package interp
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 
 	"github.com/purecuda/purecuda/driver/cu"
 )
@@ -122,12 +123,14 @@ func (c *cluster) start() {
 	}
 }
 
+const internalError = "the interpreter has a bug"
+
 // run executes the cluster in rounds, in which each warp has a turn.
 func (c *cluster) run() (fault *Error) {
 	defer func() {
 		if p := recover(); p != nil {
 			if fault, _ = p.(*Error); fault == nil {
-				panic(p)
+				fault = &Error{cu.ErrorUnknown, true, fmt.Sprintf("kernel %s: %s: %v\n%s", c.grid.kernel.name, internalError, p, debug.Stack())}
 			}
 			if c.locked != nil {
 				c.unlockPage()

@@ -23,6 +23,8 @@ type Kernel struct {
 	params, shared, consts layout
 	constAddresses         []uint64 // where each of consts is in global memory
 
+	commutes bool // see decoder.checkCommuting
+
 	origins sync.Map // see Kernel.pointerOrigins
 }
 
@@ -91,7 +93,8 @@ type linker struct {
 	queue     []*ptx.Function
 	placed    map[*ptx.Variable]uint64
 	pool      map[uint64]operand
-	indirect  bool // there is an indirect call
+	indirect  bool   // there is an indirect call
+	commuting string // of the first strong access
 }
 
 // refusal is the panic with which decoding gives up.
@@ -122,7 +125,7 @@ func Compile(m *ptx.Checked, kernel *ptx.Function, storage func(*ptx.Variable) u
 
 func newLinker(m *ptx.Checked, storage func(*ptx.Variable) uint64) *linker {
 	l := &linker{
-		Kernel: &Kernel{files: map[int]string{}, byAddress: map[uint64]*function{}, shared: layout{end: staticShared}},
+		Kernel: &Kernel{files: map[int]string{}, byAddress: map[uint64]*function{}, shared: layout{end: staticShared}, commutes: true},
 		module: newScope(nil), storage: storage, checked: m,
 		functions: map[string]*function{}, placed: map[*ptx.Variable]uint64{}, pool: map[uint64]operand{},
 	}
@@ -211,6 +214,7 @@ type decoder struct {
 	fixups []func() // run once every label has its place
 
 	paramsEnd uint64 // of the .param variables of calls that are in scope
+	strong    []strongAccess
 	registerUse
 
 	// The instruction that is being decoded.
@@ -248,6 +252,7 @@ func decodeFunction(l *linker, f *ptx.Function, fn *function) {
 		fix()
 	}
 	fn.unset = d.unsetRegisters()
+	d.checkCommuting()
 }
 
 // callParamsSize returns where the .param variables of b end, if they start at

@@ -50,6 +50,13 @@ func TestCorpusCases(t *testing.T) {
 			}
 			config := shape(1, testutil.Must(strconv.Atoi(fields[1]))(t))
 			config.SharedMemory = 1024
+			if config.Block.X == 64 && (fields[0] == "ldmatrix" || strings.HasSuffix(fields[0], "bf16_f32_2x")) {
+				// Their arrays are for one warp. A GPU lets the second warp overrun them.
+				dev := cudatest.Simulated(t)
+				assert.Regexp(t, `thread \(32,0,0\).*out of bounds`, newRig(t, dev, source).run(fields[0], config, args...))
+				assert.NotEmpty(t, cudatest.SimulatorOf(dev).Violations())
+				config.Block.X = 32
+			}
 			require.NoError(t, newRig(t, cudatest.Simulated(t), source).run(fields[0], config, args...))
 			if !strings.Contains(source, ".approx") || fields[3] != "f32" {
 				assert.Equal(t, want, got)

@@ -52,6 +52,10 @@ type Device interface {
 	Find(address uint64) (Buffer, bool)
 	// Tiling decodes a tensor map, or returns false if the bytes are not one.
 	Tiling(tensorMap [128]byte) (calls.Tiling, bool)
+	// Allocate and Free are a kernel's malloc and free. They return 0 if the
+	// heap is full, and false if the address is not that of an allocation.
+	Allocate(size uint64) (address uint64)
+	Free(address uint64) bool
 	// Busy reports whether other work is queued, which might yet write what the kernel waits for.
 	Busy() bool
 }

@@ -71,6 +71,7 @@ func (d *decoder) load() action {
 			shape.extend(w, mask, rows)
 		}
 	case sem.strong:
+		d.noteStrong(space, strongAccess{})
 		d.transfer.kind = fromMemory
 		return func(w *warp, mask uint32) {
 			for lane := range each(mask) {
@@ -149,6 +150,7 @@ func (d *decoder) store() action {
 	operands := d.operands(2, 2+d.cacheHints())
 	a, rows := d.address(operands[0], space), d.sources(operands[1], shape.t, shape.count)
 	if sem.strong {
+		d.noteStrong(space, strongAccess{})
 		return func(w *warp, mask uint32) {
 			for lane := range each(mask) {
 				w.strongStore(w.resolve(a, lane, shape.bytes(), true), lane, rows, shape.size, sem)

@@ -203,6 +203,13 @@ func (w *warp) cursor(a *address) cursor {
 
 func (c *cursor) at(lane int) uint64 { return (c.bases[lane%warpSize]+c.add)&c.mask + c.window }
 
+// localRange is the variable in local memory that an instruction last used. It
+// is forgotten whenever the warp turns to another group.
+type localRange struct {
+	at          *instruction
+	start, size uint64
+}
+
 // span is memory that has been checked against its segment.
 type span struct {
 	*segment
@@ -220,6 +227,9 @@ func (w *warp) resolve(a *address, lane, size int, write bool) span {
 func (w *warp) resolveAt(a *address, lane int, generic uint64, size, align int, write bool) span {
 	s := w.cluster.segments[a.slot]
 	if !s.holds(generic, size) || generic&uint64(align-1) != 0 {
+		if l := &w.lastLocal; generic-l.start < l.size && uint64(size) <= l.start+l.size-generic && generic&uint64(align-1) == 0 && l.at == w.at {
+			return span{localSegment, generic, w.stacks[lane][uint32(generic):][:size]}
+		}
 		p := w.search(a, lane, generic, size, align, write)
 		if p.address == generic && p.segment != localSegment {
 			w.cluster.segments[a.slot] = p.segment
@@ -257,6 +267,7 @@ func (w *warp) search(a *address, lane int, generic uint64, size, align int, wri
 	case localSpace:
 		base, v := w.localVariable(offset)
 		if v.size > 0 && offset-base < v.size && uint64(size) <= v.size-(offset-base) {
+			w.lastLocal = localRange{w.at, windows[in] + base, v.size}
 			return span{localSegment, generic, w.stacks[lane][offset:][:size]}
 		}
 		if v.name != "" {

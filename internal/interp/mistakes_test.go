@@ -66,6 +66,9 @@ func TestOutOfBounds(t *testing.T) {
 		{"a bulk copy", shape(1, 1), "cp.async.bulk.global.shared::cta.bulk_group [%x], [words], 528; // here", "write of 528 bytes at offset 0"},
 		{"a block that has exited", with(shape(2, 1), inPairs), `setp.eq.u32 %p0, %b, 0; @%p0 ret;
 			mapa.shared::cluster.u32 %r0, %s, 0; st.shared::cluster.u32 [%r0], 1; // here`, "block 0 of the cluster, which has exited"},
+		{"memory from malloc", shape(1, 1), heap + "call (%d0), malloc, (6); st.u32 [%d0+4], 1; // here", "offset 4 of a buffer of 6 bytes"},
+		{"after free", shape(1, 1), heap + "call (%d0), malloc, (4); st.u32 [%d0], 1; call free, (%d0);\nst.u32 [%d0], 1; // here", "no memory"},
+		{"a second free", shape(1, 1), heap + "call (%d0), malloc, (4); call free, (%d0);\ncall free, (%d0); // here", "already free"},
 		{"the source line", shape(1, 1), ".file 1 \"sum.cu\"\n---\n.loc 1 42 7\nst.u32 [%x+512], 1; // here", `\(sum\.cu:42\)`},
 	})
 	catch(t, cu.ErrorMisalignedAddress, []mistake{

@@ -21,7 +21,8 @@ type registerUse struct {
 	basicBlock int
 	// home is, for each row, the basic block in which it is always written before
 	// it is read, or else -1. It is 0 before the first use.
-	home []int
+	home     []int
+	everRead []bool
 
 	temporaries []operand // rows that each instruction may use afresh
 	usedTemps   int
@@ -34,7 +35,7 @@ type registerUse struct {
 
 func (d *decoder) newRow() operand {
 	d.fn.registers++
-	d.home = append(d.home, 0)
+	d.home, d.everRead = append(d.home, 0), append(d.everRead, false)
 	return operand(d.fn.registers - 1)
 }
 
@@ -48,7 +49,7 @@ func (d *decoder) temporary() operand {
 
 func (d *decoder) startInstruction() {
 	for _, o := range d.reads { // those of the function's parameters
-		d.home[o] = -1
+		d.home[o], d.everRead[o] = -1, true
 	}
 	d.reads, d.writes, d.usedTemps, d.transfer = nil, nil, 0, transfer{}
 }
@@ -56,7 +57,7 @@ func (d *decoder) startInstruction() {
 func (d *decoder) endInstruction() {
 	here := d.basicBlock + 1
 	for _, o := range d.reads {
-		if d.home[o] != here {
+		if d.everRead[o] = true; d.home[o] != here {
 			d.home[o] = -1
 		}
 	}

@@ -281,7 +281,7 @@ func (w *warp) releaseTo(p span, lane int, sem semantics) {
 	} else if sem.release {
 		near, far = nil, w.release(1<<lane)
 	}
-	if near == nil && far == nil {
+	if near == nil && far == nil || p.space == globalSpace && w.grid.kernel.commutes { // which nothing acquires
 		return
 	}
 	table := w.releasesOf(p)

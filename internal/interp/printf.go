@@ -6,34 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/purecuda/purecuda/driver/cu"
 )
-
-// systemCall decodes a call of a function that the driver provides.
-func (d *decoder) systemCall(name string, args, results []argument) action {
-	switch {
-	case name == "vprintf" && len(args) == 2:
-		return func(w *warp, mask uint32) {
-			for lane := range each(mask) {
-				p := printer{w: w, lane: lane, next: w.argumentValue(lane, args[1])}
-				count := p.print(w.argumentValue(lane, args[0]))
-				for _, r := range results {
-					w.setResult(lane, r, uint64(count))
-				}
-			}
-		}
-	case name == "__assertfail" && len(args) == 5:
-		return func(w *warp, mask uint32) {
-			lane := lowest(mask)
-			text := func(i int) string { return w.cString(lane, w.argumentValue(lane, args[i]), math.MaxInt) }
-			message := fmt.Sprintf("%s:%d: %s: assertion `%s` failed", text(1), uint32(w.argumentValue(lane, args[2])), text(3), text(0))
-			panic(&Error{Code: cu.ErrorAssert, Message: w.describe(lane, message)})
-		}
-	}
-	d.refuse("a call of %s is not supported", name)
-	return nil
-}
 
 // cString reads at most limit bytes of a string that ends in a zero byte.
 func (w *warp) cString(lane int, address uint64, limit int) string {
@@ -68,8 +41,6 @@ func (p *printer) print(format uint64) int {
 		return -1
 	}
 	text := conversion.ReplaceAllStringFunc(p.w.cString(p.lane, format, math.MaxInt), p.convert)
-	p.w.cluster.takeTurn()
-	p.w.cluster.activity |= changed
 	if out := p.w.grid.Output; out != nil {
 		fmt.Fprint(out, text)
 	}

@@ -3,8 +3,8 @@ package interp
 import (
 	"math"
 	"math/bits"
-	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // This file stores the latest accesses to each piece of memory, for race.go.
@@ -48,7 +48,8 @@ const (
 type page struct {
 	mu       sync.Mutex // for global memory
 	number   uint64
-	used     bool // since the last sweep
+	used     bool          // since the last sweep
+	total    *atomic.Int64 // of the records that the launch has room for; nil in shared memory
 	cellBits uint8
 	planes   [planes][]record
 }
@@ -74,7 +75,7 @@ func (p *page) split(cellBits uint8) {
 	p.cellBits = cellBits
 	for i, plane := range p.planes {
 		if len(plane) > 0 {
-			plane = slices.Grow(plane, pageSize>>cellBits-len(plane))[:pageSize>>cellBits]
+			plane = p.grow(plane)
 			for cell := len(plane) - 1; cell > 0; cell-- {
 				plane[cell] = plane[cell>>shift]
 			}
@@ -91,16 +92,28 @@ func (p *page) plane(i int) []record {
 }
 
 func (p *page) fillPlane(i int) {
-	n := pageSize >> p.cellBits
-	p.planes[i] = slices.Grow(p.planes[i], n)[:n]
+	p.planes[i] = p.grow(p.planes[i])
 	clear(p.planes[i])
 }
 
+// grow lengthens a plane to one record for each cell.
+func (p *page) grow(plane []record) []record {
+	cells := pageSize >> p.cellBits
+	if cells <= cap(plane) {
+		return plane[:cells]
+	}
+	if p.total != nil {
+		p.total.Add(int64(cells - cap(plane)))
+	}
+	return append(make([]record, 0, cells), plane...)[:cells]
+}
+
 // globalShadow is the shadow of the global memory that a launch has used lately.
-// It has a fixed number of pages, so a race is missed if the kernel touches
-// more memory than they cover between the two accesses.
+// It stops growing at maxRecords, so a race is missed if the kernel touches more
+// memory than they cover between the two accesses.
 type globalShadow struct {
-	shards [shadowShards]struct {
+	records atomic.Int64
+	shards  [shadowShards]struct {
 		mu       sync.Mutex
 		byNumber map[uint64]*page
 		pages    []*page
@@ -109,8 +122,10 @@ type globalShadow struct {
 }
 
 const (
-	shadowShards  = 16
-	pagesPerShard = 16 << 20 / pageSize / shadowShards // 16 MiB of global memory in all
+	shadowShards = 16
+	maxRecords   = 1 << 23 // 128 MiB
+	pageOverhead = 16      // what a page itself counts, in records
+	leastPages   = 64      // in each shard, whatever the others have taken
 )
 
 // sparePages passes pages from one launch to the next.
@@ -126,13 +141,19 @@ func (s *globalShadow) lock(number uint64) *page {
 	case p != nil:
 		p.mu.Lock()
 		return p
-	case len(shard.pages) < pagesPerShard:
+	case s.records.Load() < maxRecords || len(shard.pages) < leastPages:
 		p = sparePages.Get().(*page)
 		p.mu.Lock()
+		p.total = &s.records
+		room := pageOverhead
+		for _, plane := range p.planes {
+			room += cap(plane)
+		}
+		s.records.Add(int64(room))
 		shard.pages = append(shard.pages, p)
 	default:
 		for { // take one that has not been used for a whole sweep
-			p, shard.hand = shard.pages[shard.hand], (shard.hand+1)%pagesPerShard
+			p, shard.hand = shard.pages[shard.hand], (shard.hand+1)%len(shard.pages)
 			if p.mu.Lock(); !p.used {
 				break
 			}
@@ -154,6 +175,7 @@ func (s *globalShadow) lock(number uint64) *page {
 func (s *globalShadow) recycle() {
 	for i := 0; i < shadowShards && !raceDetector; i++ {
 		for _, p := range s.shards[i].pages {
+			p.total = nil
 			sparePages.Put(p)
 		}
 	}

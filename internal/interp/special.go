@@ -48,6 +48,9 @@ var scalars = map[string]func(w *warp, lane int) uint64{
 	"%envreg1": func(w *warp, _ int) uint64 { return bit(w.grid.Cooperative) * workspace >> 32 },
 }
 
+// reservedShared is where cooperative groups keep the state of tiles larger than a warp.
+var reservedShared = &ptx.Variable{Space: ptx.Shared, Type: ptx.B8, Name: "the reserved array", Dims: []int64{dynamicShared}}
+
 // special returns how to read a special register, or nil if the name is none.
 func (d *decoder) special(name ptx.Name) func(w *warp, lane int) uint64 {
 	base, selector := name.Split()
@@ -60,6 +63,13 @@ func (d *decoder) special(name ptx.Name) func(w *warp, lane int) uint64 {
 	}
 	if read := scalars[string(name)]; read != nil {
 		return read
+	}
+	if part, found := strings.CutPrefix(string(name), "%reserved_smem_offset_"); found {
+		offset := d.placeOnce(&variable{Variable: reservedShared}, &d.shared)
+		if part == "end" || part == "cap" {
+			offset += uint64(reservedShared.Size())
+		}
+		return func(w *warp, _ int) uint64 { return w.origin(sharedSpace) + offset }
 	}
 	for _, family := range []string{"%envreg", "%pm"} {
 		number, found := strings.CutPrefix(strings.TrimSuffix(string(name), "_64"), family)
@@ -76,7 +86,7 @@ func (d *decoder) specialRow(name ptx.Name, read func(w *warp, lane int) uint64)
 		return d.computed(read)
 	}
 	result := d.temporary()
-	d.prepare(func(w *warp, _ uint32) { fill(w.row(result), allLanes, read(w, 0)) })
+	d.prepare(func(w *warp, mask uint32) { fill(w.row(result), mask, read(w, 0)) })
 	return result
 }
 

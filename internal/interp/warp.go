@@ -38,9 +38,10 @@ type warp struct {
 	ready, yielded []group
 	waiting        []waiter
 
-	root   *frame
-	frames map[*function][]*frame // not in use
-	stacks [warpSize][]byte       // local memory
+	root      *frame
+	frames    map[*function][]*frame // not in use
+	stacks    [warpSize][]byte       // local memory
+	lastLocal localRange
 
 	// The threads that have arrived at the cluster's barrier: in its current phase, and since their last wait.
 	atCluster, owesWait uint32
@@ -110,7 +111,7 @@ func (w *warp) choose() {
 		}
 	}
 	w.group, w.limit = w.ready[best], math.MaxInt32
-	w.rows = w.frame.rows
+	w.rows, w.lastLocal = w.frame.rows, localRange{}
 	w.ready[best] = w.ready[len(w.ready)-1]
 	w.ready = w.ready[:len(w.ready)-1]
 	for _, g := range w.ready {

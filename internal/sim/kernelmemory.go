@@ -152,6 +152,39 @@ func (d *kernelDevice) Tiling(tensorMap [128]byte) (calls.Tiling, bool) {
 	return t, ok && checkTiling(&t, d.ctx.dev) == ""
 }
 
+// The heap for kernels' malloc has the driver's default size, and each allocation takes some of it for itself.
+const kernelHeap, mallocOverhead = 8 << 20, 64
+
+// Allocate implements [interp.Device].
+func (d *kernelDevice) Allocate(size uint64) uint64 {
+	s, x := d.sim, d.ctx
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if size == 0 || size > kernelHeap || x.heapUsed+size+mallocOverhead > kernelHeap || x.err != nil {
+		return 0
+	}
+	data := make([]byte, roundUp(size, 16))[:size] // which Go aligns well enough for atomics
+	poison(data)
+	r := s.addRegion(kernelHeapMemory, x, newDeviceAddress(len(data)), data)
+	x.heapUsed += size + mallocOverhead
+	r.refund = func() { x.heapUsed -= size + mallocOverhead }
+	return r.base
+}
+
+// Free implements [interp.Device].
+func (d *kernelDevice) Free(addr uint64) bool {
+	s := d.sim
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.regionAt(addr)
+	if r == nil || r.kind != kernelHeapMemory || r.base != addr || r.ctx != d.ctx {
+		return false
+	}
+	s.dropRegion(r)
+	delete(d.op.found, r) // or a kernel that allocates in a loop would keep them all
+	return true
+}
+
 // Busy implements [interp.Device].
 func (d *kernelDevice) Busy() bool {
 	d.sim.mu.Lock()
