@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	benchThreads, benchBlock = 1 << 18, 256
+	benchThreads, benchBlock = 1 << 20, 256
 	prologue                 = 10 // the instructions that kernel adds, with the final ret
 )
 

@@ -34,7 +34,7 @@ func (d *decoder) bulkCopy() action {
 	d.require(reduces == (b.operation != "") && to != genericSpace && from != genericSpace && signals == (to != globalSpace))
 	if reduces && !tensor {
 		t := d.mods.Type()
-		b.combine, b.element = newCombiner(b.operation, t), t.Size()
+		b.combine, b.element = newBulkCombiner(b.operation, t, false), t.Size()
 		d.require(b.combine.global != nil && b.element <= 8)
 	}
 	if reduces {
@@ -72,6 +72,15 @@ func (d *decoder) bulkCopy() action {
 			run(w, lane)
 		}
 	}
+}
+
+// newBulkCombiner is newCombiner, but unlike an atomic a bulk reduction keeps subnormal numbers unless told to flush.
+func newBulkCombiner(operation string, t ptx.Type, flush bool) combiner {
+	c := newCombiner(operation, t)
+	if t == ptx.F32 && !flush {
+		c.global = c.shared
+	}
+	return c
 }
 
 const bulkAlignment = 16

@@ -18,6 +18,7 @@ var tensorTypes = [...]ptx.Type{
 }
 
 const (
+	flushingType  = 10 // float32 whose reductions flush subnormal numbers
 	firstTF32Type = 11
 	boxAlignment  = 128 // in shared memory
 )
@@ -146,7 +147,7 @@ func (b *bulkCopy) storeTensor(w *warp, lane int) {
 		if !slices.Contains(tensorReductions[b.operation], t) {
 			w.mistake(lane, cu.ErrorIllegalInstruction, "a bulk reduction cannot apply .%s to a tensor of .%s", b.operation, t)
 		}
-		store.combine = newCombiner(b.operation, t)
+		store.combine = newBulkCombiner(b.operation, t, x.DataType == flushingType)
 	}
 
 	whole, piece := w.resolveRange(b.from, lane, x.size(), boxAlignment, false), math.MaxInt

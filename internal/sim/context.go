@@ -17,6 +17,8 @@ type context struct {
 	peers  map[*context]bool
 	pools  []*pool
 
+	heapUsed uint64 // bytes, by the malloc of kernels
+
 	legacy *stream          // the default stream, made on first use
 	busy   map[*stream]bool // streams with queued work, destroyed ones included
 

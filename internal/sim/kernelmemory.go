@@ -167,7 +167,7 @@ func (d *kernelDevice) Allocate(size uint64) uint64 {
 	poison(data)
 	r := s.addRegion(kernelHeapMemory, x, newDeviceAddress(len(data)), data)
 	x.heapUsed += size + mallocOverhead
-	r.refund = func() { x.heapUsed -= size + mallocOverhead }
+	r.returnToBudget = func() { x.heapUsed -= size + mallocOverhead }
 	return r.base
 }
 

@@ -16,6 +16,7 @@ const (
 	deviceMemory kind = iota
 	poolMemory
 	globalMemory
+	kernelHeapMemory
 	importedMemory
 	mappedMemory
 	managedMemory
@@ -24,7 +25,7 @@ const (
 )
 
 func (k kind) String() string {
-	return [...]string{"device memory", "pool memory", "module variable", "imported memory",
+	return [...]string{"device memory", "pool memory", "module variable", "memory from a kernel's malloc", "imported memory",
 		"mapped memory", "managed memory", "pinned memory", "registered memory"}[k]
 }
 
@@ -237,7 +238,7 @@ func (s *Sim) span(x *context, addr, length uint64) (span, error) {
 // reachable reports whether kernels in x may touch the region.
 func (r *region) reachable(x *context) bool {
 	switch r.kind {
-	case deviceMemory, globalMemory:
+	case deviceMemory, globalMemory, kernelHeapMemory:
 		return r.ctx == x || x.peers[r.ctx]
 	case poolMemory, importedMemory: // a handle is mapped only for the context that opened it
 		return r.ctx == x
