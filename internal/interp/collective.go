@@ -46,6 +46,7 @@ func (c *collective) run(w *warp, mask uint32) {
 	if named := uint32(members[lowest(mask)]); named&w.live == mask && (c.members < 0 || holding(members, named)&mask == mask) {
 		values := &w.cluster.scratch[1] // a copy, because a result may go to the same register
 		*values = *w.row(c.value)
+		w.shareViews(mask)
 		c.collect(w, mask, mask, values)
 		return
 	}
@@ -89,7 +90,16 @@ func (w *warp) settleCollectives() {
 	w.waiting = slices.DeleteFunc(w.waiting, func(wait waiter) bool { return wait.mask == 0 })
 }
 
+// shareViews passes on what each member has acquired from other threads, though not what it has
+// done itself. It is common for one thread to take a lock or a ticket and tell the others by a shuffle.
+func (w *warp) shareViews(members uint32) {
+	if w.views != nil {
+		w.acquire(members, w.viewOf(members))
+	}
+}
+
 func (w *warp) completeCollective(members uint32) {
+	w.shareViews(members)
 	for i := range w.waiting {
 		part := w.waiting[i]
 		if part.mask &= members; part.mask == 0 {

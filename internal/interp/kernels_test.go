@@ -271,6 +271,13 @@ var communication = []correct{
 	wait:	nanosleep.u32 20; ld.volatile.global.u32 %r0, [%yi+4]; setp.eq.u32 %p0, %r0, 0; @%p0 bra wait;
 	last:	add.u32 %r0, %r0, 1; st.volatile.global.u32 [%yi], %r0;`,
 		[]uint32{6, 5, 4, 3, 2, 1}},
+	{"one thread waits for its warp", shape(1, 64), `
+		st.shared.u32 [%st], 0; bar.sync 0; setp.lt.u32 %p0, %t, 32; @%p0 bra receive;
+		st.shared.u32 [%st], %t; bar.warp.sync -1; setp.eq.u32 %p0, %t, 32; @%p0 st.release.cta.shared.u32 [words], 1; ret;
+	receive: mov.u32 %r0, 0; setp.eq.u32 %p0, %t, 0; @%p0 ld.acquire.cta.shared.u32 %r0, [words];
+		shfl.sync.idx.b32 %r0, %r0, 0, 31, -1; setp.eq.u32 %p0, %r0, 0; @%p0 bra receive;
+		ld.shared.u32 %r0, [%st+128]; st.u32 [%yi], %r0;`,
+		table(32, func(i uint32) uint32 { return i + 32 })},
 	{"a loop around compare-and-swap", shape(4, 64), `
 		ld.global.u32 %r0, [%y];
 	again:	mov.u32 %r1, %r0; add.u32 %r2, %r1, 2; atom.global.cas.b32 %r0, [%y], %r1, %r2; setp.ne.u32 %p0, %r0, %r1; @%p0 bra again;`,

@@ -269,9 +269,6 @@ func (w *warp) releasesOf(p span) *map[uint64]*release {
 
 // releaseTo follows a strong write.
 func (w *warp) releaseTo(p span, lane int, sem semantics) {
-	if p.space == sharedSpace && p.name == reservedShared.Name {
-		sem.release = true // cooperative groups build their barriers here with no fences
-	}
 	var near, far *view
 	if w.fences != nil {
 		far = w.expand(&w.fences[1][lane], 1<<lane)
