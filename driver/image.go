@@ -33,11 +33,11 @@ func explainLoad(err error, image *codeimage.Image, log string, info Info) error
 	contents := image.Contents(archOf(info))
 	switch kind := image.Kind; {
 	case kind == codeimage.Object || kind == codeimage.Archive:
-		facts = append(facts, "compile with nvcc -fatbin, -cubin or -ptx instead, or with -rdc=true for Device.LinkModule")
+		return cudaerr.WithRemedy(err, "the image is %v; compile with nvcc -fatbin, -cubin or -ptx, or with -rdc=true for Device.LinkModule", image)
 	case kind == codeimage.Program:
-		facts = append(facts, "cuobjdump -xelf all extracts any cubins that it holds")
+		return cudaerr.WithRemedy(err, "the image is %v; cuobjdump -xelf all extracts any cubins that it holds", image)
 	case kind == codeimage.Unknown && bytes.Count(image.Data, []byte{0}) > len(image.Data)/3:
-		facts = append(facts, textfile.ZeroByteAdvice)
+		return cudaerr.WithRemedy(err, "the image is %v; %s", image, textfile.ZeroByteAdvice)
 	case image.CutAtLine != 0:
 		facts = append(facts, fmt.Sprintf("line %d has a zero byte, where the driver stops reading", image.CutAtLine))
 	case contents != nil && errors.Is(err, cu.ErrorInvalidPtx) && len(contents.Imports) > 0 && strings.Contains(log, "Unresolved extern"):

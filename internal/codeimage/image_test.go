@@ -1,6 +1,7 @@
 package codeimage
 
 import (
+	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -147,5 +148,32 @@ func BenchmarkReadPTX(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		require.Len(b, testutil.Must(Read(data))(b).Contents(90).Kernels, 3)
+	}
+}
+
+// The driver judges a corrupt image, so reading one must neither panic nor hang.
+func TestCorruptImagesAreSurvived(t *testing.T) {
+	for name, gpu := range map[string]int{"lz4.fatbin": 90, "others.fatbin": 80, "caller.fatbin": 90, "cuda13-sm_90a.cubin": 90} {
+		random := rand.New(rand.NewPCG(1, 2))
+		unreadable := 0
+		for range 300 {
+			data := sample.File(name)
+			for range 4 {
+				data[random.IntN(len(data))] = byte(random.Uint32())
+			}
+			if im, err := Read(data); err != nil || im.Contents(gpu) == nil {
+				unreadable++
+			}
+		}
+		assert.Positive(t, unreadable, "no damage to %s was noticed", name)
+	}
+}
+
+func TestLZ4(t *testing.T) {
+	const overlapping = "\x2Fab\x02\x00\x01\x10c" // "ab", 20 bytes from 2 back, "c"
+	assert.Equal(t, strings.Repeat("ab", 11)+"c", string(decodeLZ4([]byte(overlapping), 23)))
+	assert.Nil(t, decodeLZ4([]byte(overlapping), 21), "over the limit")
+	for _, corrupt := range []string{"\x30ab", "\x10a\x00\x00", "\x10a\x02\x00", "\xF0\xFF\xFF"} {
+		assert.Nil(t, decodeLZ4([]byte(corrupt), 100), "%q", corrupt)
 	}
 }

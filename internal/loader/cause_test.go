@@ -59,3 +59,10 @@ func TestTheTrueCauseOfADependencyIsGiven(t *testing.T) {
 	m.env["PURECUDA_LIBCUDA"] = m.path("/link")
 	assert.ErrorContains(t, m.fail(Driver), "it is a link to gone")
 }
+
+func TestAMissingDLLIsNamed(t *testing.T) {
+	only(t, "windows")
+	m := newMachine(t)
+	m.env["PURECUDA_LIBCUDA"] = m.write(driverPath(), bytes.ReplaceAll(m.image, []byte("KERNEL32.dll"), []byte("ABSENT32.dll")))
+	assert.ErrorContains(t, m.fail(Driver), "it needs ABSENT32.dll")
+}
