@@ -131,3 +131,26 @@ func abandon(t kernel.Thread, spoiled *int32, in kernel.TensorMap[float32], roun
 		t.Sync()
 	}
 }
+
+// doubleBoxes doubles an image in place, with a block for each box of 16×64.
+//
+//cuda:kernel block=256
+func doubleBoxes(t kernel.Thread, image kernel.TensorMap[float32]) {
+	box, loaded := kernel.Shared[[16 * 64]float32](t), newBarrier(t, 1)
+	id, row, column := t.ThreadIdx().X, 16*t.BlockIdx().Y, 64*t.BlockIdx().X
+	if id == 0 {
+		image.Load(t, box[:], loaded, row, column)
+		loaded.Arrive(t)
+	}
+	loaded.Wait(t, 0)
+	for i := id; i < len(box); i += 256 {
+		box[i] *= 2
+	}
+	t.FenceBulk()
+	t.Sync()
+	if id == 0 {
+		image.Store(box[:], row, column)
+		t.CommitBulk()
+		t.WaitBulkRead(0)
+	}
+}

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/async/tile"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
@@ -173,4 +175,45 @@ func TestPanicWithBulkLoadsUnderWayHarmsNothing(t *testing.T) {
 		require.Equal(t, "panic: abandoned", asPanic(t, s.Wait(t.Context())).Message)
 	}
 	assert.Equal(t, []int32{0}, gputest.Download(t, s, spoiled))
+}
+
+func boxGrid(rows, columns int) driver.LaunchConfig {
+	return driver.LaunchConfig{Grid: driver.Dim{X: (columns + 63) / 64, Y: (rows + 15) / 16}, Block: driver.Dim{X: 256}}
+}
+
+func TestBulkLoadThenStore(t *testing.T) {
+	s, data, want := newStream(t), counting(20*72), counting(20*72)
+	for i := range want {
+		want[i] *= 2
+	}
+	onCPU, onDevice, buffer := mapBoth(t, s, data, []int{20, 72}, []int{16, 64})
+	require.NoError(t, runDoubleBoxes(boxGrid(20, 72), onCPU))
+	require.NoError(t, launchDoubleBoxes(s, boxGrid(20, 72), onDevice))
+	assert.Equal(t, want, data)
+	assert.Equal(t, want, gputest.Download(t, s, buffer))
+}
+
+// BenchmarkBulk gives the bandwidth of a kernel whose threads mostly wait at a
+// Barrier, as a share of that of the driver's copy.
+func BenchmarkBulk(b *testing.B) {
+	const side = 8192
+	s := gputest.Stream(b, cudatest.GPU(b))
+	image, other := gputest.Upload(b, s, gputest.Floats(1, side*side)), gputest.Make[float32](b, s, side*side)
+	boxes := testutil.Must(tile.NewTensorMap(tile.Of(image, side, side), []int{16, 64}))(b)
+	timeOf := func(queue func() error) float64 {
+		start := time.Now()
+		for range 10 {
+			require.NoError(b, queue())
+		}
+		require.NoError(b, s.Wait(b.Context()))
+		return time.Since(start).Seconds()
+	}
+	var ratios []float64
+	for b.Loop() {
+		ours := timeOf(func() error { return launchDoubleBoxes(s, boxGrid(side, side), boxes) })
+		ratios = append(ratios, timeOf(func() error { return async.Copy(b.Context(), s, other, image) })/ours)
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratios[len(ratios)/2], "of-a-copy")
 }

@@ -161,9 +161,31 @@ func runAbandon(config driver.LaunchConfig, spoiled *int32, in kernel.TensorMap[
 	})
 }
 
+// launchDoubleBoxes queues the kernel doubleBoxes on s. Its blocks are 256×1×1.
+func launchDoubleBoxes(s *driver.Stream, config driver.LaunchConfig, image tile.TensorMap) error {
+	call := cudagenKernels.Call(6, s, config)
+	return call.Launch(
+		image,
+		launch.Shape[float32](&call, "image", image),
+		call.PanicRecord(),
+		call.PanicTag(),
+	)
+}
+
+// runDoubleBoxes runs the kernel doubleBoxes on this machine's cores, and waits for it. Its blocks are 256×1×1.
+//
+//go:noinline
+func runDoubleBoxes(config driver.LaunchConfig, image kernel.TensorMap[float32]) error {
+	return cudagenKernels.Run(6, config, func(batch *kernel.Batch) {
+		for t := range batch.Threads() {
+			doubleBoxes(t, image)
+		}
+	})
+}
+
 // launchScaleOne queues the kernel scaleOne on s.
 func launchScaleOne(s *driver.Stream, config driver.LaunchConfig, x alloc.Buffer[float32], a float32) error {
-	call := cudagenKernels.Call(6, s, config)
+	call := cudagenKernels.Call(7, s, config)
 	return call.Launch(
 		launch.Slice(&call, "x", x),
 		launch.Int(&call, x.Len()),
@@ -177,7 +199,7 @@ func launchScaleOne(s *driver.Stream, config driver.LaunchConfig, x alloc.Buffer
 //
 //go:noinline
 func runScaleOne(config driver.LaunchConfig, x []float32, a float32) error {
-	return cudagenKernels.Run(6, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(7, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			scaleOne(t, x, a)
 		}
@@ -186,7 +208,7 @@ func runScaleOne(config driver.LaunchConfig, x []float32, a float32) error {
 
 // launchScaleRange queues the kernel scaleRange on s.
 func launchScaleRange(s *driver.Stream, config driver.LaunchConfig, x alloc.Buffer[float32], a float32) error {
-	call := cudagenKernels.Call(7, s, config)
+	call := cudagenKernels.Call(8, s, config)
 	return call.Launch(
 		launch.Slice(&call, "x", x),
 		launch.Int(&call, x.Len()),
@@ -200,7 +222,7 @@ func launchScaleRange(s *driver.Stream, config driver.LaunchConfig, x alloc.Buff
 //
 //go:noinline
 func runScaleRange(config driver.LaunchConfig, x []float32, a float32) error {
-	return cudagenKernels.Run(7, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(8, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			scaleRange(t, x, a)
 		}
@@ -209,7 +231,7 @@ func runScaleRange(config driver.LaunchConfig, x []float32, a float32) error {
 
 // launchGather queues the kernel gather on s.
 func launchGather(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32], indices alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(8, s, config)
+	call := cudagenKernels.Call(9, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -226,7 +248,7 @@ func launchGather(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer
 //
 //go:noinline
 func runGather(config driver.LaunchConfig, out []int32, in []int32, indices []int) error {
-	return cudagenKernels.Run(8, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(9, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			gather(t, out, in, indices)
 		}
@@ -235,7 +257,7 @@ func runGather(config driver.LaunchConfig, out []int32, in []int32, indices []in
 
 // launchPoke queues the kernel poke on s.
 func launchPoke(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], i int) error {
-	call := cudagenKernels.Call(9, s, config)
+	call := cudagenKernels.Call(10, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -249,7 +271,7 @@ func launchPoke(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[i
 //
 //go:noinline
 func runPoke(config driver.LaunchConfig, out []int32, i int) error {
-	return cudagenKernels.Run(9, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(10, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			poke(t, out, i)
 		}
@@ -258,7 +280,7 @@ func runPoke(config driver.LaunchConfig, out []int32, i int) error {
 
 // launchMisbehave queues the kernel misbehave on s.
 func launchMisbehave(s *driver.Stream, config driver.LaunchConfig, x alloc.Buffer[float32], how int, n int) error {
-	call := cudagenKernels.Call(10, s, config)
+	call := cudagenKernels.Call(11, s, config)
 	return call.Launch(
 		launch.Slice(&call, "x", x),
 		launch.Int(&call, x.Len()),
@@ -273,7 +295,7 @@ func launchMisbehave(s *driver.Stream, config driver.LaunchConfig, x alloc.Buffe
 //
 //go:noinline
 func runMisbehave(config driver.LaunchConfig, x []float32, how int, n int) error {
-	return cudagenKernels.Run(10, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(11, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			misbehave(t, x, how, n)
 		}
@@ -282,7 +304,7 @@ func runMisbehave(config driver.LaunchConfig, x []float32, how int, n int) error
 
 // launchApply queues the kernel apply on stream.
 func launchApply(stream *driver.Stream, launchConfig driver.LaunchConfig, s alloc.Buffer[float32], config deviceLayer, arg3 struct{}, applyArg int8, call count, launchArg uint16, arg7 float32) error {
-	callArg := cudagenKernels.Call(11, stream, launchConfig)
+	callArg := cudagenKernels.Call(12, stream, launchConfig)
 	return callArg.Launch(
 		launch.Slice(&callArg, "s", s),
 		launch.Int(&callArg, s.Len()),
@@ -309,7 +331,7 @@ func launchApply(stream *driver.Stream, launchConfig driver.LaunchConfig, s allo
 //
 //go:noinline
 func runApply(launchConfig driver.LaunchConfig, s []float32, config layer, arg3 struct{}, applyArg int8, call count, launchArg uint16, arg7 float32) error {
-	return cudagenKernels.Run(11, launchConfig, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(12, launchConfig, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			apply(t, s, config, arg3, applyArg, call, launchArg, arg7)
 		}
@@ -318,7 +340,7 @@ func runApply(launchConfig driver.LaunchConfig, s []float32, config layer, arg3 
 
 // LaunchWide queues the kernel Wide on s.
 func LaunchWide(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int], n int) error {
-	call := cudagenKernels.Call(12, s, config)
+	call := cudagenKernels.Call(13, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -332,7 +354,7 @@ func LaunchWide(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[i
 //
 //go:noinline
 func RunWide(config driver.LaunchConfig, out []int, n int) error {
-	return cudagenKernels.Run(12, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(13, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			Wide(t, out, n)
 		}
@@ -341,7 +363,7 @@ func RunWide(config driver.LaunchConfig, out []int, n int) error {
 
 // launchVectors queues the kernel vectors on s.
 func launchVectors(s *driver.Stream, config driver.LaunchConfig, f32 alloc.Buffer[float32], f64 alloc.Buffer[float64], u16 alloc.Buffer[uint16], u8 alloc.Buffer[byte]) error {
-	call := cudagenKernels.Call(13, s, config)
+	call := cudagenKernels.Call(14, s, config)
 	return call.Launch(
 		launch.Slice(&call, "f32", f32),
 		launch.Int(&call, f32.Len()),
@@ -360,7 +382,7 @@ func launchVectors(s *driver.Stream, config driver.LaunchConfig, f32 alloc.Buffe
 //
 //go:noinline
 func runVectors(config driver.LaunchConfig, f32 []float32, f64 []float64, u16 []uint16, u8 []byte) error {
-	return cudagenKernels.Run(13, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(14, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			vectors(t, f32, f64, u16, u8)
 		}
@@ -369,7 +391,7 @@ func runVectors(config driver.LaunchConfig, f32 []float32, f64 []float64, u16 []
 
 // launchHints queues the kernel hints on s.
 func launchHints(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[[3]mixed], in alloc.Buffer[mixed]) error {
-	call := cudagenKernels.Call(14, s, config)
+	call := cudagenKernels.Call(15, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -384,7 +406,7 @@ func launchHints(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[
 //
 //go:noinline
 func runHints(config driver.LaunchConfig, out [][3]mixed, in []mixed) error {
-	return cudagenKernels.Run(14, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(15, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			hints(t, out, in)
 		}
@@ -393,7 +415,7 @@ func runHints(config driver.LaunchConfig, out [][3]mixed, in []mixed) error {
 
 // launchHalves queues the kernel halves on s.
 func launchHalves(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[halved], in alloc.Buffer[float32]) error {
-	call := cudagenKernels.Call(15, s, config)
+	call := cudagenKernels.Call(16, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -408,7 +430,7 @@ func launchHalves(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer
 //
 //go:noinline
 func runHalves(config driver.LaunchConfig, out []halved, in []float32) error {
-	return cudagenKernels.Run(15, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(16, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			halves(t, out, in)
 		}
@@ -417,7 +439,7 @@ func runHalves(config driver.LaunchConfig, out []halved, in []float32) error {
 
 // launchProductFloat16 queues the kernel productFloat16 on s.
 func launchProductFloat16(s *driver.Stream, config driver.LaunchConfig, c alloc.Buffer[float32], a alloc.Buffer[kernel.Float16], b alloc.Buffer[kernel.Float16], n int, depth int) error {
-	call := cudagenKernels.Call(16, s, config)
+	call := cudagenKernels.Call(17, s, config)
 	return call.Launch(
 		launch.Slice(&call, "c", c),
 		launch.Int(&call, c.Len()),
@@ -436,7 +458,7 @@ func launchProductFloat16(s *driver.Stream, config driver.LaunchConfig, c alloc.
 //
 //go:noinline
 func runProductFloat16(config driver.LaunchConfig, c []float32, a []kernel.Float16, b []kernel.Float16, n int, depth int) error {
-	return cudagenKernels.Run(16, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(17, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			productFloat16(t, c, a, b, n, depth)
 		}
@@ -445,7 +467,7 @@ func runProductFloat16(config driver.LaunchConfig, c []float32, a []kernel.Float
 
 // launchProductBFloat16 queues the kernel productBFloat16 on s.
 func launchProductBFloat16(s *driver.Stream, config driver.LaunchConfig, c alloc.Buffer[float32], a alloc.Buffer[kernel.BFloat16], b alloc.Buffer[kernel.BFloat16], n int, depth int) error {
-	call := cudagenKernels.Call(17, s, config)
+	call := cudagenKernels.Call(18, s, config)
 	return call.Launch(
 		launch.Slice(&call, "c", c),
 		launch.Int(&call, c.Len()),
@@ -464,7 +486,7 @@ func launchProductBFloat16(s *driver.Stream, config driver.LaunchConfig, c alloc
 //
 //go:noinline
 func runProductBFloat16(config driver.LaunchConfig, c []float32, a []kernel.BFloat16, b []kernel.BFloat16, n int, depth int) error {
-	return cudagenKernels.Run(17, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(18, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			productBFloat16(t, c, a, b, n, depth)
 		}
@@ -473,7 +495,7 @@ func runProductBFloat16(config driver.LaunchConfig, c []float32, a []kernel.BFlo
 
 // launchCopyAsync queues the kernel copyAsync on s. Its blocks are 32×1×1.
 func launchCopyAsync(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[[4]float32], in alloc.Buffer[float32]) error {
-	call := cudagenKernels.Call(18, s, config)
+	call := cudagenKernels.Call(19, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -488,7 +510,7 @@ func launchCopyAsync(s *driver.Stream, config driver.LaunchConfig, out alloc.Buf
 //
 //go:noinline
 func runCopyAsync(config driver.LaunchConfig, out [][4]float32, in []float32) error {
-	return cudagenKernels.Run(18, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(19, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			copyAsync(t, out, in)
 		}
@@ -497,7 +519,7 @@ func runCopyAsync(config driver.LaunchConfig, out [][4]float32, in []float32) er
 
 // launchIdentify queues the kernel identify on s.
 func launchIdentify(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[identity], arg2 alloc.Buffer[identity]) error {
-	call := cudagenKernels.Call(19, s, config)
+	call := cudagenKernels.Call(20, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -512,7 +534,7 @@ func launchIdentify(s *driver.Stream, config driver.LaunchConfig, out alloc.Buff
 //
 //go:noinline
 func runIdentify(config driver.LaunchConfig, out []identity, arg2 []identity) error {
-	return cudagenKernels.Run(19, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(20, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			identify(t, out, arg2)
 		}
@@ -521,7 +543,7 @@ func runIdentify(config driver.LaunchConfig, out []identity, arg2 []identity) er
 
 // launchStrides queues the kernel strides on s.
 func launchStrides(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int], in alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(20, s, config)
+	call := cudagenKernels.Call(21, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -536,7 +558,7 @@ func launchStrides(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runStrides(config driver.LaunchConfig, out []int, in []int) error {
-	return cudagenKernels.Run(20, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(21, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			strides(t, out, in)
 		}
@@ -545,7 +567,7 @@ func runStrides(config driver.LaunchConfig, out []int, in []int) error {
 
 // launchShareStatic queues the kernel shareStatic on s. Its blocks are 64×1×1.
 func launchShareStatic(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[[4]int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(21, s, config)
+	call := cudagenKernels.Call(22, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -560,7 +582,7 @@ func launchShareStatic(s *driver.Stream, config driver.LaunchConfig, out alloc.B
 //
 //go:noinline
 func runShareStatic(config driver.LaunchConfig, out [][4]int32, in []int32) error {
-	return cudagenKernels.Run(21, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(22, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shareStatic(t, out, in)
 		}
@@ -569,7 +591,7 @@ func runShareStatic(config driver.LaunchConfig, out [][4]int32, in []int32) erro
 
 // launchShareSlice queues the kernel shareSlice on s.
 func launchShareSlice(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(22, s, config)
+	call := cudagenKernels.Call(23, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -584,7 +606,7 @@ func launchShareSlice(s *driver.Stream, config driver.LaunchConfig, out alloc.Bu
 //
 //go:noinline
 func runShareSlice(config driver.LaunchConfig, out []int32, in []int32) error {
-	return cudagenKernels.Run(22, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(23, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shareSlice(t, out, in)
 		}
@@ -593,7 +615,7 @@ func runShareSlice(config driver.LaunchConfig, out []int32, in []int32) error {
 
 // launchShareDynamic queues the kernel shareDynamic on s.
 func launchShareDynamic(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int], in alloc.Buffer[uint32]) error {
-	call := cudagenKernels.Call(23, s, config)
+	call := cudagenKernels.Call(24, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -608,7 +630,7 @@ func launchShareDynamic(s *driver.Stream, config driver.LaunchConfig, out alloc.
 //
 //go:noinline
 func runShareDynamic(config driver.LaunchConfig, out []int, in []uint32) error {
-	return cudagenKernels.Run(23, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(24, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shareDynamic(t, out, in)
 		}
@@ -617,7 +639,7 @@ func runShareDynamic(config driver.LaunchConfig, out []int, in []uint32) error {
 
 // launchShuffle queues the kernel shuffle on s.
 func launchShuffle(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[shuffled], in alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(24, s, config)
+	call := cudagenKernels.Call(25, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -632,7 +654,7 @@ func launchShuffle(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runShuffle(config driver.LaunchConfig, out []shuffled, in []int) error {
-	return cudagenKernels.Run(24, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(25, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			shuffle(t, out, in)
 		}
@@ -641,7 +663,7 @@ func runShuffle(config driver.LaunchConfig, out []shuffled, in []int) error {
 
 // launchCollect queues the kernel collect on s.
 func launchCollect(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[collected], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(25, s, config)
+	call := cudagenKernels.Call(26, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -656,7 +678,7 @@ func launchCollect(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runCollect(config driver.LaunchConfig, out []collected, in []int32) error {
-	return cudagenKernels.Run(25, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(26, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			collect(t, out, in)
 		}
@@ -665,7 +687,7 @@ func runCollect(config driver.LaunchConfig, out []collected, in []int32) error {
 
 // launchSyncWarp queues the kernel syncWarp on s. Its blocks are 32×1×1.
 func launchSyncWarp(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(26, s, config)
+	call := cudagenKernels.Call(27, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -680,7 +702,7 @@ func launchSyncWarp(s *driver.Stream, config driver.LaunchConfig, out alloc.Buff
 //
 //go:noinline
 func runSyncWarp(config driver.LaunchConfig, out []int32, in []int32) error {
-	return cudagenKernels.Run(26, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(27, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			syncWarp(t, out, in)
 		}
@@ -689,7 +711,7 @@ func runSyncWarp(config driver.LaunchConfig, out []int32, in []int32) error {
 
 // launchAtomics queues the kernel atomics on s.
 func launchAtomics(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[allTotals], in alloc.Buffer[int]) error {
-	call := cudagenKernels.Call(27, s, config)
+	call := cudagenKernels.Call(28, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -704,7 +726,7 @@ func launchAtomics(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffe
 //
 //go:noinline
 func runAtomics(config driver.LaunchConfig, out []allTotals, in []int) error {
-	return cudagenKernels.Run(27, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(28, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			atomics(t, out, in)
 		}
@@ -713,7 +735,7 @@ func runAtomics(config driver.LaunchConfig, out []allTotals, in []int) error {
 
 // launchLastBlockSums queues the kernel lastBlockSums on s.
 func launchLastBlockSums(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(28, s, config)
+	call := cudagenKernels.Call(29, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -728,7 +750,7 @@ func launchLastBlockSums(s *driver.Stream, config driver.LaunchConfig, out alloc
 //
 //go:noinline
 func runLastBlockSums(config driver.LaunchConfig, out []int32, in []int32) error {
-	return cudagenKernels.Run(28, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(29, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			lastBlockSums(t, out, in)
 		}
@@ -737,7 +759,7 @@ func runLastBlockSums(config driver.LaunchConfig, out []int32, in []int32) error
 
 // launchRendezvous queues the kernel rendezvous on s. Its blocks are 1×1×1.
 func launchRendezvous(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], arg2 alloc.Buffer[int32]) error {
-	call := cudagenKernels.Call(29, s, config)
+	call := cudagenKernels.Call(30, s, config)
 	return call.Launch(
 		launch.Slice(&call, "out", out),
 		launch.Int(&call, out.Len()),
@@ -752,7 +774,7 @@ func launchRendezvous(s *driver.Stream, config driver.LaunchConfig, out alloc.Bu
 //
 //go:noinline
 func runRendezvous(config driver.LaunchConfig, out []int32, arg2 []int32) error {
-	return cudagenKernels.Run(29, config, func(batch *kernel.Batch) {
+	return cudagenKernels.Run(30, config, func(batch *kernel.Batch) {
 		for t := range batch.Threads() {
 			rendezvous(t, out, arg2)
 		}
@@ -808,6 +830,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "reduceRows", Image: 2, Entry: "reduceRows", FastEntry: "reduceRows$small"},
 		{Name: "reduceHalves", Image: 2, Entry: "reduceHalves", FastEntry: "reduceHalves$small"},
 		{Name: "abandon", Image: 2, Entry: "abandon", FastEntry: "abandon$small", Block: [3]int{32, 1, 1}},
+		{Name: "doubleBoxes", Image: 2, Entry: "doubleBoxes", FastEntry: "doubleBoxes$small", Block: [3]int{256, 1, 1}},
 		{Name: "scaleOne", Image: 0, Entry: "scaleOne", FastEntry: "scaleOne$small"},
 		{Name: "scaleRange", Image: 0, Entry: "scaleRange", FastEntry: "scaleRange$small"},
 		{Name: "gather", Image: 0, Entry: "gather", FastEntry: "gather$small"},
@@ -911,6 +934,14 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "bulk.go", Line: 118, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 118, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
 		{File: "bulk.go", Line: 118, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 142, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 142, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 142, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
+		{File: "bulk.go", Line: 142, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 152, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
+		{File: "bulk.go", Line: 152, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
+		{File: "bulk.go", Line: 152, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
+		{File: "bulk.go", Line: 152, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
 		{File: "launchers.go", Line: 10, Text: "index out of range [{x}]"},
 		{File: "launchers.go", Line: 10, Text: "index out of range [{x}] with length {y}"},
 		{File: "launchers.go", Line: 12, Text: "index out of range [{x}]"},
