@@ -1,6 +1,10 @@
 package kernel
 
-import "github.com/purecuda/purecuda/internal/intrinsic"
+import (
+	"time"
+
+	"github.com/purecuda/purecuda/internal/intrinsic"
+)
 
 // Barrier lets threads wait for copies, or for only some other threads. It is
 // PTX's mbarrier, lives in [Shared] memory, and needs compute capability 9.0.
@@ -57,13 +61,11 @@ func (b *Barrier) ArriveAfterCopies(t Thread) {
 }
 
 // Wait waits until the given phase has ended. That must be the current phase or
-// the one before. If another thread panics meanwhile, this one ends too.
+// the one before. If the phase is long in ending and another thread has panicked,
+// this one ends too.
 func (b *Barrier) Wait(t Thread, phase int) {
 	if intrinsic.GPU {
-		const try = "mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2;"
-		for !intrinsic.Volatile[bool](try, b.address(), uint32(phase&1)) {
-			intrinsic.ExitIfPanicked()
-		}
+		b.waitOnGPU(uint32(phase & 1))
 		return
 	}
 	s, g := b.lock(t)
@@ -73,6 +75,27 @@ func (b *Barrier) Wait(t Thread, phase int) {
 	}
 	g.open("Barrier.Wait")
 	s.sleep(g)
+}
+
+// waitOnGPU looks for a panic only after a long wait, and then ever more seldom.
+// The record is in the host's memory, which the whole GPU reads one warp at a time:
+// looking at every try makes a kernel a hundred times slower.
+func (b *Barrier) waitOnGPU(parity uint32) {
+	address := b.address()
+	ended := func() bool {
+		return intrinsic.Volatile[bool]("mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2;", address, parity)
+	}
+	nanoseconds := func() uint64 { return intrinsic.Volatile[uint64]("mov.u64 $0, %globaltimer;") }
+	if ended() {
+		return
+	}
+	start, patience := nanoseconds(), uint64(10*time.Millisecond)
+	for !ended() {
+		if nanoseconds()-start > patience {
+			intrinsic.ExitIfPanicked()
+			patience *= 2
+		}
+	}
 }
 
 func (b *Barrier) address() uint32 {
