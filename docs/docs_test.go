@@ -31,7 +31,7 @@ var imports = []string{
 	"context", "encoding/json", "errors", "expvar", "flag", "fmt", "io", "log", "net", "net/http", "os", "testing", "time", "unsafe",
 	"github.com/stretchr/testify/assert", "github.com/stretchr/testify/require",
 	module + "alloc", module + "alloc/triton", module + "async", module + "async/tile", module + "driver",
-	module + "driver/cu", module + "driver/cudatest", module + "driver/nvrtc", module + "runtime", module + "runtime/cudart",
+	module + "driver/cu", module + "driver/cudatest", module + "driver/nvrtc", module + "profile", module + "runtime", module + "runtime/cudart",
 	module + "blas", module + "blas/cublas", module + "kernel",
 }
 

@@ -11,7 +11,10 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
 	"github.com/purecuda/purecuda/internal/testutil"
@@ -43,12 +46,18 @@ func BenchmarkOverhead(b *testing.B) {
 		buf, err := alloc.Make[byte](s, 1000, alloc.Uninitialized())
 		return cmp.Or(err, buf.Close())
 	}
+	// The least that timing can cost is the driver's own call to record an event.
+	table, c := gputest.Calls(dev)
+	timed := testutil.Must(dev.NewEvent(driver.Timing()))(b).Raw()
+	var handle cu.Stream
+	require.NoError(b, bridge.CoreStream(s).Enqueue("", func(_ calls.Table, _ cu.Context, h cu.Stream) error { handle = h; return nil }))
 	emptyRange := func() error { profile.Begin(s, "step").End(); return nil }
 
 	for b.Loop() {
 		launchOff, makeOff := each(launch), each(makeBuffer)
 		b.ReportMetric(launchOff, "ns/op")
 		b.ReportMetric(each(emptyRange), "ns/range-off")
+		b.ReportMetric(each(func() error { return cmp.Or(launch(), table.EventRecord(c, timed, handle)) })-launchOff, "ns-more/bare-event")
 		p := testutil.Must(profile.New(dev))(b)
 		b.ReportMetric(each(makeBuffer)-makeOff, "ns-more/buffer")
 		b.ReportMetric(each(launch)-launchOff, "ns-more/unrecorded-launch")

@@ -27,8 +27,8 @@ type Profiler struct {
 	latest *Recording // which may still be releasing its events
 }
 
-// New starts noting the Go stack that allocates each buffer on dev's GPU, which takes
-// about a microsecond a buffer. Call it early: older buffers have no stack. A GPU has at
+// New starts noting the Go stack that allocates each buffer on dev's GPU. Call
+// it early: older buffers have no stack. A GPU has at
 // most one Profiler. The caller closes it, or leaves that to the device.
 func New(dev *driver.Device) (*Profiler, error) {
 	const op = "start profiler"

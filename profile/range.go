@@ -1,15 +1,13 @@
 package profile
 
 import (
-	"bytes"
-	"runtime"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/callsite"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/nvtx"
 )
@@ -65,12 +63,12 @@ type namedRange struct {
 
 	recording  *Recording // nil unless it is in one
 	track      *track
-	goroutine  int64
+	goroutine  uint64
 	start, end time.Duration // in the host's time; end is 0 while it is open
 }
 
 func (r *Recording) beginRange(n *namedRange, s *core.Stream) {
-	n.goroutine = goroutineID()
+	n.goroutine = callsite.Goroutine()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.stopped {
@@ -105,12 +103,4 @@ func (n *namedRange) notifyEnd() {
 	if n.track != nil {
 		n.track.ranges = slices.DeleteFunc(slices.Clone(n.track.ranges), func(open *namedRange) bool { return open == n })
 	}
-}
-
-// goroutineID returns the number that a stack trace gives the calling goroutine.
-func goroutineID() int64 {
-	var trace [32]byte // it begins "goroutine 12 [running]:"
-	number, _, _ := bytes.Cut(bytes.TrimPrefix(trace[:runtime.Stack(trace[:], false)], []byte("goroutine ")), []byte(" "))
-	id, _ := strconv.ParseInt(string(number), 10, 64) // 0 would only put ranges on one track
-	return id
 }

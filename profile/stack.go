@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/purecuda/purecuda/internal/callsite"
 )
 
 // stack is the return addresses of a call, innermost first and padded with zeros.
@@ -14,29 +16,28 @@ type stack [48]uintptr
 // stackTable keeps one copy of each stack, so that stacks can be compared as pointers.
 type stackTable struct {
 	mu     sync.RWMutex
-	stacks map[stack]*stack
+	stacks map[uint64]*stack // by their hash
 }
 
 // callers returns the stack of the code that has called an observer's method.
 func (t *stackTable) callers() *stack {
-	var s stack
-	runtime.Callers(4, s[:]) // past this, that method, and core's call of it
+	hash := callsite.Stack()
 	t.mu.RLock()
-	known := t.stacks[s]
+	known := t.stacks[hash]
 	t.mu.RUnlock()
 	if known != nil {
 		return known
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stacks[s] == nil {
+	if t.stacks[hash] == nil {
 		if t.stacks == nil {
-			t.stacks = map[stack]*stack{}
+			t.stacks = map[uint64]*stack{}
 		}
-		t.stacks[s] = new(stack)
-		*t.stacks[s] = s
+		t.stacks[hash] = new(stack)
+		runtime.Callers(4, t.stacks[hash][:]) // past Callers, this, that method, and core's call of it
 	}
-	return t.stacks[s]
+	return t.stacks[hash]
 }
 
 // frames returns the stack from the innermost call that is not this module's own, so

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"time"
 
@@ -65,7 +64,8 @@ type slice struct {
 const rangeKind kind = "range"
 
 // WriteTimeline writes the recording as JSON that https://ui.perfetto.dev opens. Each stream
-// has a track of its operations and its ranges, and so has each goroutine that began a range.
+// has a track of its operations and its ranges, and so has each goroutine that began a range;
+// goroutines are numbered from 1, and one may take over the track of another that has ended.
 // The recording must have been stopped.
 func (r *Recording) WriteTimeline(w io.Writer) error {
 	const op = "write timeline"
@@ -89,14 +89,18 @@ func (r *Recording) WriteTimeline(w io.Writer) error {
 	for _, track := range r.results {
 		t.addTrack(gpuProcess, fmt.Sprint("stream ", track.id), track.slices(callers))
 	}
-	goroutines := map[int64][]slice{}
+	var order []uint64 // of each goroutine's first range
+	goroutines := map[uint64][]slice{}
 	for _, n := range r.ranges {
+		if goroutines[n.goroutine] == nil {
+			order = append(order, n.goroutine)
+		}
 		start := r.clock.toGPU(n.start)
 		end := max(start, r.clock.toGPU(cmp.Or(n.end, r.length)))
 		goroutines[n.goroutine] = append(goroutines[n.goroutine], slice{name: n.name, kind: rangeKind, start: start, end: end})
 	}
-	for _, id := range slices.Sorted(maps.Keys(goroutines)) {
-		t.addTrack(goProcess, fmt.Sprint("goroutine ", id), goroutines[id])
+	for i, id := range order {
+		t.addTrack(goProcess, fmt.Sprint("goroutine ", i+1), goroutines[id])
 	}
 	return cudaerr.Wrap(op, json.NewEncoder(w).Encode(t))
 }
