@@ -93,7 +93,8 @@ func Version() (driver.Version, error) {
 }
 
 // Compile compiles source for dev. From compute capability 9.0 on, the features
-// specific to the device's architecture are enabled.
+// specific to the device's architecture are enabled. A simulated device gets PTX,
+// which it can run, unless NVRTC is newer than its driver.
 func Compile(dev *driver.Device, source string, options ...Option) (*Program, error) {
 	gpu, err := describeGPU(bridge.CoreDevice(dev))
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 	"testing"
 	"testing/fstest"
@@ -49,15 +50,21 @@ func TestCompileTargetsTheDevice(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, version, 1000*got.Major+10*got.Minor)
 
-	// The driver is never newer than the compiler here.
-	oldest := cudatest.DriverVersion(version/1000, 0)
-	for major, target := range map[int]string{8: "sm_80", 9: "sm_90a"} {
-		dev := cudatest.Simulated(t, cudatest.ComputeCapability(major, 0), oldest)
+	same := cudatest.DriverVersion(got.Major, got.Minor)
+	for major, target := range map[int]string{8: "compute_80", 9: "compute_90a"} {
+		dev := cudatest.Simulated(t, cudatest.ComputeCapability(major, 0), same)
 		prog, err := Compile(dev, scale, Names("scale<float>"))
 		require.NoError(t, err)
 		assert.Equal(t, target, prog.Target)
-		assert.True(t, bytes.HasPrefix(prog.Image, []byte("\x7fELF")))
 		assert.Equal(t, map[string]string{"scale<float>": "_Z5scaleIfEvPT_S0_"}, prog.Names)
+		module, err := dev.LoadModule(prog.Image)
+		require.NoError(t, err)
+		_, err = module.Kernel(prog.Names["scale<float>"])
+		assert.NoError(t, err, "the simulator can run it")
+
+		prog, err = CompileFor(strings.Replace(target, "compute", "sm", 1), scale)
+		require.NoError(t, err)
+		assert.True(t, bytes.HasPrefix(prog.Image, []byte("\x7fELF")))
 		_, err = dev.LoadModule(prog.Image)
 		assert.NoError(t, err)
 	}
@@ -70,10 +77,12 @@ func TestChooseTarget(t *testing.T) {
 		gpu      gpu
 		want     string
 	}{
-		{compiler{12080, recent}, gpu{12000, 86}, "sm_86"},
-		{compiler{12000, old}, gpu{13000, 90}, "sm_90a"},
-		{compiler{12000, old}, gpu{13000, 120}, "compute_90"},
-		{compiler{12090, recent}, gpu{12080, 89}, "sm_86"},
+		{compiler{12080, recent}, gpu{12000, 86, false}, "sm_86"},
+		{compiler{12000, old}, gpu{13000, 90, false}, "sm_90a"},
+		{compiler{12000, old}, gpu{13000, 120, false}, "compute_90"},
+		{compiler{12090, recent}, gpu{12080, 89, false}, "sm_86"},
+		{compiler{13000, recent}, gpu{13000, 90, true}, "compute_90a"},
+		{compiler{12090, recent}, gpu{12080, 80, true}, "sm_80"},
 	} {
 		got, err := chooseTarget(c.compiler, c.gpu)
 		assert.NoError(t, err)
@@ -84,9 +93,9 @@ func TestChooseTarget(t *testing.T) {
 		gpu      gpu
 		want     string
 	}{
-		{compiler{13000, recent}, gpu{12040, 90}, "a CUDA 12.4 driver cannot load what NVRTC 13.0 makes"},
-		{compiler{13000, recent}, gpu{13000, 70}, "no longer compiles for sm_70"},
-		{compiler{12090, recent}, gpu{12080, 110}, "its PTX is too new"},
+		{compiler{13000, recent}, gpu{12040, 90, false}, "a CUDA 12.4 driver cannot load what NVRTC 13.0 makes"},
+		{compiler{13000, recent}, gpu{13000, 70, false}, "no longer compiles for sm_70"},
+		{compiler{12090, recent}, gpu{12080, 110, false}, "its PTX is too new"},
 	} {
 		_, err := chooseTarget(c.compiler, c.gpu)
 		assert.ErrorIs(t, err, errors.ErrUnsupported)

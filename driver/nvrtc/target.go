@@ -17,7 +17,10 @@ type (
 		version int
 		archs   []int
 	}
-	gpu struct{ driver, arch int }
+	gpu struct {
+		driver, arch int
+		simulated    bool
+	}
 )
 
 func describeGPU(dev *core.Device) (g gpu, err error) {
@@ -27,7 +30,7 @@ func describeGPU(dev *core.Device) (g gpu, err error) {
 			return err
 		}
 		minor, err := t.DeviceGetAttribute(dev.GPU(), cu.DeviceAttributeComputeCapabilityMinor)
-		g = gpu{t.DriverVersion(), 10*major + minor}
+		g = gpu{t.DriverVersion(), 10*major + minor, t.Simulated()}
 		return err
 	})
 	return g, err
@@ -43,11 +46,15 @@ func chooseTarget(c compiler, g gpu) (string, error) {
 	if len(known) == 0 {
 		return "", cudaerr.Unsupported("NVRTC %s no longer compiles for sm_%d; install an older one", version.String(c.version), g.arch)
 	}
+	exact := "sm"
+	if g.simulated && c.version <= g.driver {
+		exact = "compute" // the simulator runs PTX, and no machine code
+	}
 	switch best := slices.Max(known); {
 	case best == g.arch && best >= 90:
-		return fmt.Sprintf("sm_%da", best), nil
+		return fmt.Sprintf("%s_%da", exact, best), nil
 	case best == g.arch:
-		return fmt.Sprintf("sm_%d", best), nil
+		return fmt.Sprintf("%s_%d", exact, best), nil
 	case c.version <= g.driver:
 		return fmt.Sprintf("compute_%d", best), nil
 	case best/10 == g.arch/10:
