@@ -15,7 +15,8 @@ import (
 //go:embed testdata/paint.ptx
 var paintPTX []byte
 
-// withPaint adds the kernels of paintPTX to a simulator's options.
+// withPaint adds Go functions for the kernels of paintPTX to a simulator's options.
+// The tests paint too much memory for the interpreter under the race detector.
 func withPaint(options ...cudatest.Option) []cudatest.Option {
 	return append(options,
 		cudatest.Kernel("paint", func(_ cudatest.Grid, x []uint32, value, n uint32) {

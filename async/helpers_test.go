@@ -43,30 +43,12 @@ func TestMain(m *testing.M) {
 //go:embed testdata/kernels.ptx
 var kernelsPTX []byte
 
-// withKernels returns the options and the Go forms of the kernels.
+// withKernels adds a Go function for the kernel affine to a simulator's options.
+// It gets too many elements for the interpreter under the race detector.
 func withKernels(options ...cudatest.Option) []cudatest.Option {
-	return append(options,
-		cudatest.Kernel("affine", func(g cudatest.Grid, out, in []uint32, n int64) {
-			copy(out, affine(in[:min(n, g.Size())]))
-		}),
-		cudatest.Kernel("keep_odd", func(_ cudatest.Grid, count []uint64, data []uint32, capacity int64, in []uint32, n int64) {
-			for _, v := range in[:n] {
-				if v%2 == 1 {
-					if count[0]++; count[0] <= uint64(capacity) {
-						data[count[0]-1] = v
-					}
-				}
-			}
-		}),
-		// Each row that is not empty becomes its sum.
-		cudatest.Kernel("sum_rows", func(g cudatest.Grid, offsets, lengths []uint64, data []uint32) {
-			for i := range g.Blocks.X {
-				if row := data[offsets[i]:][:lengths[i]]; len(row) > 0 {
-					row[0], lengths[i] = sum(row), 1
-				}
-			}
-		}),
-	)
+	return append(options, cudatest.Kernel("affine", func(g cudatest.Grid, out, in []uint32, n int64) {
+		copy(out, affine(in[:min(n, g.Size())]))
+	}))
 }
 
 func affine(in []uint32) []uint32 {

@@ -33,13 +33,13 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// open returns the GPU, or else a simulated one with a Go form of the kernel.
+// open returns the GPU, or else a simulated one.
 func open() (*driver.Device, error) {
 	dev, err := driver.Open(0)
 	if !errors.Is(err, driver.ErrUnavailable) {
 		return dev, err
 	}
-	return must(cudatest.New(cudatest.Kernel("add", func(_ cudatest.Grid, x []int32, by int32) { x[0] += by }))).Open(0)
+	return must(cudatest.New()).Open(0)
 }
 
 func Example() {

@@ -16,7 +16,7 @@ import (
 	"github.com/purecuda/purecuda/internal/nvrtctest"
 )
 
-// suite is some variants of testdata/header.cu, loaded on a real GPU.
+// suite is some variants of testdata/header.cu, loaded on a device.
 type suite struct {
 	*driver.Stream
 	variants []variant
@@ -24,11 +24,11 @@ type suite struct {
 	symbols  map[string]string
 }
 
-// newSuite compiles for the GPU, or to PTX for an older target if one is given.
+// newSuite compiles for the device, or to PTX for an older target if one is given.
 func newSuite(t *testing.T, target string, variants ...variant) *suite {
 	t.Helper()
-	dev := cudatest.GPU(t)
 	nvrtctest.Need(t)
+	dev := cudatest.Device(t)
 	if sanitized() && len(variants) > 10 {
 		// A stride that shares no factor with the lists' loops samples all of them.
 		var sample []variant

@@ -19,6 +19,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/plain"
+	"github.com/purecuda/purecuda/internal/testutil"
 	tk "github.com/purecuda/purecuda/internal/tilekernel"
 )
 
@@ -157,10 +158,15 @@ func edgeCases(task tk.Task) []testCase {
 }
 
 func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(op Op, a, b T) T) {
+	// The race detector slows the interpreter tenfold, and one type shows it all the host's code.
+	detected := s.Device().Simulated() && testutil.RaceEnabled()
+	if detected && reflect.TypeFor[T]() != reflect.TypeFor[float32]() {
+		return
+	}
 	t.Run(reflect.TypeFor[T]().String(), func(t *testing.T) {
 		r, width := newRand(int(task)), plain.Width[T]()
 		trials, count := edgeCases(task), 60
-		if sanitized() {
+		if sanitized() || detected {
 			count = 4
 		} else if s.Device().Simulated() {
 			count = 10
@@ -168,7 +174,7 @@ func exercise[T any](t *testing.T, s *driver.Stream, task tk.Task, combine func(
 		for range count {
 			trials = append(trials, randomCase(r, task, width))
 		}
-		if sanitized() {
+		if sanitized() || detected {
 			trials = slices.DeleteFunc(trials, func(c testCase) bool { return product(c.Dst.Shape) > 80*144 })
 		}
 		ran := map[Path]int{}

@@ -57,7 +57,6 @@ func checkOn(t *testing.T, names []string, options ...cudatest.Option) (outcomes
 func TestAWrongResultFailsItsCheck(t *testing.T) {
 	names := []string{"device memory", "pinned memory", "managed memory", "registered memory", "pool memory", "kernel", "graph"}
 	outcomes, err := checkOn(t, append(names, "pipeline"),
-		cudatest.Kernel("empty", func(cudatest.Grid) {}),
 		cudatest.Kernel("add", func(_ cudatest.Grid, x []uint32, a, n uint32) { add(x[:n-1], a) }))
 	require.NoError(t, err)
 	assert.Equal(t, names, with(fail, outcomes))

@@ -22,11 +22,7 @@ func (j job) gpus() (gpus, error) {
 		return gpus{driver.Devices, driver.Open}, nil
 	}
 	const count = 2
-	sim, err := cudatest.New(
-		cudatest.Devices(count),
-		cudatest.Kernel("empty", func(cudatest.Grid) {}),
-		cudatest.Kernel("add", func(g cudatest.Grid, x []uint32, a, n uint32) { add(x[:min(int64(n), g.Size())], a) }),
-	)
+	sim, err := cudatest.New(cudatest.Devices(count))
 	list := func() ([]driver.Info, error) {
 		infos := make([]driver.Info, count)
 		for i := range infos {

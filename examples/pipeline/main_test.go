@@ -11,8 +11,8 @@ import (
 )
 
 func TestEachWayGivesTheSquares(t *testing.T) {
-	dev := cudatest.Device(t, squareInGo)
-	for _, n := range []int{0, 1, 1_000_003} {
+	dev := cudatest.Device(t)
+	for _, n := range []int{0, 1, 100_003} {
 		var out strings.Builder
 		require.NoError(t, run(t.Context(), &out, dev, n))
 		assert.Equal(t, 3, strings.Count(out.String(), "are right"))

@@ -19,7 +19,7 @@ func TestKernelCompiles(t *testing.T) {
 }
 
 func TestBlurMatchesTheCPU(t *testing.T) {
-	dev := cudatest.GPU(t)
+	dev := cudatest.Device(t)
 	nvrtctest.Need(t)
 	info, err := dev.Info()
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
-// Package gputest is what this module's own tests share: a few kernels, each
-// with a twin for the simulator, and helpers that end the test on an error.
+// Package gputest is what this module's own tests share: a few kernels, and
+// helpers that end the test on an error.
 package gputest
 
 import (

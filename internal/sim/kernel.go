@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 	"unsafe"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -69,22 +68,6 @@ func (k *Kernel) layout() []variable {
 		}
 	}
 	return params
-}
-
-var registry sync.Map // kernel name to *Kernel
-
-// Register gives a kernel to every simulator in the process. It is how the
-// library's own kernels get their Go forms.
-func Register(name string, k *Kernel) { registry.Store(name, k) }
-
-func (s *Sim) kernel(name string) *Kernel {
-	if k := s.cfg.Kernels[name]; k != nil {
-		return k
-	}
-	if k, ok := registry.Load(name); ok {
-		return k.(*Kernel)
-	}
-	return nil
 }
 
 // Grid is a running launch. It and the memory that it gives are valid until the kernel returns.

@@ -80,18 +80,6 @@ func TestKernelsMustMatchTheirDeclarations(t *testing.T) {
 	r.refused(r.launchIn(m, uint64(0), uint64(0)), "has 8 bytes, not 4")
 }
 
-func TestOwnKernelsComeBeforeTheRegistry(t *testing.T) {
-	var ran string
-	Register("k", testutil.Must(NewKernel(func(*Grid) { ran += "registry " }))(t))
-	defer registry.Delete("k")
-	for _, cfg := range []Config{{}, withKernel(t, func(*Grid) { ran += "own" })} {
-		r := newRig(t, cfg)
-		r.ok(r.launch())
-		r.ok(r.sync())
-	}
-	assert.Equal(t, "registry own", ran)
-}
-
 func TestABinaryModuleHasTheRegisteredKernels(t *testing.T) {
 	cubin, fatbin := make([]byte, 100), make([]byte, 100)
 	copy(cubin, "\x7fELF")

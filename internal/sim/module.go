@@ -119,7 +119,7 @@ func (s *Sim) ModuleGetFunction(c cu.Context, h cu.Module, name string) (cu.Func
 	if f, ok := m.functions[name]; ok {
 		return f, nil
 	}
-	f := &function{owned: m.owned, module: m, name: name, kernel: s.kernel(name)}
+	f := &function{owned: m.owned, module: m, name: name, kernel: s.cfg.Kernels[name]}
 	switch {
 	case m.source != nil:
 		if f.decl = m.source.Function(name); f.decl == nil || !f.decl.Kernel || f.decl.Body == nil {

@@ -165,7 +165,7 @@ type scene struct {
 }
 
 func newScene(t testing.TB, trigger trigger) *scene {
-	dev := gputest.Device(t, deepTwin)
+	dev := gputest.Device(t)
 	b := newBench(dev, t.TempDir())
 	s := &scene{rig: b.newRig(0), sim: enableStalls(dev)}
 	rigs := []*rig{s.rig}

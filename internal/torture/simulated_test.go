@@ -24,12 +24,6 @@ import (
 	"github.com/purecuda/purecuda/internal/sim"
 )
 
-var scaleTwin = must(sim.NewKernel(func(_ *sim.Grid, x []float32, a float32, n int64) {
-	for i := range n {
-		x[i] *= a
-	}
-}))
-
 func newBench(dev *driver.Device, dir string) bench {
 	module := must(dev.LoadModule(gputest.PTX))
 	return bench{dev: dev, scale: must(module.Kernel("scale")), spinKernel: must(module.Kernel("spin")), dir: dir}
@@ -50,7 +44,7 @@ func newWorld(o operation, dir string) world { return makeWorld(o, dir, thrifty)
 
 // makeWorld returns a world whose memory, unless it is sparse, the race detector watches.
 func makeWorld(o operation, dir string, sparse bool) world {
-	config := sim.Config{Sparse: sparse, Kernels: map[string]*sim.Kernel{"scale": scaleTwin}}
+	config := sim.Config{Sparse: sparse}
 	if o.is(twoGPUs) {
 		config.Devices = 2
 	}

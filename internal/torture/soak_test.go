@@ -49,7 +49,7 @@ func TestSoak(t *testing.T) {
 		length, err = time.ParseDuration(os.Getenv("PURECUDA_SOAK"))
 		require.NoError(t, err)
 	}
-	base := gputest.Device(t, deepTwin)
+	base := gputest.Device(t)
 	enableStalls(base)
 	table, _ := gputest.Calls(base)
 	counts := &tally{Table: table}

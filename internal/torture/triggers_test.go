@@ -9,7 +9,6 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
-	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
@@ -32,9 +31,6 @@ const dedicatedSize = 4 << 20 // large enough that the driver really frees it
 func closing(kind alloc.Kind) func(*rig) func() error {
 	return func(r *rig) func() error { return must(alloc.New[byte](r.dev, kind, dedicatedSize)).Close }
 }
-
-// deepTwin is the simulator's form of the kernel in stackPTX.
-var deepTwin = cudatest.Kernel("deep", func(cudatest.Grid, uint64) {})
 
 // stackPTX has a kernel that needs far more stack than the driver starts with.
 const stackPTX = `.version 7.0
