@@ -22,15 +22,15 @@ type context struct {
 	legacy *stream          // the default stream, made on first use
 	busy   map[*stream]bool // streams with queued work, destroyed ones included
 
-	err  error         // sticky
-	dead chan struct{} // closed once err is set
+	err     error         // sticky
+	faulted chan struct{} // closed once err is set
 }
 
 // fail faults the context, so that every later call returns err. The first fault wins.
 func (x *context) fail(err error) {
 	if x.err == nil {
 		x.err = err
-		close(x.dead)
+		close(x.faulted)
 	}
 }
 
@@ -59,7 +59,7 @@ func (s *Sim) DevicePrimaryCtxRetain(dev cu.Device) (cu.Context, error) {
 	if d.primary == nil {
 		d.primary = &context{
 			handle: cu.Context(newHandle()), dev: d,
-			peers: map[*context]bool{}, busy: map[*stream]bool{}, dead: make(chan struct{}),
+			peers: map[*context]bool{}, busy: map[*stream]bool{}, faulted: make(chan struct{}),
 		}
 	}
 	d.primary.refs++

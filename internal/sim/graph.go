@@ -274,7 +274,7 @@ func (s *Sim) checkReplay(n *node) error {
 		return s.violate(cu.ErrorInvalidHandle, "the graph records an event that was destroyed")
 	}
 	for _, r := range w.regions {
-		if r.freed || r.doomed {
+		if r.freed || r.freeQueued {
 			return s.violate(cu.ErrorInvalidValue, "the graph holds %s on %v, which was freed", w.what, r)
 		}
 	}

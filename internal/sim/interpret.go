@@ -41,7 +41,7 @@ func (s *Sim) interpret(f *function, grid Grid, l *calls.Launch) (*work, error) 
 		Resident:        f.resident(int(volume(l.Block)), int(l.Shared)),
 		Output:          kernelOutput{cmp.Or[io.Writer](s.cfg.Output, os.Stdout)},
 		Seed:            s.cfg.Seed, NoRaceChecks: s.cfg.NoRaceChecks,
-		Stop: f.ctx.dead, Timeout: cmp.Or(s.cfg.KernelTimeout, DefaultKernelTimeout),
+		Stop: f.ctx.faulted, Timeout: cmp.Or(s.cfg.KernelTimeout, DefaultKernelTimeout),
 	}
 	w := &work{what: "kernel " + f.name, module: f.module, interpreted: true}
 	memory := kernelMemory{sim: s, ctx: f.ctx, marksBefore: s.marks.count}

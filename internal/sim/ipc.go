@@ -251,7 +251,7 @@ func (e *sharedEvent) wait(x *context) (run func(*op) error, retire func()) {
 	return func(*op) error {
 		for !e.reached(n) {
 			select {
-			case <-x.dead:
+			case <-x.faulted:
 				return nil
 			case <-time.After(100 * time.Microsecond):
 			}

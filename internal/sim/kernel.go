@@ -135,7 +135,7 @@ func (s *Sim) pointer(x *context, addr uint64, queueing bool) span {
 	r := s.regionAt(addr)
 	switch {
 	case r == nil && s.regionAt(addr-1) != nil: // one past the end, as of an empty slice
-	case r == nil && s.wasFreed(addr), r != nil && r.doomed && queueing:
+	case r == nil && s.wasFreed(addr), r != nil && r.freeQueued && queueing:
 		_ = s.violate(cu.ErrorIllegalAddress, "a kernel is given address %#x, which was freed or lies past the end of an allocation", addr)
 	case r != nil && r.reachable(x):
 		return span{r, int(addr - r.base), int(s.reach(r, x) - addr)}

@@ -91,7 +91,7 @@ func (m *kernelMemory) addArgument(value uint64) *region {
 	e, r := m.locate(value), m.sim.regionAt(value)
 	if !e.holds(value) {
 		r = nil
-	} else if r.doomed {
+	} else if r.freeQueued {
 		e, r = bounds{}, nil
 	}
 	m.arguments = append(m.arguments, argument{value, e})

@@ -79,7 +79,7 @@ func (s *Sim) MemAllocManaged(c cu.Context, size int) (cu.DevicePtr, []byte, err
 func (s *Sim) allocation(addr uint64, kinds ...kind) (*region, error) {
 	r := s.regionAt(addr)
 	switch {
-	case r == nil && s.wasFreed(addr), r != nil && r.doomed:
+	case r == nil && s.wasFreed(addr), r != nil && r.freeQueued:
 		return nil, s.violate(cu.ErrorInvalidValue, "double free of %#x", addr)
 	case r == nil:
 		return nil, s.violate(cu.ErrorInvalidValue, "address %#x is in no allocation", addr)

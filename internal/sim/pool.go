@@ -154,7 +154,7 @@ func (s *Sim) MemAllocFromPoolAsync(c cu.Context, size int, h cu.MemoryPool, hs 
 	p.held += n
 	r.pool, r.allocOp = p, s.enqueue(st, &work{what: s.call}, nil)
 	r.returnToBudget = func() {
-		if !r.doomed {
+		if !r.freeQueued {
 			p.used -= n
 		}
 		if p.held -= n; p.destroyed {
@@ -181,7 +181,7 @@ func (s *Sim) MemFreeAsync(c cu.Context, p cu.DevicePtr, hs cu.Stream) error {
 	if st.capture != nil {
 		return s.refuseCapture(st)
 	}
-	r.doomed = true
+	r.freeQueued = true
 	if r.pool != nil {
 		r.pool.used -= int64(r.size)
 	}

@@ -45,9 +45,9 @@ type region struct {
 	queued, running int // work that uses it
 	freed           bool
 
-	pool    *pool
-	allocOp *op  // pool memory: the work that allocates it
-	doomed  bool // pool memory: its free is queued
+	pool       *pool
+	allocOp    *op  // pool memory: the work that allocates it
+	freeQueued bool // pool memory: its free is queued
 
 	export   *memFile // device memory with an IPC handle
 	imported *importRef
@@ -73,7 +73,7 @@ func (r *region) hostVisible() bool {
 func (r *region) count(n *Objects) {
 	switch r.kind {
 	case deviceMemory, poolMemory, managedMemory:
-		if !r.doomed {
+		if !r.freeQueued {
 			n.Allocations++
 			n.DeviceBytes += int64(r.size)
 		}
@@ -223,7 +223,7 @@ func (p span) bytes() []byte { return p.region.bytes()[p.offset:][:p.length:p.le
 func (s *Sim) span(x *context, addr, length uint64) (span, error) {
 	r := s.regionAt(addr)
 	switch {
-	case r == nil && s.wasFreed(addr), r != nil && r.doomed:
+	case r == nil && s.wasFreed(addr), r != nil && r.freeQueued:
 		return span{}, s.violate(cu.ErrorInvalidValue, "address %#x was freed, or lies past the end of an allocation", addr)
 	case r == nil:
 		return span{}, s.violate(cu.ErrorInvalidValue, "address %#x is in no allocation", addr)

@@ -130,7 +130,7 @@ func (s *Sim) block(o *op, x *context) {
 	s.unlocked(func() {
 		select {
 		case <-finished:
-		case <-x.dead:
+		case <-x.faulted:
 		}
 	})
 }
@@ -185,7 +185,7 @@ func (s *Sim) waitUntilDue(o *op) {
 			select {
 			case <-timer.C:
 			case <-st.wake:
-			case <-st.ctx.dead:
+			case <-st.ctx.faulted:
 			}
 		})
 	}
