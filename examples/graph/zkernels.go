@@ -74,10 +74,10 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "sumAll", Image: 0, Entry: "sumAll", FastEntry: "sumAll$small"},
 	},
 	Sites: []launch.Site{
-		{File: "main.go", Line: 36, Text: "index out of range [{x}]"},
 		{File: "main.go", Line: 36, Text: "index out of range [{x}] with length {y}"},
-		{File: "main.go", Line: 44, Text: "index out of range [{x}]"},
+		{File: "main.go", Line: 36, Text: "index out of range [{x}]"},
 		{File: "main.go", Line: 44, Text: "index out of range [{x}] with length {y}"},
+		{File: "main.go", Line: 44, Text: "index out of range [{x}]"},
 		{File: "main.go", Line: 44, Text: "invalid memory address or nil pointer dereference"},
 	},
 })

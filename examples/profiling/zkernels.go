@@ -77,12 +77,12 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "divideRows", Image: 0, Entry: "divideRows", FastEntry: "divideRows$small"},
 	},
 	Sites: []launch.Site{
-		{File: "main.go", Line: 32, Text: "slice bounds out of range [{x}:]"},
 		{File: "main.go", Line: 32, Text: "slice bounds out of range [{x}:{y}]"},
-		{File: "main.go", Line: 32, Text: "slice bounds out of range [:{x}]"},
+		{File: "main.go", Line: 32, Text: "slice bounds out of range [{x}:]"},
 		{File: "main.go", Line: 32, Text: "slice bounds out of range [:{x}] with capacity {y}"},
-		{File: "main.go", Line: 41, Text: "index out of range [{x}]"},
+		{File: "main.go", Line: 32, Text: "slice bounds out of range [:{x}]"},
 		{File: "main.go", Line: 41, Text: "index out of range [{x}] with length {y}"},
+		{File: "main.go", Line: 41, Text: "index out of range [{x}]"},
 		{File: "main.go", Line: 41, Text: "integer divide by zero"},
 	},
 })

@@ -28,7 +28,7 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first random program")
 	programs  = flag.Int("programs", 30, "the number of random programs")
 	corners   = flag.Bool("corners", true, "compare the functions in testdata/corners too")
-	keep      = flag.String("keep", "", "a folder in which to leave the test program, its source and its PTX")
+	keep      = flag.String("keep", "", "a folder in which to leave what was compiled, to read it or to run it on another machine")
 )
 
 // generatedDir is where the generated package seems to be. It exists only in overlays.
@@ -97,11 +97,7 @@ func TestAgainstNative(t *testing.T) {
 			continue
 		}
 		module := result.Modules[0]
-		c := compare.Compiled{PTX: string(module.PTX), General: module.Entries[0].Name, Narrow: module.Entries[0].FastName}
-		for _, site := range result.Sites {
-			c.Sites = append(c.Sites, compare.Site(site))
-		}
-		compiled = append(compiled, c)
+		compiled = append(compiled, portable(result))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name+".ptx"), module.PTX, 0o666))
 		assemble(t, module)
 	}
@@ -110,6 +106,16 @@ func TestAgainstNative(t *testing.T) {
 	files["run_test.go"] = testFor(cases, testutil.Must(json.Marshal(compiled))(t))
 	out, err := exec.Command(buildTest(t, dir, files), "-test.timeout=10m").CombinedOutput()
 	require.NoError(t, err, "%s", out)
+}
+
+// portable returns what running a result's only kernel takes.
+func portable(result *Result) compare.Compiled {
+	module := result.Modules[0]
+	c := compare.Compiled{PTX: string(module.PTX), General: module.Entries[0].Name, Fast: module.Entries[0].FastName}
+	for _, site := range result.Sites {
+		c.Sites = append(c.Sites, compare.Site(site))
+	}
+	return c
 }
 
 func cornerNames(t *testing.T) (names []string) {
@@ -141,10 +147,10 @@ func kernelsFor(cases []string) string {
 		text += fmt.Sprintf(`
 func %s(t kernel.Thread, first, count, n, inLen, outLen int, in, out []uint64) {
 	if id := t.Index(); id >= first && id < first+count {
-		%s(id, n, in[id*inLen:][:inLen:inLen], out[id*outLen:][:outLen:outLen])
+		%s(id, n, in[id*%d:][:inLen:inLen], out[id*%d:][:outLen:outLen])
 	}
 }
-`, kernelName(name), name)
+`, kernelName(name), name, compare.InLen, compare.OutLen)
 	}
 	return text
 }

@@ -3,6 +3,10 @@ package compiler
 // These tests run kernels whose threads work together, which TestAgainstNative cannot.
 
 import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,18 +15,34 @@ import (
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/compiler/compare"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
+// compiledKernel compiles a kernel of testdata/kernels for blocks of 64 threads. With
+// -keep it saves the result, or, on a machine without Go, reads what was saved.
+func compiledKernel(t *testing.T, name string) (c compare.Compiled) {
+	saved := filepath.Join(*keep, name+".json")
+	if _, err := exec.LookPath("go"); err != nil && *keep != "" {
+		require.NoError(t, json.Unmarshal(testutil.Must(os.ReadFile(saved))(t), &c))
+		return c
+	}
+	c = portable(testutil.Must(compileKernel(t, name, 64))(t))
+	if *keep != "" {
+		require.NoError(t, os.MkdirAll(*keep, 0o777))
+		require.NoError(t, os.WriteFile(saved, testutil.Must(json.Marshal(c))(t), 0o666))
+	}
+	return c
+}
+
 // runKernel launches each entry of a kernel with one block of 64 threads, on a
 // slice of zeros. It passes check the slice and the text of any panic.
 func runKernel(t *testing.T, dev *driver.Device, name string, length, n int, check func(x []int64, panicked string)) {
-	result := testutil.Must(compileKernel(t, name, 64))(t)
-	module, s := testutil.Must(dev.LoadModule(result.Modules[0].PTX))(t), gputest.Stream(t, dev)
+	result := compiledKernel(t, name)
+	module, s := testutil.Must(dev.LoadModule([]byte(result.PTX)))(t), gputest.Stream(t, dev)
 	defer module.Close()
-	entry := result.Modules[0].Entries[0]
-	for _, name := range []string{entry.Name, entry.FastName} {
+	for _, name := range []string{result.General, result.Fast} {
 		x, record := gputest.Upload(t, s, make([]int64, length)), gputest.Upload(t, s, make([]uint32, 16))
 		require.NoError(t, s.Launch(testutil.Must(module.Kernel(name))(t), driver.Cover(64, 64), x, int64(length), int64(n), record, int64(0)))
 		panicked := ""

@@ -333,6 +333,8 @@ func (w *writer) writeValues(b *ir.Block, uses []int) {
 			w.writeCheck(v)
 		case ir.Panicked:
 			w.writePanicked(v)
+		case ir.Conceal:
+			w.writeConceal(v)
 		case ir.Print:
 			w.writePrint(v)
 		case ir.Alloc:

@@ -55,6 +55,16 @@ func memoryType(t ir.Type, size int64) string {
 func (w *writer) writeAccess(lanes []*ir.Value) {
 	first := lanes[0]
 	access := first.Aux.(ir.Access)
+	address := w.address(first.Args[0])
+	var guard ptx.Guard
+	if first.Guard() != nil {
+		guard.Predicate = w.register(first.Guard())
+	}
+	if guard.Predicate != "" && first.Op == ir.Load && access.Space == ir.Global {
+		// The assembler would branch around the load, and then not overlap it with others.
+		address, guard = w.addressOrZeros(address, guard.Predicate), ptx.Guard{}
+	}
+
 	var registers ptx.Vector
 	var suffix string
 	for _, v := range lanes {
@@ -62,7 +72,7 @@ func (w *writer) writeAccess(lanes []*ir.Value) {
 			v = v.Args[1]
 		}
 		registers, suffix = append(registers, w.register(v)), memoryType(v.Type, access.Size)
-		if first.Op == ir.Load && first.Guard() != nil {
+		if first.Op == ir.Load && guard.Predicate != "" {
 			w.emit("mov"+moveType(v.Type), w.register(v), literal(w.Func.Const(v.Type, 0)))
 		}
 	}
@@ -70,16 +80,21 @@ func (w *writer) writeAccess(lanes []*ir.Value) {
 	if len(lanes) > 1 {
 		data, suffix = registers, fmt.Sprintf(".v%d.b%d", len(lanes), 8*access.Size)
 	}
-	var guard ptx.Guard
-	if first.Guard() != nil {
-		guard.Predicate = w.register(first.Guard())
-	}
-	suffix = spaceSuffix(access.Space) + access.Qualifiers + suffix
-	if address := w.address(first.Args[0]); first.Op == ir.Load {
+	if suffix = spaceSuffix(access.Space) + access.Qualifiers + suffix; first.Op == ir.Load {
 		w.emit("ld"+suffix, data, address).Guard = guard
 	} else {
 		w.emit("st"+suffix, address, data).Guard = guard
 	}
+}
+
+var zeros = &ir.Variable{Name: "zeros", Space: ir.Global, Size: 16, Align: 16}
+
+// addressOrZeros returns a global address if the predicate holds, and else that of zeros.
+func (w *writer) addressOrZeros(address ptx.Address, predicate ptx.Name) ptx.Address {
+	chosen := w.temp(ir.I64)
+	w.emit("add.s64", chosen, address.Base, ptx.Int(address.Offset))
+	w.emit("selp.b64", chosen, chosen, w.register(w.Func.Leaf(ir.Symbol, ir.I64, zeros)), predicate)
+	return ptx.Address{Base: chosen}
 }
 
 // writeAtomic uses the standard mapping of sequential consistency to PTX: a fence,

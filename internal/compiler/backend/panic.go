@@ -10,6 +10,8 @@ package backend
 //	48 the launch's tag
 
 import (
+	"cmp"
+
 	"github.com/purecuda/purecuda/internal/compiler/ir"
 	"github.com/purecuda/purecuda/internal/ptx"
 )
@@ -40,29 +42,30 @@ func (w *writer) writePanicked(v *ir.Value) {
 		setp.ne.u32 %[3]s, %[2]s, 0;`, w.temp(ir.I64), w.temp(ir.I32), w.register(v), w.recordParam())
 }
 
+// writeConceal adds the lowest bit of the record's address, which is zero.
+func (w *writer) writeConceal(v *ir.Value) {
+	result := w.register(v)
+	w.emit("ld.param"+typed("u", v.Type), result, ptx.Address{Base: ptx.Name(w.recordParam())})
+	w.emit("and"+typed("b", v.Type), result, result, ptx.Int(1))
+	w.emit("add"+typed("s", v.Type), result, result, w.operand(v.Args[0]))
+}
+
 func (w *writer) writePanics() {
+	if len(w.stubs) == 0 {
+		return
+	}
+	w.declarePanic()
+	param := func(name string) ptx.Name {
+		return w.register(w.Func.Leaf(ir.Input, ir.I64, &ir.InputInfo{Name: name, Size: 8}))
+	}
+	record, tag := param(w.recordParam()), param(w.tagParam())
 	for _, s := range w.stubs {
-		w.declarePanic()
 		pos, info := s.check.Pos, s.check.Aux.(*ir.Site)
+		site, ifNegative := ptx.Int(w.site(pos, info.Text)), ptx.Int(w.site(pos, cmp.Or(info.Negative, info.Text)))
 		w.place(s.label)
 		w.loc = w.location(pos)
-		site, record, tag := w.temp(ir.I32), w.temp(ir.I64), w.temp(ir.I64)
-		x, y := w.register(s.check.Args[1]), w.register(s.check.Args[2])
-		if info.Negative == "" {
-			w.emit("mov.b32", site, ptx.Int(w.site(pos, info.Text)))
-		} else {
-			negative := w.temp(ir.Bool)
-			w.emit("setp.lt.s64", negative, x, ptx.Int(0))
-			w.emit("selp.b32", site, ptx.Int(w.site(pos, info.Negative)), ptx.Int(w.site(pos, info.Text)), negative)
-		}
-		w.emit("ld.param.u64", record, ptx.Address{Base: ptx.Name(w.recordParam())})
-		w.emit("ld.param.u64", tag, ptx.Address{Base: ptx.Name(w.tagParam())})
-		w.emitf(`{
-			.param .b64 record; .param .b32 site; .param .b64 x; .param .b64 y; .param .b64 tag;
-			st.param.b64 [record], %s; st.param.b32 [site], %s; st.param.b64 [x], %s; st.param.b64 [y], %s; st.param.b64 [tag], %s;
-			call go$panic, (record, site, x, y, tag);
-		}
-		exit;`, record, site, x, y, tag)
+		w.emit("call", ptx.Name("go$panic"), ptx.List{record, tag, site, ifNegative, w.operand(s.check.Args[1]), w.operand(s.check.Args[2])})
+		w.emit("exit")
 	}
 }
 
@@ -72,31 +75,31 @@ func (w *writer) writePanics() {
 //
 // Its plain load spares a million failing threads a million atomic operations.
 const panicFunction = `
-.func go$panic(.param .b64 record, .param .b32 site, .param .b64 x, .param .b64 y, .param .b64 tag) .noreturn
+.func go$panic(.reg .b64 %record, .reg .b64 %tag, .reg .b32 %site, .reg .b32 %ifNegative, .reg .b64 %x, .reg .b64 %y) .noreturn
 {
-	.reg .b64 %at, %long;
 	.reg .b32 %word;
-	.reg .pred %taken;
-	ld.param.b64 %at, [record];
-	ld.volatile.global.u32 %word, [%at];
+	.reg .pred %taken, %negative;
+	ld.volatile.global.u32 %word, [%record];
 	setp.ne.u32 %taken, %word, 0;
 	@%taken exit;
-	atom.global.cas.b32 %word, [%at], 0, 1;
+	atom.global.cas.b32 %word, [%record], 0, 1;
 	setp.ne.u32 %taken, %word, 0;
 	@%taken exit;
-	ld.param.b32 %word, [site]; st.volatile.global.u32 [%at+4], %word;
-	ld.param.b64 %long, [x];    st.volatile.global.u64 [%at+8], %long;
-	ld.param.b64 %long, [y];    st.volatile.global.u64 [%at+16], %long;
-	mov.u32 %word, %ctaid.x;    st.volatile.global.u32 [%at+24], %word;
-	mov.u32 %word, %ctaid.y;    st.volatile.global.u32 [%at+28], %word;
-	mov.u32 %word, %ctaid.z;    st.volatile.global.u32 [%at+32], %word;
-	mov.u32 %word, %tid.x;      st.volatile.global.u32 [%at+36], %word;
-	mov.u32 %word, %tid.y;      st.volatile.global.u32 [%at+40], %word;
-	mov.u32 %word, %tid.z;      st.volatile.global.u32 [%at+44], %word;
-	ld.param.b64 %long, [tag];  st.volatile.global.u64 [%at+48], %long;
+	setp.lt.s64 %negative, %x, 0;
+	selp.b32 %word, %ifNegative, %site, %negative;
+	st.volatile.global.u32 [%record+4], %word;
+	st.volatile.global.u64 [%record+8], %x;
+	st.volatile.global.u64 [%record+16], %y;
+	mov.u32 %word, %ctaid.x; st.volatile.global.u32 [%record+24], %word;
+	mov.u32 %word, %ctaid.y; st.volatile.global.u32 [%record+28], %word;
+	mov.u32 %word, %ctaid.z; st.volatile.global.u32 [%record+32], %word;
+	mov.u32 %word, %tid.x;   st.volatile.global.u32 [%record+36], %word;
+	mov.u32 %word, %tid.y;   st.volatile.global.u32 [%record+40], %word;
+	mov.u32 %word, %tid.z;   st.volatile.global.u32 [%record+44], %word;
+	st.volatile.global.u64 [%record+48], %tag;
 	fence.sc.sys;
 	mov.u32 %word, 2;
-	st.volatile.global.u32 [%at], %word;
+	st.volatile.global.u32 [%record], %word;
 	exit;
 }`
 

@@ -42,9 +42,9 @@ type Case struct {
 // Compiled is a case's kernel. Its parameters are the first thread that is to call
 // the case, the number that are, n, InLen, OutLen, and the slices of all threads.
 type Compiled struct {
-	PTX             string
-	General, Narrow string // the entries
-	Sites           []Site
+	PTX           string
+	General, Fast string // the entries
+	Sites         []Site
 }
 
 // Site is a compiler.Site.
@@ -67,9 +67,9 @@ func Run(t *testing.T, cases []Case, compiledJSON string) {
 			defer module.Close()
 			r := &runner{t: t, Case: c, sites: compiled[i].Sites, stream: gputest.Stream(t, dev)}
 			general := testutil.Must(module.Kernel(compiled[i].General))(t)
-			narrow := testutil.Must(module.Kernel(compiled[i].Narrow))(t)
+			fast := testutil.Must(module.Kernel(compiled[i].Fast))(t)
 			for _, n := range []int{0, 3, 13, 40} {
-				r.compare(n, general, narrow)
+				r.compare(n, general, fast)
 			}
 			r.compare(-2, general)
 			assert.True(t, r.sawSomething, "the case neither wrote nor panicked")

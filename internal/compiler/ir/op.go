@@ -82,6 +82,7 @@ const (
 
 	Closure   // a function value; Aux is the front end's, and Args are its bindings
 	Interface // an interface value; Aux is its dynamic type, and Args are its contents
+	Conceal   // a copy of an integer, which the assembler cannot tell is one
 	Result    // result number Int of a Tuple, which it follows in the same block
 
 	Load     // Args are an address and perhaps a guard, without which it gives 0; Aux is an Access
@@ -99,7 +100,7 @@ const (
 var opNames = strings.Fields(`Const Input Symbol Alloc Phi Add Sub Mul MulHiU MulWideS MulWideU DivS DivU RemS RemU
 	And Or Xor Shl ShrS ShrU MinS MinU MaxS MaxU Not Eq Ne LtS LeS LtU LeU Select ExtS ExtU Trunc Ext8 Ext16
 	OnesCount LeadingZeros Reverse FAdd FSub FMul FDiv FMA FNeg FAbs FSqrt FMin FMax FFloor FCeil FTrunc FRoundEven
-	FEq FLt FLe FConvert SToF UToF FToS FToU Bitcast PtrAdd PtrBits InSpace ToSpace ToGeneric Closure Interface Result
+	FEq FLt FLe FConvert SToF UToF FToS FToU Bitcast PtrAdd PtrBits InSpace ToSpace ToGeneric Closure Interface Conceal Result
 	Load Store Atomic Asm Check Assume Print Panicked Require Call`)
 
 func (op Op) String() string { return opNames[op] }
@@ -127,7 +128,7 @@ func (v *Value) IsPure() bool {
 	case Result:
 		return v.Args[0].IsPure()
 	}
-	return Add <= v.Op && v.Op <= Interface
+	return Add <= v.Op && v.Op <= Conceal
 }
 
 // HasEffect reports whether v must run even if its result is not used.

@@ -80,6 +80,9 @@ func mergeRun(f *ir.Func, b *ir.Block, first, n int, checks []*ir.Value, early m
 		twin := f.Clone(v)
 		twins.all(twin.Args)
 		twins.values[v] = twin
+		if v.Op == ir.Check {
+			twin.Args[0] = testAgain(f.At(cold, v.Pos), twin.Args[0], 2)
+		}
 		cold.Append(twin)
 	}
 	cold.Values[len(cold.Values)-1].Args[0] = f.ConstBool(false) // one has failed, and it is none of the others
@@ -94,6 +97,18 @@ func mergeRun(f *ir.Func, b *ir.Block, first, n int, checks []*ir.Value, early m
 	}
 	at.Branch(all, rest, cold)
 	return rest
+}
+
+// testAgain computes a condition afresh. Otherwise the assembler would keep the
+// outcome of each check for the copy's sake, and spend the hot path's time on that.
+func testAgain(b *ir.Builder, cond *ir.Value, depth int) *ir.Value {
+	switch {
+	case cond.Op.IsCompare():
+		return b.Compare(cond.Op, cond.Args[0], b.Op(ir.Conceal, cond.Args[1].Type, cond.Args[1]))
+	case depth > 0 && (cond.Op == ir.And || cond.Op == ir.Or):
+		return b.Binary(cond.Op, testAgain(b, cond.Args[0], depth-1), testAgain(b, cond.Args[1], depth-1))
+	}
+	return cond
 }
 
 // isBetween reports whether cond tests an index that is between two others, which

@@ -1,7 +1,8 @@
 package opt
 
 // Loop-invariant code motion: arithmetic that gives the same result in every
-// iteration moves in front of the loop. Sums are regrouped to make more of it.
+// iteration moves in front of the loop. Sums are regrouped to make more of it. So
+// do the checks and loads that begin a loop, as in "for j < starts[row+1]".
 
 import (
 	"slices"
@@ -13,11 +14,15 @@ func hoistInvariants(f *ir.Func) (changed bool) {
 	loops, dom := findLoops(f)
 	uses := f.UseCounts()
 	for _, l := range loops {
+		readOnly := !l.contains(func(v *ir.Value) bool { return v.HasEffect() && v.Op != ir.Check && v.Op != ir.Assume })
 		for _, b := range l.blocks {
 			always := dom.Dominates(b, l.latch)
+			leading := b == l.header // no effect comes before this in the loop
 			b.Values = slices.DeleteFunc(b.Values, func(v *ir.Value) bool {
 				changed = regroup(f, l, v, uses) || changed
-				if !speculable(v) || !always && v.Type.IsFloat() || !every(v.Args, l.invariant) {
+				movable := speculable(v) && (always || !v.Type.IsFloat()) || leading && (v.Op == ir.Check || v.Op == ir.Load && readOnly)
+				if !movable || !every(v.Args, l.invariant) {
+					leading = leading && !v.HasEffect()
 					return false
 				}
 				l.preheader.Append(v)

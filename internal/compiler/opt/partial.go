@@ -80,8 +80,8 @@ func planMainLoop(l *loop, dom *ir.Dominators, ranges *rangeAnalysis) *mainLoop 
 			trips++
 		}
 		exact := c.start.IsConst() && c.step.IsConst() && c.limit.IsConst() && trips > 0 && limit.hi+c.slack+step.hi <= whole.hi
-		if exact && m.factor == 4 && trips%8 == 0 && l.cost() <= 32 {
-			m.factor = 8
+		for exact && m.factor >= 4 && m.factor < 16 && trips%int64(2*m.factor) == 0 && l.cost() <= 32 {
+			m.factor *= 2
 		}
 		if trips < int64(m.factor) {
 			return nil

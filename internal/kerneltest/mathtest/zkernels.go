@@ -53,11 +53,11 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "maths", Image: 0, Entry: "maths", FastEntry: "maths$small", Block: [3]int{128, 1, 1}},
 	},
 	Sites: []launch.Site{
-		{File: "maths.go", Line: 172, Text: "index out of range [{x}]"},
 		{File: "maths.go", Line: 172, Text: "index out of range [{x}] with length {y}"},
+		{File: "maths.go", Line: 172, Text: "index out of range [{x}]"},
 		{File: "maths.go", Line: 86, Text: "math.Pow recursed more deeply than the compiler allowed for"},
-		{File: "maths.go", Line: 176, Text: "index out of range [{x}]"},
 		{File: "maths.go", Line: 176, Text: "index out of range [{x}] with length {y}"},
+		{File: "maths.go", Line: 176, Text: "index out of range [{x}]"},
 		{File: "maths.go", Line: 182, Text: "invalid memory address or nil pointer dereference"},
 		{File: "maths.go", Line: 78, Text: "index out of range [{ux}] with length {y}"},
 		{File: "maths.go", Line: 80, Text: "index out of range [{ux}] with length {y}"},

@@ -131,6 +131,29 @@ func HoistedChecks(id, n int, in, out []uint64) {
 	}
 }
 
+// LastIterations has loops that fail only in their first or their last iteration.
+func LastIterations(id, n int, in, out []uint64) {
+	switch id % 3 {
+	case 0:
+		for i := range n {
+			out[0] += in[i+9]
+		}
+	case 1:
+		for i := id; ; {
+			out[1] += in[i]
+			if i++; i >= len(in) {
+				break
+			}
+		}
+	case 2:
+		var array [80]uint64
+		s := array[:72+in[0]&1]
+		for i := 0; s[i] != 12345 && i < 72; i++ {
+			out[2]++
+		}
+	}
+}
+
 func divide(a, b uint64) (quotient, remainder uint64, ok bool) {
 	if b == 0 {
 		return

@@ -232,6 +232,20 @@ func StoresBeforePanic(id, n int, in, out []uint64) {
 	}
 }
 
+// Aliases has adjacent accesses with others between, which may be to the same place.
+func Aliases(_, _ int, in, out []uint64) {
+	words, i := (*[8]uint64)(out), in[0]&7
+	a := words[0]
+	words[i] = 5
+	b := words[1]
+	words[2] = a + 1
+	words[i] += 7
+	words[3] = b + 2
+	words[4] = 3
+	words[i^1] = 9
+	words[5] = 4
+}
+
 func CopyAndClear(_, _ int, in, out []uint64) {
 	copy(out, in)
 	out[60] = uint64(copy(out[in[0]&7:20], out[in[1]&7:]))
