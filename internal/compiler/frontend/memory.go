@@ -183,7 +183,8 @@ func (t *translator) copyElements(to, from, n *ir.Value, elem types.Type) {
 // mayOverlap reports whether pointers derived from a and b can meet.
 func mayOverlap(a, b *ir.Value) bool {
 	declared := func(v *ir.Value) bool { return v.Op == ir.Alloc || v.Op == ir.Symbol }
-	return a == b || !(declared(a) && (declared(b) || b.Op == ir.Input) || declared(b) && a.Op == ir.Input)
+	apart := declared(a) && (declared(b) || b.Op == ir.Input) || declared(b) && a.Op == ir.Input
+	return a == b || !apart
 }
 
 // neverNil reports whether go/ssa's kind of value is always a valid address.

@@ -85,7 +85,7 @@ func findAssignment(file *ast.File, name string) token.Pos {
 			}
 		}
 		for _, target := range targets {
-			if id := rootIdent(target); id != nil && id.Name == name && slices.Contains(file.Unresolved, id) { //nolint:staticcheck // the file cannot be type-checked
+			if id := rootIdent(target); id != nil && id.Name == name && slices.Contains(file.Unresolved, id) {
 				return id.Pos()
 			}
 		}

@@ -7,7 +7,8 @@ package opt
 // in a state space has its result used, as in a histogram, they are relaxed.
 //
 // A loop that uses a result may be waiting for a thread that has panicked, so it
-// looks at the panic record now and then.
+// looks at the panic record. That is slow, since the record may be in the host's
+// memory, so it does so only each time that its count of iterations has doubled.
 
 import "github.com/purecuda/purecuda/internal/compiler/ir"
 
@@ -40,12 +41,12 @@ func finishAtomics(f *ir.Func) (changed bool) {
 }
 
 func pollForPanic(f *ir.Func, l *loop) {
-	const period = 4096 // iterations; the record may be in the host's memory
+	const first = 4096
 	b := f.At(l.latch, l.header.Pos)
 	count := f.NewPhi(l.header, ir.I32, b.Pos, b.Const(ir.I32, 0), b.Const(ir.I32, 0))
 	next := b.WithConst(ir.Add, count, 1)
 	count.Args[l.header.PredIndex(l.latch)] = next
-	due := b.Compare(ir.Eq, b.WithConst(ir.And, next, period-1), b.Const(ir.I32, 0))
+	due := b.Compare(ir.Eq, b.Binary(ir.And, next, b.WithConst(ir.Or, count, first-1)), b.Const(ir.I32, 0))
 	rest, poll := f.SplitBlock(l.latch, len(l.latch.Values)), f.NewBlock()
 	b.Branch(due, poll, rest)
 	b.Block = poll
