@@ -98,13 +98,13 @@ func BenchmarkOverhead(b *testing.B) {
 			choice cublaslt.MatmulHeuristicResult
 		)
 		require.NoError(b, cublaslt.Create(&handle).Err())
-		defer cublaslt.Destroy(handle)
+		defer func() { require.NoError(b, cublaslt.Destroy(handle).Err()) }()
 		require.NoError(b, cublaslt.MatmulDescCreate(&desc, cublas.Compute32F, cublas.R32F).Err())
-		defer cublaslt.MatmulDescDestroy(desc)
+		defer func() { require.NoError(b, cublaslt.MatmulDescDestroy(desc).Err()) }()
 		require.NoError(b, cublaslt.MatrixLayoutCreate(&layout, cublas.R32F, side, side, side).Err())
-		defer cublaslt.MatrixLayoutDestroy(layout)
+		defer func() { require.NoError(b, cublaslt.MatrixLayoutDestroy(layout).Err()) }()
 		require.NoError(b, cublaslt.MatmulPreferenceCreate(&pref).Err())
-		defer cublaslt.MatmulPreferenceDestroy(pref)
+		defer func() { require.NoError(b, cublaslt.MatmulPreferenceDestroy(pref).Err()) }()
 		room := uint64(workspace.Size()) // as Mul allows, so that both get the same kernel
 		require.NoError(b, cublaslt.MatmulPreferenceSetAttribute(pref, cublaslt.MatmulPrefMaxWorkspaceBytes, unsafe.Pointer(&room), 8).Err())
 		require.NoError(b, cublaslt.MatmulAlgoGetHeuristic(handle, desc, layout, layout, layout, layout, pref, 1, &choice, new(int32)).Err())

@@ -3,6 +3,7 @@ package blas_test
 import (
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -284,4 +285,46 @@ func TestPlansAreBounded(t *testing.T) {
 		require.NoError(t, blas.Mul(s, c, a, a))
 	}
 	assert.Equal(t, 4096, testutil.Must(blas.Plans(dev))(t))
+}
+
+// Each product is either queued and finished, or refused. The simulator reports any other outcome.
+func TestDeviceClosesMeanwhile(t *testing.T) {
+	dev := testutil.Must(testutil.Must(cudatest.New())(t).Open(0))(t)
+	sim := cudatest.SimulatorOf(dev)
+	var wg, started sync.WaitGroup
+	for i := range 4 {
+		s := gputest.Stream(t, dev)
+		in, out := testutil.Must(alloc.Make[float32](s, 4096))(t), testutil.Must(alloc.Make[float32](s, 1))(t)
+		started.Add(1)
+		wg.Go(func() {
+			for round := 0; ; round++ {
+				a := blas.StridedMatrixOf(in, 1, 256*i+round%8, 4096) // new plans, with and without a workspace
+				err := blas.Mul(s, blas.MatrixOf(out, 1, 1), a, a.T())
+				if round == 0 {
+					started.Done()
+				}
+				if err != nil {
+					assert.ErrorIs(t, err, driver.ErrClosed)
+					return
+				}
+			}
+		})
+	}
+	started.Wait()
+	assert.NoError(t, dev.Close())
+	wg.Wait()
+	assert.Empty(t, sim.Violations())
+}
+
+func TestWithoutTheLibrary(t *testing.T) {
+	cudatest.GPU(t)
+	if !testutil.InOwnProcess(t) {
+		return
+	}
+	t.Setenv("PURECUDA_LIBCUBLASLT", filepath.Join(t.TempDir(), "absent"))
+	s := gputest.Stream(t, cudatest.GPU(t))
+	a, c := ones(t, s, 1, 1), ones(t, s, 1, 1)
+	err := blas.Mul(s, c, a, a)
+	assert.ErrorIs(t, err, driver.ErrUnavailable)
+	assert.ErrorContains(t, err, "PURECUDA_LIBCUBLASLT")
 }

@@ -7,7 +7,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,15 +68,21 @@ func multiply(ctx context.Context, dev *driver.Device, queue gemm, a, b matrix, 
 		return matrix{}, err
 	}
 	defer s.Close()
-	left, errLeft := upload(ctx, s, a)
-	defer left.Close()
-	right, errRight := upload(ctx, s, b)
-	defer right.Close()
-	product, errProduct := alloc.Make[alloc.Float16](s, a.rows*b.cols)
-	defer product.Close()
-	if err := cmp.Or(errLeft, errRight, errProduct); err != nil {
+	left, err := upload(ctx, s, a)
+	if err != nil {
 		return matrix{}, err
 	}
+	defer left.Close()
+	right, err := upload(ctx, s, b)
+	if err != nil {
+		return matrix{}, err
+	}
+	defer right.Close()
+	product, err := alloc.Make[alloc.Float16](s, a.rows*b.cols)
+	if err != nil {
+		return matrix{}, err
+	}
+	defer product.Close()
 
 	work := func(s *driver.Stream) error {
 		return queue(s, product, left, right, a.rows, b.cols, b.rows)

@@ -83,7 +83,7 @@ type Skip struct {
 	Hidden bool
 }
 
-// OlderForms, among the patterns of a hidden [Skip], matches each function that has a later form
+// OlderForms is a pattern for a hidden [Skip]. It matches each function that has a later form
 // with the same name and a higher _v suffix.
 const OlderForms = "older forms"
 

@@ -103,7 +103,6 @@ var CUBLASLt = &Library{
 				Why:      "it takes a FILE of the C library; LoggerOpenFile takes a name",
 				Patterns: []string{"cublasLtLoggerSetFile"},
 			},
-			//LT
 		},
 		ScopedDir: "internal/libcublas",
 	},

@@ -122,7 +122,7 @@ func adder(t reflect.Type) (func(*Frame, reflect.Value), error) {
 			f.Word(callback)
 		}, nil
 	}
-	return nil, fmt.Errorf("C has no type like %v", t)
+	return nil, fmt.Errorf("a %v cannot be passed to C", t)
 }
 
 // bindFlat binds fn to a signature that sets every register and stack word of a [wideFrame], except

@@ -76,7 +76,7 @@ func TestBindRefusals(t *testing.T) {
 		"cannot hold a string":  new(func(struct{ s string })),
 		"has 0 bytes":           new(func(struct{})),
 		"has 1000 bytes":        new(func(*int, [1000]byte)),
-		"parameter 2: C has no": new(func(dim3, chan int)),
+		"parameter 2: a chan":   new(func(dim3, chan int)),
 		"variadic":              new(func(dim3, ...any)),
 		"too much of the stack": new(func(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z, aa, ab, ac, ad, ae, af, ag dim3)),
 		"zero or one values":    new(func(dim3) (int32, error)),

@@ -157,7 +157,7 @@ func TestRealStubAndDriver(t *testing.T) {
 			assert.Equal(t, driver, r.Path, env)
 			assert.Equal(t, 12090, r.Version)
 			assert.Len(t, r.Skipped, 1)
-			assert.NotEqualValues(t, Driver.Probe.StubStatus, r.Init)
+			assert.NotEqual(t, Driver.Probe.StubStatus, r.Init)
 		}
 	}
 
