@@ -82,6 +82,39 @@ func TestArgumentsChangeBetweenReplays(t *testing.T) {
 	}
 }
 
+// cuBLAS may split a long sum over two kernels, which a graph of one cannot take.
+func TestShapeChangesBetweenReplays(t *testing.T) {
+	const n = 8
+	dev := device(t)
+	s := gputest.Stream(t, dev)
+	whole, out := ones(t, s, n, 4096), gputest.Make[float32](t, s, n*n)
+	k := 16
+	graph, err := dev.Capture(func(s *driver.Stream) error {
+		return s.Updatable(func(s *driver.Stream) error {
+			a := whole.Slice(0, n, 0, k)
+			return blas.Mul(s, blas.MatrixOf(out, n, n), a, a.T())
+		})
+	})
+	require.NoError(t, err)
+	defer graph.Close()
+
+	want, refused := k, 0
+	for _, k = range []int{24, 4096, 8} {
+		if err := graph.Update(); err == nil {
+			want = k
+		} else {
+			t.Logf("k = %d: %v", k, err)
+			require.ErrorIs(t, err, driver.ErrInvalid)
+			refused++
+		}
+		require.NoError(t, s.LaunchGraph(graph))
+		assert.Equal(t, []float32{float32(want)}, slices.Compact(gputest.Download(t, s, out)))
+	}
+	if dev.Simulated() {
+		assert.Equal(t, 1, refused)
+	}
+}
+
 // Products on two branches run at the same time, so they must not share a workspace.
 func TestOnTwoBranches(t *testing.T) {
 	const n, k, rounds = 8, 4096, 5

@@ -98,7 +98,7 @@ func (p *product) queue(s *core.Stream) error {
 		Activation: p.activation, Bias: p.hasBias, TF32: p.tf32,
 	}
 	operands := calls.Operands{A: p.a.memory.Addr(), B: p.b.memory.Addr(), C: p.c.memory.Addr(), Alpha: p.alpha, Beta: p.beta}
-	uses := append(make([]*core.Object, 0, 5), p.a.memory.Object(), p.b.memory.Object(), p.c.memory.Object())
+	uses := append(make([]*core.Object, 0, 4), p.a.memory.Object(), p.b.memory.Object(), p.c.memory.Object())
 	if p.hasBias {
 		operands.Bias, uses = p.bias.memory.Addr(), append(uses, p.bias.memory.Object())
 		shape.C.Align = min(shape.C.Align, alignment(uint64(operands.Bias)))
@@ -108,30 +108,12 @@ func (p *product) queue(s *core.Stream) error {
 	if err != nil {
 		return err
 	}
-	work := func(t calls.Table, _ cu.Context, h cu.Stream) error { return plan.run(t, operands, h) }
-	switch public, size := bridge.PublicStream(s), plan.Workspace(); {
-	case size == 0:
-		return s.Enqueue(p.op, work, uses...)
-
-	case s.Capturing(): // the graph must keep the workspace, so it is a buffer
-		workspace, err := alloc.Make[byte](public, size, alloc.Temporary())
-		if err != nil {
-			return err
+	return withWorkspace(s, plan.Workspace(), func(workspace cu.DevicePtr, owner *core.Object) error {
+		operands.Workspace = workspace
+		all := uses
+		if owner != nil {
+			all = append(all, owner)
 		}
-		operands.Workspace = workspace.Addr()
-		return cmp.Or(s.Enqueue(p.op, work, append(uses, core.SpanOf(workspace).Object())...), workspace.Close())
-
-	default: // a bare block, because a buffer would cost a Go allocation
-		cache, err := alloc.DefaultCache(bridge.PublicDevice(s.Device()))
-		if err != nil {
-			return err
-		}
-		workspace, err := cache.Allocate(public, size)
-		if err != nil {
-			return err
-		}
-		operands.Workspace = workspace.Addr
-		err = s.Enqueue(p.op, work, uses...)
-		return cmp.Or(err, cache.Free(workspace, alloc.FenceOn(public)))
-	}
+		return s.Enqueue(p.op, func(t calls.Table, _ cu.Context, h cu.Stream) error { return plan.run(t, operands, h) }, all...)
+	})
 }

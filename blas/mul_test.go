@@ -171,6 +171,33 @@ func ones(t testing.TB, s *driver.Stream, rows, cols int) blas.Matrix[float32] {
 	return blas.MatrixOf(gputest.Upload(t, s, slices.Repeat([]float32{1}, rows*cols)), rows, cols)
 }
 
+// There are more streams than small workspaces, and each is held up until all have work. Two
+// that are given the same memory race, which the race detector reports on the simulator.
+func TestManyStreams(t *testing.T) {
+	const n, k = 4, 512
+	dev := device(t)
+	first := gputest.Stream(t, dev)
+	a, out := ones(t, first, n, k), gputest.Make[float32](t, first, 40*n*n)
+	c := blas.BatchOf(out, 40, n, n)
+	require.NoError(t, blas.Mul(first, c.At(0), a, a.T())) // loads the kernel, which would wait for the stall
+
+	release, gate := gputest.Stall(t, first), testutil.Must(dev.NewEvent())(t)
+	require.NoError(t, first.Record(gate))
+	var streams []*driver.Stream
+	var want []float32
+	for i := range c.Len() {
+		s := gputest.Stream(t, dev)
+		require.NoError(t, s.WaitEvent(gate))
+		require.NoError(t, blas.Mul(s, c.At(i), a, a.T(), blas.Scale(float64(i))))
+		streams, want = append(streams, s), append(want, float32(i*k))
+	}
+	release()
+	for _, s := range streams {
+		require.NoError(t, s.Wait(t.Context()))
+	}
+	assert.Equal(t, want, slices.Compact(gputest.Download(t, first, out)))
+}
+
 // The goroutines share one plan, and each has a bias and a factor of its own.
 func TestManyGoroutines(t *testing.T) {
 	const n, k, rounds = 8, 2048, 20
@@ -231,7 +258,7 @@ func TestDoesNotAllocate(t *testing.T) {
 	}
 	s := gputest.Stream(t, dev)
 	c, bias := blas.MatrixOf(gputest.Make[float32](t, s, 8*8), 8, 8), gputest.Make[float32](t, s, 8)
-	for _, k := range []int{16, 2048} { // the second needs a workspace
+	for _, k := range []int{16, 2048, 8192} { // for no workspace, a small one and a large one
 		a := ones(t, s, 8, k)
 		assert.Zero(t, testing.AllocsPerRun(1, func() {
 			for range 100 {

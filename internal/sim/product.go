@@ -39,12 +39,9 @@ type productPlan struct {
 	calls.Product
 }
 
-// Workspace is not 0 for a long sum, which the real library would split among blocks.
+// Workspace grows with the length of a sum, as it does when the real library splits one among blocks.
 func (p *productPlan) Workspace() int {
-	if p.K >= 256 {
-		return 4096
-	}
-	return 0
+	return min(p.K/256, 64) * (16 << 10)
 }
 
 // A matrices is one operand of a queued product: a batch of row-major matrices.
@@ -79,9 +76,19 @@ func (p *productPlan) Run(o calls.Operands, h cu.Stream) error {
 		}
 		spans = append(spans, m.span)
 	}
+	if workspace.region != nil {
+		// A split sum takes two kernels, as it does on a GPU, which matters to an update of a graph.
+		err := s.submit(st, &work{what: productCall, regions: s.regionsOf(workspace.span), run: func(*op) error {
+			binary.NativeEndian.PutUint64(workspace.bytes(), uint64(o.C))
+			return nil
+		}})
+		if err != nil {
+			return err
+		}
+	}
 	return s.submit(st, &work{what: productCall, regions: s.regionsOf(spans...), run: func(*op) error {
-		if workspace.region != nil {
-			clear(workspace.bytes()) // so that the race detector sees two streams that share it
+		if workspace.region != nil && binary.NativeEndian.Uint64(workspace.bytes()) != uint64(o.C) {
+			return explain(cu.ErrorLaunchFailed, "other work wrote to the workspace of a product while it ran")
 		}
 		for i := range p.Batch {
 			p.multiply(i, o.Alpha, o.Beta, a, b, c, bias)
