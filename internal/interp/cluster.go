@@ -20,6 +20,7 @@ type cluster struct {
 	live   int     // blocks
 	steps  uint64  // instructions run, counting a warp's as one
 
+	ticket   uint64        // the number of its batch, which is its place in the order of turns
 	turn     chan struct{} // receives when it is given the grid's turn
 	hasTurn  bool
 	replaced bool // another worker has taken its place, because it had to wait

@@ -23,7 +23,8 @@ type Kernel struct {
 	params, shared, consts layout
 	constAddresses         []uint64 // where each of consts is in global memory
 
-	commutes bool // see decoder.checkCommuting
+	commutes    bool // see decoder.checkCommuting
+	callsSystem bool
 
 	origins sync.Map // see Kernel.pointerOrigins
 }

@@ -175,6 +175,11 @@ var families = []string{
 	"st.v2.f32 [%cell], (<f32, <f32); atom.add.v2.f32 (>f32, >f32), [%cell], (<f32, <f32); ld.v2.f32 (>f32, >f32), [%cell]",
 	"st.v2.b16 [%cell], (<{T=f16,bf16}, <$T); red.{add,min,max}.noftz.v2.$T [%cell], (<$T, <$T); ld.v2.b16 (>$T, >$T), [%cell]",
 	"st.v2.b32 [%cell], (<{T=f16x2,bf16x2}, <$T); red.{add,min,max}.noftz.v2.$T [%cell], (<$T, <$T); ld.v2.b32 (>$T, >$T), [%cell]",
+	bulkFamily("{add,min,max,inc,dec}", "{T=u32}"),
+	bulkFamily("{add,min,max}", "{T=s32,u64}"),
+	bulkFamily("{and,or,xor}", "{T=b32,b64}"),
+	bulkFamily("add", "{T=f32,f64}"),
+	bulkFamily("{add.noftz,min,max}", "{T=f16,bf16}"),
 
 	// Warps.
 	"shfl.sync.{up,down,bfly,idx}.b32 >b32|>pred, <b32, <b32, <b32, -1",
@@ -199,4 +204,10 @@ const (
 
 func atomicFamily(operations, types string) string {
 	return "st.b$W [{M=%cell,%word}], <" + types + "; atom." + operations + ".$T >$T, [$M], <$T; ld.b$W >$T, [$M]"
+}
+
+func bulkFamily(operations, types string) string {
+	return "st.b$W [%cell], <" + types + "; st.b$W [%word], <$T; fence.proxy.async; cvta.to.shared.u64 %wide, %word; " +
+		"cp.reduce.async.bulk.global.shared::cta.bulk_group." + operations + ".$T [%cell], [%wide], 16; " +
+		"cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; fence.proxy.async; ld.volatile.b$W >$T, [%cell]"
 }

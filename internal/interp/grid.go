@@ -23,11 +23,13 @@ type grid struct {
 	kernel *Kernel
 
 	clusterShape, clusters [3]uint32
-	total                  uint64 // clusters
-	threadIndices          [][3]uint32
-	params                 []byte
-	workspace              []byte
-	pointers               []*segment // for each register of the kernel, the buffer that it points into, or nil
+	// A worker takes a batch of consecutive clusters at a time, and below "cluster"
+	// stands for that. It is a single one unless only a fault can need the turn.
+	batch, total  uint64
+	threadIndices [][3]uint32
+	params        []byte
+	workspace     []byte
+	pointers      []*segment // for each register of the kernel, the buffer that it points into, or nil
 
 	shadow   globalShadow
 	depth    uint // of a view, in bits
@@ -39,7 +41,7 @@ type grid struct {
 
 	mu      sync.Mutex
 	started uint64              // clusters
-	running map[uint64]*cluster // by their number
+	running map[uint64]*cluster // by their tickets
 	holder  uint64              // has the turn
 	queue   []uint64            // get the turn next
 	fresh   uint64              // the first that has neither had the turn nor been queued
@@ -72,7 +74,7 @@ func newGrid(k *Kernel, l *Launch) *grid {
 	for i, size := range g.clusterShape {
 		g.clusters[i] = l.Grid[i] / size
 	}
-	g.total, g.depth = volume(g.clusters), viewDepth(volume(l.Grid))
+	g.depth = viewDepth(volume(l.Grid))
 	g.threadIndices = make([][3]uint32, volume(l.Block))
 	for i := range g.threadIndices {
 		g.threadIndices[i] = coordinates(uint64(i), l.Block)
@@ -115,6 +117,11 @@ func (g *grid) run() {
 	case workers <= 0:
 		workers = runtime.GOMAXPROCS(0)
 	}
+	const largestBatch, batchesPerWorker = 32, 16
+	if g.batch = 1; g.kernel.commutes && !g.kernel.callsSystem {
+		g.batch = min(max(volume(g.clusters)/uint64(workers*batchesPerWorker), 1), largestBatch)
+	}
+	g.total = (volume(g.clusters) + g.batch - 1) / g.batch
 	if g.Timeout > 0 {
 		timer := time.AfterFunc(g.Timeout, func() { g.ended.Store(true) })
 		defer timer.Stop()
@@ -142,15 +149,17 @@ func (g *grid) work() {
 			defer c.recycle()
 		}
 		g.started++
-		g.running[number], c.number, c.hasTurn = c, number, false
+		g.running[number], c.ticket, c.hasTurn = c, number, false
 		if number == g.holder {
 			c.turn <- struct{}{}
 		}
 		g.mu.Unlock()
 
-		if fault := c.run(); fault != nil {
-			g.fail(c, fault)
-			return
+		for c.number = number * g.batch; c.number < min((number+1)*g.batch, volume(g.clusters)); c.number++ {
+			if fault := c.run(); fault != nil {
+				g.fail(c, fault)
+				return
+			}
 		}
 		if g.retire(c); c.replaced {
 			return
@@ -158,12 +167,12 @@ func (g *grid) work() {
 	}
 }
 
-// retire takes leave of a cluster that has ended.
+// retire removes a cluster that has ended, and passes on the turn if it has it.
 func (g *grid) retire(c *cluster) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(g.running, c.number)
-	if g.holder == c.number {
+	delete(g.running, c.ticket)
+	if g.holder == c.ticket {
 		if !c.hasTurn {
 			<-c.turn
 		}
@@ -226,7 +235,7 @@ func (c *cluster) passTurn() int {
 	}
 	waiting := len(g.queue) + 1
 	if waiting > 1 {
-		g.queue, c.hasTurn = append(g.queue, c.number), false
+		g.queue, c.hasTurn = append(g.queue, c.ticket), false
 		if !c.replaced && g.started < g.total {
 			c.replaced = true
 			g.workers.Go(g.work)

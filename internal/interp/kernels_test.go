@@ -250,9 +250,9 @@ var communication = []correct{
 		[]uint32{0, 320}},
 	{"a spin lock in shared memory", shape(1, 96), `
 		st.shared.u32 [%st], 0; bar.sync 0;
-	lock:	atom.acquire.cta.shared.cas.b32 %r0, [words], 0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra lock;
-		ld.shared.u32 %r0, [words+4]; add.u32 %r0, %r0, 1; st.shared.u32 [words+4], %r0;
-		st.release.cta.shared.u32 [words], 0;
+	lock:	atom.acquire.cta.shared.cas.b32 %r0, [words], 0, 1; setp.eq.u32 %p0, %r0, 0;
+		@%p0 ld.shared.u32 %r0, [words+4]; @%p0 add.u32 %r0, %r0, 1; @%p0 st.shared.u32 [words+4], %r0;
+		@%p0 st.release.cta.shared.u32 [words], 0; nanosleep.u32 50; @!%p0 bra lock;
 		bar.sync 0; ld.shared.u32 %r0, [words+4]; st.u32 [%y], %r0;`,
 		[]uint32{96}},
 	{"the last block adds up the others' results", shape(40, 32), `
@@ -288,6 +288,7 @@ var communication = []correct{
 	{"neighbours write bytes of one word", shape(2, 4), `
 		cvt.u64.u32 %d0, %i; add.u64 %d0, %d0, %y; st.global.u8 [%d0], %i; ld.global.u8 %r0, [%d0]; add.u32 %r0, %r0, 1; st.global.u8 [%d0], %r0;`,
 		[]uint32{0x04030201, 0x08070605}},
+	{"many short blocks", shape(4001, 1), "red.global.add.u32 [%y], %b;", []uint32{4000 * 4001 / 2}},
 	{"a histogram", shape(4, 128), `
 		st.shared.u32 [%st], 0; bar.sync 0;
 		and.b32 %r0, %i, 3; mad.lo.u32 %r0, %r0, 4, %s; red.shared.add.u32 [%r0], 1; bar.sync 0;

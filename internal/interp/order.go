@@ -128,11 +128,15 @@ func (c *cluster) join(a, b *view) *view {
 }
 
 // follows reports whether a barrier has ordered an earlier access before all that the block does now.
+//
+//go:norace
 func (b *block) follows(r *record) bool {
 	return r.block == b.id && r.time < b.synced && r.thread < firstAgent
 }
 
 // follows reports whether an earlier access is ordered before what a thread does now.
+//
+//go:norace
 func (w *warp) follows(lane int, r *record) bool {
 	if w.block.follows(r) {
 		return true

@@ -16,6 +16,9 @@ import (
 //
 // A compare-and-swap does not race with a plain read, because that is how the
 // usual loop around it gets its first guess.
+//
+// The busiest functions are kept from Go's race detector, which would slow them
+// tenfold. They touch only the shadow, and not the memory that it should watch.
 
 // accessKind says what an access does.
 type accessKind uint8
@@ -43,6 +46,8 @@ func (k accessKind) String() string {
 func (k accessKind) isStrongRead() bool { return k == strongRead || k == strongSilentWrite }
 
 // observe checks an access that lies within one page against the earlier ones, and records it.
+//
+//go:norace
 func (w *warp) observe(s *segment, address uint64, size, lane int, kind accessKind) {
 	access := w.stamp(lane)
 	access.kind = kind
@@ -50,12 +55,16 @@ func (w *warp) observe(s *segment, address uint64, size, lane int, kind accessKi
 }
 
 // stamp returns the record of an access that the thread makes now.
+//
+//go:norace
 func (w *warp) stamp(lane int) record {
 	return record{w.block.id, w.cluster.now, w.at.site, details{thread: uint16(w.thread(lane))}}
 }
 
 // observeRead is observe for a plain read, with a short cut for the usual case:
 // one cell, which has not been written since the block's last barrier.
+//
+//go:norace
 func (w *warp) observeRead(s *segment, address uint64, size, lane int) {
 	p := w.page(s, address)
 	if cell := int(address % pageSize >> p.cellBits); size == 1<<p.cellBits && len(p.planes[firstStrong]) == 0 {
@@ -68,6 +77,8 @@ func (w *warp) observeRead(s *segment, address uint64, size, lane int) {
 }
 
 // observeAs is observe for an access that is recorded as if another had made it, or at another time.
+//
+//go:norace
 func (w *warp) observeAs(s *segment, address uint64, size, lane int, access record) {
 	p := w.page(s, address)
 	first, end := p.cells(address, size)
@@ -97,6 +108,8 @@ func (w *warp) observeAs(s *segment, address uint64, size, lane int, access reco
 }
 
 // unordered returns a cell's record in a plane if it is not ordered before the thread, or else nil.
+//
+//go:norace
 func (w *warp) unordered(p *page, plane, cell, lane int) *record {
 	if records := p.planes[plane]; cell < len(records) && records[cell].block != 0 && !w.follows(lane, &records[cell]) {
 		return &records[cell]
@@ -105,6 +118,8 @@ func (w *warp) unordered(p *page, plane, cell, lane int) *record {
 }
 
 // checkRead returns a write that a read or a silent write races with, or nil.
+//
+//go:norace
 func (w *warp) checkRead(p *page, cell, lane int, kind accessKind) *record {
 	if r := w.unordered(p, lastWrite, cell, lane); r != nil {
 		switch {
@@ -129,6 +144,8 @@ func (w *warp) checkRead(p *page, cell, lane int, kind accessKind) *record {
 }
 
 // checkWrite returns an access that a write races with, or nil. Of several it returns that of the lowest block.
+//
+//go:norace
 func (w *warp) checkWrite(p *page, cell, lane int, kind accessKind) (earlier *record) {
 	last := secondStrong
 	if kind >= strongWrite {
@@ -150,6 +167,8 @@ func (w *warp) checkWrite(p *page, cell, lane int, kind accessKind) (earlier *re
 // remember records an access in one of a pair of planes. It replaces an access
 // that it follows. Otherwise it keeps those that are likeliest to race with a
 // later one: of two blocks rather than of one.
+//
+//go:norace
 func (w *warp) remember(p *page, plane, cell, lane int, access record) {
 	first := &p.plane(plane)[cell]
 	if first.block == 0 || w.follows(lane, first) {

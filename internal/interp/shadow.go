@@ -62,6 +62,8 @@ func (p *page) reset() {
 }
 
 // cells returns the range of cells that an access covers, after making them small enough.
+//
+//go:norace
 func (p *page) cells(address uint64, size int) (first, end int) {
 	offset := int(address % pageSize)
 	if (offset|size)&(1<<p.cellBits-1) != 0 {
@@ -84,6 +86,7 @@ func (p *page) split(cellBits uint8) {
 	}
 }
 
+//go:norace
 func (p *page) plane(i int) []record {
 	if len(p.planes[i]) == 0 {
 		p.fillPlane(i)
@@ -183,6 +186,8 @@ func (s *globalShadow) recycle() {
 
 // page returns the shadow of an address. One of global memory stays locked until
 // the instruction ends or needs another.
+//
+//go:norace
 func (w *warp) page(s *segment, address uint64) *page {
 	c, number := w.cluster, address>>pageBits
 	if s.pages != nil {

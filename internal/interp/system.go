@@ -38,6 +38,7 @@ func (d *decoder) systemCall(name string, args, results []argument) action {
 	if call.run == nil || len(args) != call.arguments {
 		d.refuse("a call of %s is not supported", name)
 	}
+	d.callsSystem = true
 	return func(w *warp, mask uint32) {
 		w.cluster.takeTurn()
 		w.cluster.activity |= changed
