@@ -46,11 +46,17 @@ func (d *decoder) bulkCopy() action {
 	operands := d.operands(n, n+hints)
 
 	if tensor {
-		side := int(bit(signals)) // which operand is the tensor
-		withCorner, _ := operands[side].(ptx.Address)
+		// The tensor's operand is the generic address of its map, with the coordinates.
+		var withCorner ptx.Address
+		if signals {
+			withCorner, _ = operands[1].(ptx.Address)
+			from = genericSpace
+		} else {
+			withCorner, _ = operands[0].(ptx.Address)
+			to = genericSpace
+		}
 		d.require(len(withCorner.Rest) == 1)
 		b.corner = d.sources(withCorner.Rest[0], ptx.S32, rank)
-		*[]*space{&to, &from}[side] = genericSpace // the operand is the address of the map
 	}
 	b.to, b.from, operands = d.address(operands[0], to), d.address(operands[1], from), operands[2:]
 	if !tensor {
@@ -64,8 +70,10 @@ func (d *decoder) bulkCopy() action {
 	}
 
 	run := b.copyBytes
-	if tensor {
-		run = map[bool]func(*warp, int){true: b.loadTensor, false: b.storeTensor}[signals]
+	if tensor && signals {
+		run = b.loadTensor
+	} else if tensor {
+		run = b.storeTensor
 	}
 	return func(w *warp, mask uint32) {
 		for lane := range each(mask) {

@@ -164,7 +164,8 @@ func groupAction(bulk, writes bool, do func(w *warp, lane, kind int)) action {
 // optional, and is either how many bytes to read or a predicate to read none.
 func (d *decoder) smallCopy() action {
 	hints := d.cacheHints()
-	d.require(d.stateSpace() == sharedSpace && d.stateSpace() == globalSpace)
+	toSpace, fromSpace := d.stateSpace(), d.stateSpace()
+	d.require(toSpace == sharedSpace && fromSpace == globalSpace)
 	operands := d.operands(3+hints, 4+hints)
 	to, from, size := d.address(operands[0], sharedSpace), d.address(operands[1], globalSpace), int(d.immediate(operands[2]))
 	d.require(size == 4 || size == 8 || size == 16)

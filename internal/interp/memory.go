@@ -252,7 +252,10 @@ func (w *warp) search(a *address, lane int, generic uint64, size, align int, wri
 	}
 	in, offset := spaceOf(generic)
 	what := func() string {
-		return fmt.Sprintf("%s of %d bytes", map[bool]string{false: "read", true: "write"}[write], size)
+		if write {
+			return fmt.Sprintf("write of %d bytes", size)
+		}
+		return fmt.Sprintf("read of %d bytes", size)
 	}
 	switch named := a.space; {
 	case named != genericSpace && named != in && (named != clusterSpace || in != sharedSpace):

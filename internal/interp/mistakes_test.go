@@ -127,13 +127,13 @@ func TestRaces(t *testing.T) {
 }
 
 func TestCopiesBeforeTheirWait(t *testing.T) {
-	const early, copy = "before a wait for the asynchronous copy", "cp.async.ca.shared.global [%st], [%xi], 4; cp.async.commit_group;\n"
+	const early, start = "before a wait for the asynchronous copy", "cp.async.ca.shared.global [%st], [%xi], 4; cp.async.commit_group;\n"
 	catch(t, cu.Success, []mistake{
-		{"no wait", shape(1, 1), copy + "ld.shared.u32 %r0, [%st]; // here", "read at offset 0 of words .*" + early},
-		{"a barrier is no wait", shape(1, 64), copy + "bar.sync 0; ld.shared.u32 %r0, [%st]; // here", early},
-		{"too few groups", shape(1, 1), copy + "cp.async.wait_group 1; ld.shared.u32 %r0, [%st]; // here", early},
+		{"no wait", shape(1, 1), start + "ld.shared.u32 %r0, [%st]; // here", "read at offset 0 of words .*" + early},
+		{"a barrier is no wait", shape(1, 64), start + "bar.sync 0; ld.shared.u32 %r0, [%st]; // here", early},
+		{"too few groups", shape(1, 1), start + "cp.async.wait_group 1; ld.shared.u32 %r0, [%st]; // here", early},
 		{"never committed", shape(1, 1), "cp.async.ca.shared.global [%st], [%xi], 4; cp.async.wait_group 0;\nld.shared.u32 %r0, [%st]; // here", early},
-		{"another thread's wait", shape(1, 2), copy + "cp.async.wait_all; ld.shared.u32 %r0, [words]; // here", "race .* the asynchronous copy"},
+		{"another thread's wait", shape(1, 2), start + "cp.async.wait_all; ld.shared.u32 %r0, [words]; // here", "race .* the asynchronous copy"},
 		{"a bulk load", shape(1, 1), openBarrier("1") + `mbarrier.arrive.expect_tx.shared.b64 _, [full], 64;
 			cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [words], [%x], 64, [full]; bar.sync 0;
 			ld.shared.u32 %r0, [words+60]; // here`, early},
@@ -206,7 +206,7 @@ func TestEndlessKernelHoldsUpNeitherDeadlineNorCleanup(t *testing.T) {
 	t.Run("", func(t *testing.T) {
 		dev = cudatest.Simulated(t, cudatest.KernelTimeout(time.Hour))
 		r := newRig(t, dev, kernel(counting))
-		t.Cleanup(func() { assert.ErrorIs(t, r.stream.Wait(context.Background()), cu.ErrorLaunchTimeout) }) //nolint:usetesting // t's has ended
+		t.Cleanup(func() { assert.ErrorIs(t, r.stream.Wait(context.Background()), cu.ErrorLaunchTimeout) })
 		require.NoError(t, r.stream.Launch(testutil.Must(r.module.Kernel("k"))(t), shape(1, 1), uint64(0), uint64(0)))
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		defer cancel()

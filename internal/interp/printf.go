@@ -173,7 +173,7 @@ func formatFloat(v float64, flags string, precision int, verb string) field {
 		if precision < 0 {
 			precision = 6
 		}
-		alternate := map[bool]string{true: "#"}[strings.Contains(flags, "#")]
+		alternate := strings.Repeat("#", min(strings.Count(flags, "#"), 1))
 		f.body, f.zeros = fmt.Sprintf("%"+alternate+".*"+verb, precision, v), true
 	}
 	return f

@@ -20,7 +20,8 @@ import (
 // The busiest functions are kept from Go's race detector, which would slow them
 // tenfold. They touch only the shadow, and not the memory that it should watch.
 
-// accessKind says what an access does.
+// accessKind says what an access does. Those up to asyncRead are checked as
+// reads, and those from strongWrite on do not race with each other.
 type accessKind uint8
 
 const (
@@ -84,10 +85,9 @@ func (w *warp) observeAs(s *segment, address uint64, size, lane int, access reco
 	first, end := p.cells(address, size)
 	for cell := first; cell < end; cell++ {
 		var earlier *record
-		switch {
-		case access.kind <= asyncRead:
+		if access.kind <= asyncRead {
 			earlier = w.checkRead(p, cell, lane, access.kind)
-		default:
+		} else {
 			earlier = w.checkWrite(p, cell, lane, access.kind)
 		}
 		if earlier != nil {
@@ -127,8 +127,7 @@ func (w *warp) checkRead(p *page, cell, lane int, kind accessKind) *record {
 			return r
 		case kind == silentWrite || kind == strongSilentWrite:
 			r.repeated, w.repeated, w.block.repeated = true, true, true
-		case !r.repeated || !w.repeated && !(r.block != w.block.id && w.block.repeated) && w.views == nil:
-			// The thread cannot be reading the value that it, or one that it follows, stored as well.
+		case !r.repeated || !w.mayHaveRepeated(r):
 			return r
 		}
 	}
@@ -141,6 +140,12 @@ func (w *warp) checkRead(p *page, cell, lane int, kind accessKind) *record {
 		}
 	}
 	return nil
+}
+
+// mayHaveRepeated reports whether a thread of the warp, or one that it follows,
+// may be among those that stored the same value as the write r.
+func (w *warp) mayHaveRepeated(r *record) bool {
+	return w.repeated || r.block != w.block.id && w.block.repeated || w.views != nil
 }
 
 // checkWrite returns an access that a write races with, or nil. Of several it returns that of the lowest block.

@@ -64,6 +64,18 @@ func TestMemoryDoesNotFollowTheGrid(t *testing.T) {
 	assert.Less(t, allocated(50_000), allocated(500)+1<<20)
 }
 
+// TestRaceChecksOutlastTheirMemory touches more memory than the checks remember, and then races.
+func TestRaceChecksOutlastTheirMemory(t *testing.T) {
+	const pages, pageSize = 40 << 10, 1 << 10
+	dev := cudatest.Simulated(t)
+	r := newRig(t, dev, kernel(`mad.wide.u32 %d0, %i, 1024, %x; st.u32 [%d0], %i;
+		setp.ge.u32 %p0, %b, 158; setp.eq.and.u32 %p0, %t, 0, %p0; @%p0 st.u32 [%y], %b;`))
+	x := testutil.Must(alloc.Make[byte](r.stream, pages*pageSize, alloc.Uninitialized()))(t)
+	defer x.Close()
+	require.NoError(t, r.run("k", shape(pages/256, 256), x, []uint32{0}))
+	assert.Regexp(t, `^\[kernel k, block \(159,0,0\).*race in global memory.*block \(158,0,0\)`, fmt.Sprint(cudatest.SimulatorOf(dev).Violations()))
+}
+
 func TestKernelAndHostSeeEachOther(t *testing.T) {
 	dev := cudatest.Device(t)
 	r := newRig(t, dev, kernel(`st.release.sys.u32 [%x], 1;
@@ -82,7 +94,11 @@ func TestKernelAndHostSeeEachOther(t *testing.T) {
 
 // stringConstant declares a C string.
 func stringConstant(name, text string) string {
-	return fmt.Sprintf(".global .b8 %s[%d] = {%s};\n", name, len(text)+1, strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(text+"\x00")), "[]"), " ", ","))
+	values := ""
+	for _, b := range []byte(text) {
+		values += fmt.Sprintf("%d, ", b)
+	}
+	return fmt.Sprintf(".global .b8 %s[%d] = {%s0};\n", name, len(text)+1, values)
 }
 
 func TestPrintf(t *testing.T) {

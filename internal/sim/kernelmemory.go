@@ -60,7 +60,10 @@ func (e bounds) buffer() interp.Buffer {
 	if r == nil {
 		return interp.Buffer{}
 	}
-	name := map[bool]string{true: "a module's variable", false: "a buffer"}[r.kind == globalMemory]
+	name := "a buffer"
+	if r.kind == globalMemory {
+		name = "a module's variable"
+	}
 	return interp.Buffer{
 		Address: e.base, Data: span{r, int(e.base - r.base), int(e.end - e.base)}.bytes(), Name: name,
 		External: r.hostVisible() || r.kind == importedMemory || r.kind == mappedMemory,

@@ -71,10 +71,10 @@ func Constant(o ptx.Operand, t ptx.Type) (bits uint64, ok bool) {
 	f, isFloat := formatOf(t)
 	switch c := o.(type) {
 	case ptx.Int:
-		switch {
-		case t == ptx.Pred:
+		switch t {
+		case ptx.Pred:
 			return bit(c != 0), true
-		case t == ptx.F32 || t == ptx.F64:
+		case ptx.F32, ptx.F64:
 			return f.round(float64(c), nearestEven), true
 		}
 		return uint64(c), true

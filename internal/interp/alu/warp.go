@@ -42,7 +42,7 @@ var warpOps = func() map[string]func(d, a, b, c *Lanes) {
 func float32Of(x uint64) float32 { return math.Float32frombits(uint32(x)) }
 
 func bits32(v float32) uint64 {
-	if v != v { //nolint:gocritic // the test for NaN
+	if v != v { // NaN
 		return math.MaxInt32
 	}
 	return uint64(math.Float32bits(v))
