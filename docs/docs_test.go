@@ -32,7 +32,7 @@ var imports = []string{
 	"github.com/stretchr/testify/assert", "github.com/stretchr/testify/require",
 	module + "alloc", module + "alloc/triton", module + "async", module + "async/tile", module + "driver",
 	module + "driver/cu", module + "driver/cudatest", module + "driver/nvrtc", module + "profile", module + "runtime", module + "runtime/cudart",
-	module + "blas", module + "blas/cublas", module + "kernel",
+	module + "blas", module + "blas/cublas", module + "collective", module + "kernel",
 }
 
 // common is what a sample may use without declaring it. A comment on the line

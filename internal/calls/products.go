@@ -50,26 +50,6 @@ type Operands struct {
 	Alpha, Beta              float64 // C is not read if Beta is 0
 }
 
-// Number is a type of matrix element.
-type Number uint8
-
-// The types of element.
-const (
-	Float64 Number = iota
-	Float32
-	Float16
-	BFloat16
-	Int8
-	Int32
-)
-
-// Size returns the bytes of one element.
-func (n Number) Size() int { return [...]int{8, 4, 2, 2, 1, 4}[n] }
-
-func (n Number) String() string {
-	return [...]string{"float64", "float32", "Float16", "BFloat16", "int8", "int32"}[n]
-}
-
 // Activation is a function that is applied to each element of a product.
 type Activation uint8
 

@@ -44,5 +44,6 @@ var NCCL = &Library{
 			},
 			{Why: "it only serves to size an enum", Patterns: []string{"ncclRedOp_dummy_t"}},
 		},
+		ScopedDir: "internal/libnccl",
 	},
 }

@@ -20,10 +20,11 @@ const (
 	Graph
 	HostFunc
 	PanicRecord
+	Communicator
 )
 
 func (c Class) String() string {
-	return [...]string{"buffer", "module", "event", "graph", "host function", "panic record"}[c]
+	return [...]string{"buffer", "module", "event", "graph", "host function", "panic record", "communicator"}[c]
 }
 
 // NotCreated says that a handle is nil or a zero value. It matches [cudaerr.ErrInvalid].
@@ -62,6 +63,7 @@ type Object struct {
 
 	// The list's lock guards the rest, except for home.stream, which never changes.
 	closed, released bool
+	aborted          bool    // see Abort
 	index            int32   // its place in the list
 	holds            int32   // calls that are using it
 	graphRefs        int32   // graphs that use it
@@ -129,6 +131,9 @@ func (o *Object) recordUse(s *Stream, seq uint64, how usage) error {
 	defer l.Unlock()
 	if err := o.usable(how); err != nil {
 		return err
+	}
+	if o.aborted {
+		return o.owner.(AbortableOwner).AbortCause()
 	}
 	if s.capture != nil {
 		if s.capture.recordUse(o, how) {

@@ -289,6 +289,9 @@ func (m Mark) Panic() error {
 }
 
 func (s *Stream) findPanic(take bool) error {
+	if err := s.findAbort(take); err != nil {
+		return err
+	}
 	p := s.panics.pool.Load()
 	if p == nil {
 		return nil

@@ -14,3 +14,14 @@ func Call(t calls.Table, stalls bool, fn func() error) error {
 	}
 	return fn()
 }
+
+// NoteStalls runs fn, during which another library may make stalling calls at any moment. Unlike
+// [Call] it never waits to be admitted, since the calls that are in the driver may be waiting for
+// a kernel that only fn can end.
+func NoteStalls(t calls.Table, fn func()) {
+	if wrapper, ok := t.(*table); ok {
+		wrapper.gate.stalling.Add(1)
+		defer wrapper.gate.stalling.Add(-1)
+	}
+	fn()
+}

@@ -33,7 +33,7 @@ func canonical(call string) (string, error) {
 	if name, ok := callAliases[call]; ok {
 		return name, nil
 	}
-	if call == AnyCall || call == planCall || call == productCall {
+	if slices.Contains([]string{AnyCall, planCall, productCall, joinCall, groupCall}, call) {
 		return call, nil
 	}
 	table := reflect.TypeFor[calls.Table]()

@@ -104,7 +104,7 @@ func (s *Sim) locateMatrices(x *context, m *matrices, addr cu.DevicePtr, batch i
 		return err
 	}
 	switch {
-	case !m.region.reachable(x):
+	case !m.reachable(x):
 		return s.violate(cu.ErrorIllegalAddress, "a product uses %v, which this device's kernels cannot reach", m.region)
 	case (uint64(addr)|uint64(m.offset(min(batch-1, 1), 0, 0)))%uint64(m.Align) != 0:
 		return s.violate(cu.ErrorMisalignedAddress, "a matrix at %#x is not aligned to %d bytes, as its plan assumes", addr, m.Align)

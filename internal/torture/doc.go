@@ -1,5 +1,5 @@
 // Package torture holds only tests. They take one table of the operations of
-// driver, alloc, async and async/tile, and put each through the same ordeals:
+// driver, alloc, async, async/tile, blas and collective, and put each through the same ordeals:
 //
 //   - every driver call that it makes fails in turn, on the simulator;
 //   - each of its handles, or its device, is closed under it, or the GPU faults;

@@ -34,11 +34,13 @@ const (
 	twoGPUs
 	// hopper is one that needs compute capability 9.0.
 	hopper
+	// library is one that calls cuBLAS or NCCL, past the table that counts what a soak holds.
+	library
 )
 
 func (o operation) is(t trait) bool { return o.traits&t != 0 }
 
-var operations = slices.Concat(driverOperations, allocOperations(), asyncOperations(), tileOperations())
+var operations = slices.Concat(driverOperations, allocOperations(), asyncOperations(), tileOperations(), libraryOperations)
 
 // trial is an operation that is ready to go.
 type trial struct {

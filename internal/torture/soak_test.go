@@ -194,7 +194,7 @@ type soak struct {
 func newSoak(t *testing.T, b bench, info driver.Info) *soak {
 	s := &soak{t: t, slow: make(chan struct{}, slowAtOnce), disturber: b.newRig(workers)}
 	s.operations = slices.DeleteFunc(slices.Clone(operations), func(o operation) bool {
-		return o.is(twoGPUs) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
+		return o.is(twoGPUs|library) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
 	})
 	s.seen = make([]atomic.Bool, len(s.operations))
 	for i := range uint64(workers) {
