@@ -52,7 +52,7 @@ func average(ctx context.Context, dev *driver.Device, comm *collective.Comm, x [
 }
 
 // Four GPUs of one process average their gradients, each in a goroutine.
-func Example() {
+func ExampleJoinAll() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	devs := fourGPUs()

@@ -32,6 +32,8 @@ type Job struct {
 //
 // That port is 20000 + (16·SLURM_JOB_ID + SLURM_STEP_ID) mod 10000. torchrun itself listens on
 // MASTER_PORT. PURECUDA_RENDEZVOUS, as host:port, replaces Addr.
+//
+// A process that no launcher has started is the only rank of its job. One from mpirun gets an error.
 func JobFromEnv() (Job, error) {
 	job, err := readJob(func(name string) string { return strings.TrimSpace(os.Getenv(name)) })
 	if err != nil {
@@ -67,7 +69,13 @@ func readJob(getenv func(string) string) (job Job, err error) {
 		job = Job{Rank: number("SLURM_PROCID"), Size: number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), LocalRank: number("SLURM_LOCALID")}
 		host, slurm = cmp.Or(host, firstNode(cmp.Or(getenv("SLURM_STEP_NODELIST"), getenv("SLURM_JOB_NODELIST")))), true
 	default:
-		return job, cudaerr.Invalid("neither RANK nor SLURM_PROCID is set; start the program with torchrun --no-python, or with srun")
+		// Each process of a job that is not understood must not take itself for the only one.
+		for _, name := range []string{"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"} {
+			if size := getenv(name); size != "" && size != "1" {
+				return job, cudaerr.Invalid("%s is set, but neither RANK nor SLURM_PROCID; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT as torchrun does", name)
+			}
+		}
+		return Job{Size: 1}, nil
 	}
 	if err = cmp.Or(err, checkRank(job.Rank, job.Size)); err != nil {
 		return job, err

@@ -33,6 +33,7 @@ func TestReadJob(t *testing.T) {
 		torchrun + "LOCAL_RANK= MASTER_ADDR=::1": {5, 8, 0, "[::1]:29501"},
 		torchrun + "MASTER_ADDR=[::1]":           {5, 8, 1, "[::1]:29501"},
 		torchrun + "PURECUDA_RENDEZVOUS=a:1":     {5, 8, 1, "a:1"},
+		"":                                       {0, 1, 0, ""},
 		"RANK=0 WORLD_SIZE=1":                    {0, 1, 0, ""},
 		slurm:                                    {2, 4, 0, "gpu07:20672"},
 		slurm + "MASTER_ADDR=head MASTER_PORT=7": {2, 4, 0, "head:8"},
@@ -47,7 +48,8 @@ func TestReadJob(t *testing.T) {
 	}
 
 	for words, want := range map[string]string{
-		"":                             "neither RANK nor SLURM_PROCID",
+		"WORLD_SIZE=2":                 "neither RANK nor SLURM_PROCID",
+		"OMPI_COMM_WORLD_SIZE=2":       "OMPI_COMM_WORLD_SIZE is set",
 		"RANK=0":                       "WORLD_SIZE is not set",
 		torchrun + "RANK=8":            "no rank 8 among 8",
 		torchrun + "RANK=-1":           `RANK is "-1"`,

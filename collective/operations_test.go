@@ -27,6 +27,7 @@ func TestOperations(t *testing.T) {
 					name string
 					test func(*testing.T, *rank)
 				}{
+					{"graph", testGraph}, {"graph with branches", testBranches}, // first, so the ranks connect within a capture
 					{"int8", testReductions[int8]}, {"uint8", testReductions[uint8]},
 					{"int32", testReductions[int32]}, {"uint32", testReductions[uint32]},
 					{"int64", testReductions[int64]}, {"uint64", testReductions[uint64]},
@@ -36,7 +37,7 @@ func TestOperations(t *testing.T) {
 					{"ring", testRing}, {"all to all", testAllToAll}, {"messages in order", testMessagesInOrder},
 					{"large", testLarge}, {"empty", testEmpty}, {"two streams", testTwoStreams},
 					{"buffers closed early", testBuffersClosedEarly}, {"refusals", testRefusals},
-					{"graph", testGraph}, {"graph with branches", testBranches}, {"updated graph", testUpdate},
+					{"updated graph", testUpdate},
 					{"profile", testProfile}, {"graph outlives Close", testGraphKeepsComm},
 				} {
 					if !t.Run(tc.name, func(t *testing.T) { tc.test(t, r) }) {

@@ -12,7 +12,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/blas"
-	"github.com/purecuda/purecuda/collective/nccl"
+	"github.com/purecuda/purecuda/collective"
 	"github.com/purecuda/purecuda/driver/nvrtc"
 	"github.com/purecuda/purecuda/internal/loader"
 	cudaruntime "github.com/purecuda/purecuda/runtime"
@@ -122,14 +122,10 @@ func (r *session) checkCUBLAS(ctx context.Context) error {
 
 // checkNCCL runs an all-reduce in a communicator of one rank. It says nothing about the links between GPUs.
 func (r *session) checkNCCL(ctx context.Context) error {
-	if err := r.loadOptional(loader.NCCL); err != nil {
-		return err
-	}
-	// NCCL opens sockets even for one rank. Keep them to this machine, whatever a job's settings say.
-	err := errors.Join(os.Setenv("NCCL_SOCKET_IFNAME", "lo"), os.Setenv("NCCL_NET", "Socket"), os.Setenv("NCCL_RAS_ENABLE", "0"),
-		os.Unsetenv("NCCL_COMM_ID"))
-	if err != nil {
-		return err
+	if !r.Simulate { // the simulator has its own form of NCCL
+		if err := errors.Join(r.loadOptional(loader.NCCL), keepNCCLLocal()); err != nil {
+			return err
+		}
 	}
 	want := random(words)
 	both, err := r.upload(ctx, append(slices.Clone(want), make([]uint32, words)...))
@@ -137,25 +133,22 @@ func (r *session) checkNCCL(ctx context.Context) error {
 		return err
 	}
 	defer both.Close()
+	comms, err := collective.JoinAll(ctx, r.dev)
+	if err != nil {
+		return fmt.Errorf("%w; NCCL_DEBUG=WARN makes it say more", err)
+	}
+	defer comms[0].Close()
 	in, out := both.Slice(0, words), both.Slice(words, both.Len())
-	if err := r.s.Use(both); err != nil {
+	if err := comms[0].Run(ctx, r.s, collective.AllReduce(out, in, collective.Sum)); err != nil {
 		return err
 	}
-	return r.dev.Do(func() (err error) {
-		var id nccl.UniqueId
-		var comm nccl.Comm
-		if err := nccl.GetUniqueId(&id).Err(); err != nil {
-			return fmt.Errorf("ncclGetUniqueId: %w", err)
-		}
-		if err := nccl.CommInitRank(&comm, 1, id, 0).Err(); err != nil {
-			return fmt.Errorf("ncclCommInitRank: %w; NCCL_DEBUG=WARN makes it say more", err)
-		}
-		defer func() { err = errors.Join(err, nccl.CommDestroy(comm).Err()) }()
-		if err := nccl.AllReduce(in.Addr(), out.Addr(), words, nccl.Uint32, nccl.Sum, comm, r.s.Raw()).Err(); err != nil {
-			return fmt.Errorf("ncclAllReduce: %w", err)
-		}
-		return r.verify(ctx, out, want)
-	})
+	return r.verify(ctx, out, want)
+}
+
+// keepNCCLLocal keeps NCCL's sockets, which it opens even for one rank, to this machine, whatever a job's settings say.
+func keepNCCLLocal() error {
+	return errors.Join(os.Setenv("NCCL_SOCKET_IFNAME", "lo"), os.Setenv("NCCL_NET", "Socket"), os.Setenv("NCCL_RAS_ENABLE", "0"),
+		os.Unsetenv("NCCL_COMM_ID"))
 }
 
 // checkNVML fails if NVML does not start, or does not know the GPU.

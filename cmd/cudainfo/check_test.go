@@ -29,7 +29,7 @@ func TestSimulatedCheck(t *testing.T) {
 	assert.Equal(t, 1, c.Device.Ordinal)
 	assert.Len(t, c.Checks, 1+len(checks()))
 	if runtime.GOOS == "linux" {
-		assert.Equal(t, []string{"libcudart", "NVRTC", "NVML", "NCCL"}, with(skip, c.Checks))
+		assert.Equal(t, []string{"libcudart", "NVRTC", "NVML"}, with(skip, c.Checks))
 	}
 }
 
