@@ -15,6 +15,9 @@ type Place struct {
 
 	// Below holds patterns relative to each base. Without any, the base itself is searched.
 	Below []string
+	// Runtime lists files below the base to load before any library from there, unless the process
+	// has a library of that name already.
+	Runtime []string
 	// OnPath says that the system's loader searches here too.
 	OnPath bool
 }
@@ -42,6 +45,8 @@ func linuxPlaces() (driver, toolkit []Place) {
 	)
 	// CUDA 13's wheels share nvidia/cu13; each of CUDA 12's has a folder of its own.
 	const wheels = "lib/python3*/*-packages/nvidia/*/lib"
+	// A process has one C++ runtime. Conda's NVRTC would bring in the system's, which can be too old for conda's NCCL.
+	condaRuntime := []string{"lib/libgcc_s.so.1", "lib/libstdc++.so.6"}
 
 	driver = []Place{
 		// First, because a Linux driver that was installed in WSL by mistake cannot work.
@@ -57,8 +62,8 @@ func linuxPlaces() (driver, toolkit []Place) {
 	toolkit = []Place{
 		ldPath,
 		{Via: "pip (VIRTUAL_ENV)", Env: "VIRTUAL_ENV", Below: []string{wheels}},
-		{Via: "CONDA_PREFIX", Env: "CONDA_PREFIX", Below: append([]string{"lib"}, targets...)},
-		{Via: "pip (CONDA_PREFIX)", Env: "CONDA_PREFIX", Below: []string{wheels}},
+		{Via: "CONDA_PREFIX", Env: "CONDA_PREFIX", Below: append([]string{"lib"}, targets...), Runtime: condaRuntime},
+		{Via: "pip (CONDA_PREFIX)", Env: "CONDA_PREFIX", Below: []string{wheels}, Runtime: condaRuntime},
 		{Via: "CUDA_HOME", Env: "CUDA_HOME", Below: libs},
 		{Via: "CUDA_PATH", Env: "CUDA_PATH", Below: libs},
 		{Via: "pip (PYTHONPATH)", Env: "PYTHONPATH", Below: []string{"nvidia/*/lib"}},

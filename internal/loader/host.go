@@ -40,18 +40,20 @@ type candidate struct {
 	via    string
 	cuda   int // the CUDA major that its name implies, or 0
 	onPath bool
+
+	runtime []string // the paths of its place's Runtime
 }
 
 // look returns those of the files that a place has. It calls miss for each location that has none.
 func (h *host) look(p catalog.Place, files []catalog.File, miss func(Attempt)) []candidate {
 	var found []candidate
-	check := func(name string, paths func(file string) []string) {
+	check := func(name string, runtime []string, paths func(file string) []string) {
 		before := len(found)
 		for _, r := range files {
 			for _, path := range paths(r.Name()) {
 				// Lstat, so that a dangling link is reported as one.
 				if _, err := os.Lstat(path); err == nil || os.IsPermission(err) {
-					found = append(found, candidate{path, p.Via, r.CUDA, p.OnPath})
+					found = append(found, candidate{path, p.Via, r.CUDA, p.OnPath, runtime})
 				}
 			}
 		}
@@ -63,7 +65,7 @@ func (h *host) look(p catalog.Place, files []catalog.File, miss func(Attempt)) [
 	if p.LDCache {
 		name := h.root + "/etc/ld.so.cache"
 		cache, _ := os.ReadFile(name) // a machine need not have one
-		check(name, func(file string) []string { return h.rooted(lookupLDCache(cache, file)) })
+		check(name, nil, func(file string) []string { return h.rooted(lookupLDCache(cache, file)) })
 	}
 	below := p.Below
 	if len(below) == 0 {
@@ -74,9 +76,13 @@ func (h *host) look(p catalog.Place, files []catalog.File, miss func(Attempt)) [
 			miss(Attempt{base, p.Via, ErrRelative})
 			continue
 		}
+		var runtime []string
+		for _, file := range p.Runtime {
+			runtime = append(runtime, filepath.Join(base, file))
+		}
 		for _, pattern := range below {
 			dirs := glob(base, pattern)
-			check(filepath.Join(base, pattern), func(file string) (paths []string) {
+			check(filepath.Join(base, pattern), runtime, func(file string) (paths []string) {
 				for _, dir := range dirs {
 					paths = append(paths, filepath.Join(dir, file))
 				}

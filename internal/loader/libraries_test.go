@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/purecuda/purecuda/internal/catalog"
+	"github.com/purecuda/purecuda/internal/ffi"
 )
 
 func TestEachEntryHasOneLibrary(t *testing.T) {
@@ -67,4 +68,38 @@ func TestWheelsOfTheOtherLibraries(t *testing.T) {
 	if info := m.host.library(catalog.CUBLAS).info.Load(); assert.NotNil(t, info, "cuBLAS is loaded before cuBLASLt") {
 		assert.Equal(t, cublas, info.Path)
 	}
+}
+
+func TestEachLibraryIsFoundInAToolkitCondaOrPip(t *testing.T) {
+	only(t, "linux")
+	for variable, dir := range map[string]string{"CUDA_HOME": "lib64", "CONDA_PREFIX": "lib", "VIRTUAL_ENV": "lib/python3.12/site-packages/nvidia/cu13/lib"} {
+		for _, l := range []*Library{CUBLAS, CUBLASLt, NCCL} {
+			m := newMachine(t)
+			m.setenv(variable, "/prefix")
+			path := m.install(filepath.Join("/prefix", dir, l.Files[0].Name()), 13000)
+			assert.Equal(t, path, m.load(l).Path)
+		}
+	}
+}
+
+func TestCondasRuntimeComesWithItsLibrariesOnly(t *testing.T) {
+	only(t, "linux")
+	m := newMachine(t)
+	m.setenv("CONDA_PREFIX", "/conda")
+	m.setenv("CUDA_HOME", "/cuda")
+	cxx := m.install("/conda/lib/libstdc++.so.6", 0)
+	m.install(inToolkit("/cuda", Runtime, 13), 13000)
+	m.install("/conda/lib/"+NVRTC.Files[0].Name(), 13000)
+
+	m.load(Runtime)
+	assert.Zero(t, ffi.Loaded(cxx), "for a library from elsewhere")
+
+	none := m.host.loaded
+	m.host.loaded = func(file string) uintptr { return map[string]uintptr{"libstdc++.so.6": 1}[file] }
+	m.load(NVRTC)
+	assert.Zero(t, ffi.Loaded(cxx), "if the process has one")
+
+	m.host.loaded = none
+	m.load(NVRTC)
+	assert.NotZero(t, ffi.Loaded(cxx))
 }

@@ -112,6 +112,11 @@ func (s *search) try(c candidate) *Info {
 		return nil
 	}
 	s.tried[file] = true
+	for _, path := range c.runtime {
+		if s.host.loaded(filepath.Base(path)) == 0 {
+			_, _ = open(path) // if it is not there, the system's serves
+		}
+	}
 	handle, err := open(c.path)
 	if err != nil {
 		s.record(Attempt{c.path, c.via, err})
