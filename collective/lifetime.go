@@ -56,6 +56,8 @@ func start(dev *core.Device, id ID, rank, size int, joined chan<- error) (*Comm,
 
 // serve takes the library's communicator from its beginning to its end.
 func (c *Comm) serve(t calls.Table, handle cu.Context, id ID, joined chan<- error) {
+	runtime.LockOSThread() // as a Communicator requires
+	defer runtime.UnlockOSThread()
 	var (
 		library calls.Communicator
 		err     error
@@ -196,8 +198,7 @@ func await(ctx context.Context, poll func() (done bool, err error)) error {
 			return err
 		}
 		switch waited := time.Since(start); {
-		case waited < spin:
-			runtime.Gosched()
+		case waited < spin: // without yielding, which costs a locked thread more than this takes
 		case ctx.Err() != nil:
 			return ctx.Err()
 		default:

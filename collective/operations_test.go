@@ -300,6 +300,7 @@ func testBuffersClosedEarly(t *testing.T, r *rank) {
 	other := gputest.Stream(t, r.dev)
 	src, dst := gputest.Upload(t, other, dataOf[int32](r.Rank(), n)), gputest.Make[int32](t, r.s, n)
 	require.NoError(t, other.Wait(limited(t)))
+	r.run(t, collective.AllReduce(dst, dst, collective.Sum)) // so that the next needs no new connection
 	if r.Rank() != 0 {
 		r.await(t, "src closed")
 	}

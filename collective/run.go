@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/purecuda/purecuda/driver"
@@ -20,9 +21,9 @@ import (
 // capture too. Several operations form a group: they run at the same time, so none may write what
 // another uses.
 //
-// Run does not wait for the operations. But the first one of each kind waits for the other ranks,
-// to connect to them. If ctx ends during that, the ranks no longer agree on what was queued, so c
-// fails. An error in the arguments leaves c usable.
+// Run does not wait for the operations. But the first one of each kind and size can wait for the
+// other ranks, to connect to them. If ctx ends during that, the ranks no longer agree on what was
+// queued, so c fails. An error in the arguments leaves c usable.
 func (c *Comm) Run(ctx context.Context, s *driver.Stream, ops ...Op) error {
 	name := "run collectives"
 	if len(ops) == 1 {
@@ -76,6 +77,8 @@ func (c *Comm) queue(ctx context.Context, t calls.Table, ops []calls.Collective,
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	runtime.LockOSThread() // as a Communicator requires
+	defer runtime.UnlockOSThread()
 	err := context.Cause(c.alive)
 	if err == nil {
 		err = gate.Call(t, false, func() error { return library.StartGroup(ops, h) })

@@ -147,3 +147,25 @@ func TestGPUStateAgreesWithNvidiaSMI(t *testing.T) {
 		return p.Memory > held && slices.Contains(theirs, fmt.Sprintf("%d, %d", p.PID, p.Memory>>20))
 	}), "%v", *s.Processes)
 }
+
+// TestGPULibrariesAgreeWithPython has Python ask each file that the report names for its version.
+func TestGPULibrariesAgreeWithPython(t *testing.T) {
+	r := gpuReport(t)
+	t.Log("\n" + render(r, false))
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip(err)
+	}
+	compared := 0
+	for _, l := range r.Libraries {
+		if l.OwnVersion == "" {
+			continue
+		}
+		out, err := exec.Command("python3", "testdata/version.py", l.Name, l.Path).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		assert.Equal(t, strings.TrimSpace(string(out)), l.OwnVersion, l.Name)
+		compared++
+	}
+	if compared == 0 {
+		t.Skip("none of the libraries is installed")
+	}
+}

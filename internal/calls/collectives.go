@@ -19,6 +19,10 @@ const SimulatedCommID = "simulated communicator "
 
 // A Communicator is one rank's end of a communicator. It takes one call at a time. Only
 // Destroy and Abort wait for anything, and no call may follow either of them.
+//
+// The caller locks its thread from a call that starts something until that has finished or been
+// aborted. NCCL keeps an open group in the thread's storage, and older releases keep it there for
+// all that time.
 type Communicator interface {
 	// Poll reports whether the last call that starts something has finished. An error, which
 	// may come from work on the GPU, is final.

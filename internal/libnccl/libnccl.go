@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"runtime"
 	"strings"
 	"sync"
 
@@ -47,7 +46,10 @@ type communicator struct {
 	context cu.Context
 	handle  nccl.Comm
 	config  nccl.Config
-	status  nccl.Result // on the heap with the rest, where C may write it
+
+	// These are on the heap with the rest, where C may write them.
+	status nccl.Result
+	count  int32
 }
 
 func (library) StartJoin(c cu.Context, id calls.CommID, rank, size int) (calls.Communicator, error) {
@@ -80,12 +82,14 @@ func (c *communicator) Poll() (bool, error) {
 	if err := check(nccl.CommGetAsyncError(c.handle, &c.status)); err != nil {
 		return false, err
 	}
-	return c.status == nccl.Success, check(c.status)
+	if c.status != nccl.Success {
+		return false, check(c.status)
+	}
+	// Older releases let go of the starting thread's storage only in the next call of another kind.
+	return true, check(nccl.CommCount(c.handle, &c.count))
 }
 
 func (c *communicator) StartGroup(ops []calls.Collective, s cu.Stream) error {
-	runtime.LockOSThread() // NCCL keeps the open group for each thread
-	defer runtime.UnlockOSThread()
 	if err := check(nccl.GroupStart()); err != nil {
 		return err
 	}
