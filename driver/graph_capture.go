@@ -21,7 +21,7 @@ import (
 //
 // Other streams are not affected, on any goroutine: what is queued on them runs at
 // once, and is not in the graph. So give other libraries the stream with [Stream.Do].
-func (d *Device) Capture(fn func(*Stream) error) (_ *Graph, err error) {
+func (d *Device) Capture(fn func(*Stream) error) (graph *Graph, err error) {
 	const op = "capture graph"
 	if fn == nil {
 		return nil, cudaerr.Wrap(op, errNilFunc)

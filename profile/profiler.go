@@ -27,9 +27,9 @@ type Profiler struct {
 	latest *Recording // which may still be releasing its events
 }
 
-// New starts noting the Go stack that allocates each buffer on dev's GPU. Call
-// it early: older buffers have no stack. A GPU has at
-// most one Profiler. The caller closes it, or leaves that to the device.
+// New starts noting the Go stack that allocates each buffer on dev's GPU. Call it early:
+// older buffers have no stack. A GPU has at most one Profiler. The caller closes it, or leaves
+// that to the device.
 func New(dev *driver.Device) (*Profiler, error) {
 	const op = "start profiler"
 	d := bridge.CoreDevice(dev)
