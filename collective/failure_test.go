@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/collective"
 	"github.com/purecuda/purecuda/collective/nccl"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
@@ -124,20 +125,24 @@ func withASilentRank(t *testing.T, before, body func(*testing.T, *rank)) {
 
 func connect(t *testing.T, r *rank) { warmUp(t, r) }
 
-// TestARankNeverConnects gives Run a deadline. NCCL waits there for a first operation's connections,
-// and the simulator waits in the stream.
 func TestARankNeverConnects(t *testing.T) {
 	withASilentRank(t, func(*testing.T, *rank) {}, func(t *testing.T, r *rank) {
-		buf, ctx := gputest.Make[int32](t, r.s, 10), within(t, patience())
-		err := timed(t, "Run", func() error { return r.Run(ctx, r.s, collective.Receive(buf, 1)) })
-		if err == nil {
-			assert.ErrorIs(t, r.s.Wait(ctx), context.DeadlineExceeded)
-			assert.ErrorIs(t, timed(t, "Close", r.Close), driver.ErrClosed)
-		} else {
-			refused(t, err, context.DeadlineExceeded, "gave up waiting for the others to connect")
-			assert.NoError(t, timed(t, "Close", r.Close))
-		}
+		buf := gputest.Make[int32](t, r.s, 10)
+		err := timed(t, "Run", func() error { return r.Run(within(t, patience()), r.s, collective.AllReduce(buf, buf, collective.Sum)) })
+		refused(t, err, context.DeadlineExceeded, "gave up waiting for the others to connect")
 		assert.ErrorContains(t, r.Err(), "the communicator has failed")
+		assert.NoError(t, timed(t, "Close", r.Close))
+	})
+}
+
+func TestCloseEndsARunThatIsConnecting(t *testing.T) {
+	withASilentRank(t, func(*testing.T, *rank) {}, func(t *testing.T, r *rank) {
+		buf, closed := gputest.Make[int32](t, r.s, 10), make(chan error)
+		time.AfterFunc(patience()/4, func() { closed <- timed(t, "Close", r.Close) })
+		assert.ErrorIs(t, r.Run(limited(t), r.s, collective.AllReduce(buf, buf, collective.Sum)), driver.ErrClosed)
+		if err := <-closed; err != nil { // it is nil if Close came first
+			assert.ErrorIs(t, err, driver.ErrClosed)
+		}
 	})
 }
 
@@ -176,6 +181,21 @@ func TestClosingTheDeviceAbortsWhatCannotFinish(t *testing.T) {
 		assert.NoError(t, timed(t, "closing the device", r.dev.Close))
 		assert.ErrorIs(t, <-downloaded, driver.ErrClosed)
 		assert.ErrorIs(t, r.Err(), driver.ErrClosed)
+	})
+}
+
+func TestAStreamOfAnotherDeviceOnTheGPU(t *testing.T) {
+	withASilentRank(t, connect, func(t *testing.T, r *rank) {
+		open := driver.Open
+		if sim := cudatest.SimulatorOf(r.dev); sim != nil {
+			open = sim.Open
+		}
+		other := testutil.Must(open(0))(t)
+		s := gputest.Stream(t, other)
+		buf := gputest.Make[int32](t, s, 1000)
+		require.NoError(t, r.Run(limited(t), s, collective.AllReduce(buf, buf, collective.Max)))
+		assert.NoError(t, timed(t, "closing the other device", other.Close))
+		refused(t, r.Err(), driver.ErrClosed, "the device is closed, and its operations did not finish")
 	})
 }
 

@@ -103,7 +103,7 @@ func (c *Comm) watch() {
 		switch {
 		case c.dev.Health() != nil:
 			c.fail(c.dev.Health())
-		case c.dev.Check("") == nil:
+		case !c.holdsUpAClose():
 			lastOpen = time.Now()
 		case time.Since(lastOpen) > c.grace:
 			c.fail(c.unfinished("device"))
@@ -117,6 +117,16 @@ func (c *Comm) watch() {
 		default: // whoever has it is polling
 		}
 	}
+}
+
+// holdsUpAClose reports whether c's device is closing, or another on which c has work.
+func (c *Comm) holdsUpAClose() bool {
+	for m := range c.object.Pending().Marks() {
+		if m.Stream().Device().Check("") != nil {
+			return true
+		}
+	}
+	return c.dev.Check("") != nil
 }
 
 func (c *Comm) unfinished(closed string) error {

@@ -84,8 +84,8 @@ func TestTheSimulatorReportsARankThatLeavesEarly(t *testing.T) {
 	devs, _ := simulatedGPUs(t, 4)
 	inGoroutines(t, devs, func(t *testing.T, r *rank) {
 		if buf := gputest.Make[float32](t, r.s, 8); r.Rank() != 1 {
-			r.run(t, collective.AllReduce(buf, buf, collective.Sum))
-			refused(t, r.s.Wait(limited(t)), nccl.RemoteError, "has left")
+			err := r.Run(limited(t), r.s, collective.AllReduce(buf, buf, collective.Sum))
+			refused(t, errors.Join(err, r.s.Wait(limited(t))), nccl.RemoteError, "has left")
 		}
 	})
 }

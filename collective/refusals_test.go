@@ -52,7 +52,7 @@ func testRefusals(t *testing.T, r *rank) {
 		"operation 2 of 2: there is no rank":      run(good, collective.Receive(b, r.Size())),
 		"operations 1 and 2 run at the same time": run(good, collective.AllReduce(b, a, sum)),
 		"simulated device cannot be mixed":        run(collective.Broadcast(gputest.Make[int](t, elsewhere, 1), 0)),
-		"not of the device that joined":           r.Run(ctx, elsewhere, good),
+		"not on the GPU that joined":              r.Run(ctx, elsewhere, good),
 		"the stream is nil":                       r.Run(ctx, nil, good),
 		"Context is nil":                          r.Run(nil, r.s, good), //nolint:staticcheck // the mistake under test
 	} {

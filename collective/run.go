@@ -42,8 +42,8 @@ func (c *Comm) run(ctx context.Context, name string, s *core.Stream, ops []Op) e
 	if err := cmp.Or(c.check(), s.Check(name), core.ContextErr(ctx)); err != nil {
 		return err
 	}
-	if s.Device() != c.dev {
-		return cudaerr.Invalid("the stream is not of the device that joined the communicator")
+	if !s.Device().SameGPU(c.dev) {
+		return cudaerr.Invalid("the stream is not on the GPU that joined the communicator")
 	}
 	g, err := newGroup(c, ops)
 	if err != nil || len(g.ops) == 0 {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -70,6 +71,8 @@ type rank struct {
 	finished uint64  // how many of those have run
 	posts    []*post // the operations of its running group that are not complete
 	running  bool
+	started  bool // it has queued a group
+	connects bool // one of them had an operation of all ranks
 	left     bool // it has been closed, or its context has faulted
 	aborted  bool
 	err      error
@@ -95,7 +98,12 @@ func (r *rank) Poll() (bool, error) {
 	w := r.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.joined == len(w.ranks), r.err
+	if w.joined < len(w.ranks) {
+		return false, r.err
+	}
+	// As in NCCL, a first collective operation is not queued until the other ranks call too. So a
+	// program that has one goroutine for all its ranks does not pass here and hang there.
+	return !r.connects || !slices.ContainsFunc(w.ranks, func(other *rank) bool { return !other.started && !other.left }), r.err
 }
 
 func (r *rank) StartFlush() error { return nil }
@@ -119,6 +127,11 @@ type queuedOp struct {
 }
 
 func (r *rank) StartGroup(ops []calls.Collective, h cu.Stream) error {
+	r.world.mu.Lock()
+	r.started = true
+	r.connects = r.connects || slices.ContainsFunc(ops, func(o calls.Collective) bool { return !pointToPoint(o.Kind) })
+	r.world.mu.Unlock()
+
 	s := r.sim
 	st, err := s.enterStream(groupCall, r.ctx.handle, h)
 	defer s.leave()

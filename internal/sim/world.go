@@ -112,7 +112,7 @@ func (w *world) run(r *rank, group []queuedOp, turn uint64) {
 	r.running, r.posts, r.finished = false, nil, max(r.finished, turn)
 }
 
-func (p *post) pointToPoint() bool { return p.Kind == calls.Send || p.Kind == calls.Receive }
+func pointToPoint(k calls.CollectiveKind) bool { return k == calls.Send || k == calls.Receive }
 
 func (p *post) String() string {
 	text := fmt.Sprintf("%v of %d bytes", p.Kind, p.Count)
@@ -138,7 +138,7 @@ func (r *rank) first(ok func(*post) bool) *post {
 }
 
 func (r *rank) nextCollective() *post {
-	return r.first(func(p *post) bool { return !p.pointToPoint() })
+	return r.first(func(p *post) bool { return !pointToPoint(p.Kind) })
 }
 
 func (r *rank) remove(p *post) {
@@ -210,7 +210,8 @@ func exchange(posts []*post) {
 		switch size := len(result) / len(posts); {
 		case o.Kind == calls.ReduceScatter:
 			p.received = result[i*size : (i+1)*size]
-		case o.Kind != calls.Reduce || i == o.Peer:
+		case o.Kind == calls.Reduce && i != o.Peer, o.Kind == calls.Broadcast && i == o.Peer: // nothing is written
+		default:
 			p.received = result
 		}
 	}
@@ -219,7 +220,7 @@ func exchange(posts []*post) {
 // awaited returns the ranks that must queue something more before r's running group can end.
 func (w *world) awaited(r *rank) (ranks []*rank) {
 	for _, p := range r.posts {
-		if p.pointToPoint() {
+		if pointToPoint(p.Kind) {
 			ranks = append(ranks, w.ranks[p.Peer])
 		}
 	}

@@ -27,8 +27,8 @@ func (r *rig) product() (c buffer, want []float32, mul func(*driver.Stream) erro
 }
 
 // allReduce sets up a communicator of the rig's GPU and its peer. It returns a buffer, and for each
-// rank what queues its part of a sum that leaves want there. Simulated ranks do not wait for each
-// other to queue, so one goroutine can be both.
+// rank what queues its part of a sum that leaves want there. Ranks that are connected do not wait for
+// each other to queue, so one goroutine can be both.
 func (r *rig) allReduce() (dst buffer, want []float32, ours func(context.Context, *driver.Stream) error, theirs call) {
 	comms := must(collective.JoinAll(background, r.dev, r.peer))
 	own(r, "communicator", comms[0])
@@ -39,6 +39,10 @@ func (r *rig) allReduce() (dst buffer, want []float32, ours func(context.Context
 	peerData := own(r, lent, must(alloc.Make[float32](peerStream, r.n)))
 	ensure(async.Upload(background, peerStream, peerData, x))
 	own(r, lent, comms[1]) // closed first, which ends an operation of ours that the peer never queued
+
+	connected := make(chan error, 1)
+	go func() { connected <- comms[1].Run(background, peerStream, collective.Broadcast(peerData, 0)) }()
+	ensure(errors.Join(comms[0].Run(background, r.s, collective.Broadcast(src, 0)), <-connected))
 
 	ours = func(ctx context.Context, s *driver.Stream) error {
 		return comms[0].Run(ctx, s, collective.AllReduce(dst, src, collective.Sum))
