@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver/cudatest"
@@ -41,4 +43,17 @@ func Example() {
 	check(recording.WriteTimeline(io.Discard))
 	fmt.Println(recording.Dropped(), "dropped")
 	// Output: 0 dropped
+}
+
+func ExampleProfiler_ServeHTTP() {
+	dev := must(must(cudatest.New()).Open(0)) // simulated; a program calls driver.Open
+	defer dev.Close()
+	mux := http.NewServeMux()
+	mux.Handle("/debug/gpu/", must(profile.New(dev)))
+
+	// "go tool pprof http://localhost:8080/debug/gpu/memory" makes this request.
+	response := httptest.NewRecorder()
+	mux.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/debug/gpu/memory", nil))
+	fmt.Println(response.Code)
+	// Output: 200
 }
