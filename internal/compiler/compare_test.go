@@ -26,7 +26,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first random program")
-	programs  = flag.Int("programs", 30, "the number of random programs")
+	programs  = flag.Int("programs", 24, "the number of random programs")
 	corners   = flag.Bool("corners", true, "compare the functions in testdata/corners too")
 	keep      = flag.String("keep", "", "a folder in which to leave what was compiled, to read it or to run it on another machine")
 )

@@ -116,7 +116,7 @@ func TestModules(t *testing.T) {
 	compileAll := func() *Result {
 		pkg := load(t, "testdata/kernels", nil)
 		var list []Kernel
-		for _, name := range strings.Fields("needsAmpere scale loops smallArrays barriers spaces prints größe") {
+		for _, name := range strings.Fields("needsAmpere scale loops smallArrays barriers spaces prints größe A7") {
 			list = append(list, kernelNamed(pkg, name))
 		}
 		return testutil.Must(Compile(pkg, list))(t)

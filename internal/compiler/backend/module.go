@@ -71,7 +71,7 @@ func Identifier(name string) string {
 			fmt.Fprintf(&b, "$%06x", r)
 		}
 	}
-	if reserved := []string{"_", "WARP_SZ", "vprintf", "function_name", "inlined_at"}; slices.Contains(reserved, name) {
+	if reserved := []string{"_", "A7", "WARP_SZ", "vprintf", "function_name", "inlined_at"}; slices.Contains(reserved, name) {
 		b.WriteString("$0")
 	}
 	return b.String()

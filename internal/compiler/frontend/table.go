@@ -29,7 +29,9 @@ func (t *translator) table(global *ssa.Global) *ir.Variable {
 		t.refuseMap()
 	case *types.Chan:
 		t.refuseChannel()
-	case *types.Signature, *types.Interface:
+	case *types.Interface:
+		t.refuse("panic with it, or use a bool or a number in its place", "a kernel cannot use %s, a package-level error or other interface", global.Name())
+	case *types.Signature:
 		t.refuse("call a function by its name", "a kernel cannot make a dynamic call through the package-level variable %s", global.Name())
 	}
 	table := &ir.Variable{Name: global.Name(), Space: ir.Local, Size: sizes.Sizeof(typ)}

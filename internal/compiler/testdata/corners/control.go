@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sort"
 )
@@ -293,6 +294,13 @@ func StandardGenerics(_, _ int, in, out []uint64) {
 	slices.Reverse(out[:10])
 	out[10] = slices.Max(in) + uint64(slices.Index(in, 3))
 	out[11] = uint64(sort.Search(100, func(i int) bool { return uint64(i*i) >= in[0] }))
+}
+
+func RandomNumbers(id, _ int, in, out []uint64) {
+	random := rand.New(rand.NewPCG(in[0], uint64(id)))
+	out[0] = random.Uint64()
+	out[1] = uint64(random.IntN(int(in[1] & 0xff)))
+	out[2] = math.Float64bits(random.Float64())
 }
 
 type shape interface{ area() uint64 }

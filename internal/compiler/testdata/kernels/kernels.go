@@ -79,6 +79,9 @@ func needsAmpere(t kernel.Thread) { t.CommitCopies() }
 
 func größe(_ kernel.Thread, x []int) { x[0] = 1 }
 
+// A7 has a name that ptxas keeps for itself.
+func A7(kernel.Thread) {}
+
 // The kernels below are run. Each takes a slice of results and a number.
 
 // barriers has threads that fail between barriers, in different iterations.

@@ -5,6 +5,7 @@ package kernels
 
 import (
 	_ "embed"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -178,6 +179,17 @@ func refuseCopyToGlobal(_ kernel.Thread, x []float32) {
 func refuseVariableWait(t kernel.Thread, n int) {
 	t.WaitCopies(n) // want must be a constant
 }
+
+var errNegative = errors.New("negative")
+
+func validate(n int) error {
+	if n < 0 {
+		return errNegative // want a package-level error
+	}
+	return nil
+}
+
+func refuseError(_ kernel.Thread, x []bool) { x[0] = validate(len(x)-1) == nil }
 
 func refuseFormat(_ kernel.Thread, x []int) {
 	fmt.Println(x[0]) // want cannot use package fmt
