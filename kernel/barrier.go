@@ -80,7 +80,7 @@ func (b *Barrier) Wait(t Thread, phase int) {
 // waitOnGPU looks for a panic only after a long wait, and then ever more seldom.
 // The record is in the host's memory, which the whole GPU reads one warp at a time:
 // looking at every try makes a kernel a hundred times slower.
-func (b *Barrier) waitOnGPU(parity uint32) {
+func (b *Barrier) waitOnGPU(parity uint32) { //nolint:unparam // parity is used on a GPU
 	address := b.address()
 	ended := func() bool {
 		return intrinsic.Volatile[bool]("mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2;", address, parity)

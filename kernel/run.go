@@ -12,7 +12,8 @@ import (
 )
 
 // Run runs a kernel on this machine's cores, and returns when all its threads
-// have ended. The run functions that cudagen writes call it like this:
+// have ended. The run functions that cudagen writes come down to this call, which
+// can also try out a function that has not been through cudagen:
 //
 //	kernel.Run("scale", config, func(b *kernel.Batch) {
 //		for t := range b.Threads() {

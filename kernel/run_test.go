@@ -1,7 +1,6 @@
 package kernel_test
 
 import (
-	"fmt"
 	"sync/atomic"
 	"testing"
 
@@ -15,33 +14,11 @@ import (
 // Package internal/kerneltest tests all that means the same on a GPU. These tests
 // are for what only the CPU does.
 
-func run(config driver.LaunchConfig, body func(kernel.Thread)) error {
-	return kernel.Run("test", config, func(b *kernel.Batch) {
-		for t := range b.Threads() {
-			body(t)
-		}
-	})
-}
-
 func panicOf(t *testing.T, err error) *kernel.PanicError {
 	t.Helper()
 	var p *kernel.PanicError
 	require.ErrorAs(t, err, &p)
 	return p
-}
-
-func ExampleRun() {
-	x := []float32{1, 2, 3, 4}
-	var total float32
-	err := kernel.Run("sum", driver.Cover(len(x), 2), func(b *kernel.Batch) {
-		for t := range b.Threads() {
-			if sum := kernel.BlockSum(t, x[t.Index()]); t.ThreadIdx().X == 0 {
-				kernel.AtomicAdd(&total, sum)
-			}
-		}
-	})
-	fmt.Println(total, err)
-	// Output: 10 <nil>
 }
 
 func TestEveryThreadRunsOnceWhoeverWaitsFirst(t *testing.T) {
@@ -76,7 +53,7 @@ func TestTheLowestPanicIsReportedAndOtherThreadsGoOn(t *testing.T) {
 			}
 			finished.Add(1)
 		}))
-		assert.Equal(t, kernel.PanicError{Kernel: "test", File: "run_test.go", Line: p.Line, Message: "panic: 18", Block: kernel.Dim{X: 2}, Thread: kernel.Dim{X: 2}}, *p)
+		assert.Equal(t, kernel.PanicError{Kernel: "example", File: "run_test.go", Line: p.Line, Message: "panic: 18", Block: kernel.Dim{X: 2}, Thread: kernel.Dim{X: 2}}, *p)
 		assert.Equal(t, int32(160+9), finished.Load())
 	}
 }
@@ -141,10 +118,10 @@ func TestBadLaunchesAreRefused(t *testing.T) {
 	assert.ErrorIs(t, kernel.Run("test", driver.Cover(1, 1), nil), driver.ErrInvalid)
 }
 
-func TestMapSliceRefusesWhatAGPUWould(t *testing.T) {
+func TestNewTensorMapRefusesWhatAGPUWould(t *testing.T) {
 	for message, c := range map[string]struct {
 		shape, box []int
-		option     kernel.MapOption
+		option     kernel.TensorMapOption
 	}{
 		"same number of dimensions": {shape: []int{64}, box: []int{1, 4}},
 		"does not have the slice's": {shape: []int{4, 8}, box: []int{1, 4}},
@@ -154,7 +131,7 @@ func TestMapSliceRefusesWhatAGPUWould(t *testing.T) {
 		"a swizzle spans":           {[]int{8, 8}, []int{1, 8}, kernel.Swizzle(64)},
 		"has no NaN":                {[]int{8, 8}, []int{1, 8}, kernel.PadNaN()},
 	} {
-		_, err := kernel.MapSlice(make([]int32, 64), c.shape, c.box, c.option)
+		_, err := kernel.NewTensorMap(make([]int32, 64), c.shape, c.box, c.option)
 		assert.ErrorIs(t, err, driver.ErrInvalid)
 		assert.ErrorContains(t, err, message)
 	}

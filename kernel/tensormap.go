@@ -11,7 +11,7 @@ import (
 // with the GPU's copy engine (TMA). It needs compute capability 9.0.
 //
 // It is a kernel's parameter. The launcher takes a tile.TensorMap for it, and the
-// run function one from [MapSlice].
+// run function one from [NewTensorMap].
 //
 // The methods take the coordinates of the box's first element, outermost first
 // like the tensor's shape. The last must fall on a multiple of 16 bytes. The box
@@ -25,19 +25,19 @@ type TensorMap[T Number] struct {
 	slice      *sliceTensor[T] // on the CPU
 }
 
-// Op is how [TensorMap.Reduce] combines a box with the tensor.
-type Op int
+// ReduceOp is how [TensorMap.Reduce] combines a box with the tensor.
+type ReduceOp int
 
 // The reductions, and the types that each takes.
 const (
-	Add Op = iota // int32, uint32, uint64, float32, Float16 and BFloat16
-	Min           // integers of 32 and 64 bits, Float16 and BFloat16; NaN loses to a number
-	Max           // as Min
-	Inc           // uint32: adds 1, or gives 0 if the element is at least the box's
-	Dec           // uint32: subtracts 1, or gives the box's if the element is 0 or greater than that
-	And           // int32, uint32 and uint64
-	Or            // as And
-	Xor           // as And
+	ReduceAdd ReduceOp = iota + 1 // int32, uint32, uint64, float32, Float16 and BFloat16
+	ReduceMin                     // integers of 32 and 64 bits, Float16 and BFloat16; NaN loses to a number
+	ReduceMax                     // as ReduceMin
+	ReduceInc                     // uint32: adds 1, or gives 0 if the element is at least the box's
+	ReduceDec                     // uint32: subtracts 1, or gives the box's if the element is 0 or greater than that
+	ReduceAnd                     // int32, uint32 and uint64
+	ReduceOr                      // as ReduceAnd
+	ReduceXor                     // as ReduceAnd
 )
 
 // Load starts to copy a box into dst, in shared memory, and makes the barrier's
@@ -92,9 +92,9 @@ func (m TensorMap[T]) Store(src []T, at ...int) {
 
 // Reduce is Store that combines each element, atomically, with the one in the
 // tensor. op must suit T.
-func (m TensorMap[T]) Reduce(op Op, src []T, at ...int) {
+func (m TensorMap[T]) Reduce(op ReduceOp, src []T, at ...int) {
 	c := m.check(src, at, 0)
-	if !m.shape.CanReduce(int(op)) {
+	if !m.shape.CanReduce(int(op - ReduceAdd)) {
 		panic("the copy engine does not have this reduction for the tensor's type")
 	}
 	if !intrinsic.GPU {
@@ -112,21 +112,21 @@ func (m TensorMap[T]) Reduce(op Op, src []T, at ...int) {
 			name+".4d"+kind+at4+end, name+".5d"+kind+at5+end)
 	}
 	switch op {
-	case Add:
+	case ReduceAdd:
 		reduce(".add")
-	case Min:
+	case ReduceMin:
 		reduce(".min")
-	case Max:
+	case ReduceMax:
 		reduce(".max")
-	case Inc:
+	case ReduceInc:
 		reduce(".inc")
-	case Dec:
+	case ReduceDec:
 		reduce(".dec")
-	case And:
+	case ReduceAnd:
 		reduce(".and")
-	case Or:
+	case ReduceOr:
 		reduce(".or")
-	case Xor:
+	case ReduceXor:
 		reduce(".xor")
 	}
 }

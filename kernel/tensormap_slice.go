@@ -22,18 +22,20 @@ type mapOptions struct {
 	nan     bool
 }
 
-// A MapOption changes what [MapSlice] makes.
-type MapOption struct{ apply func(*mapOptions) }
+// A TensorMapOption changes what [NewTensorMap] makes.
+type TensorMapOption struct{ apply func(*mapOptions) }
 
-// Swizzle is tile.Swizzle for [MapSlice].
-func Swizzle(span int) MapOption { return MapOption{func(o *mapOptions) { o.swizzle = span }} }
+// Swizzle is tile.Swizzle for [NewTensorMap].
+func Swizzle(span int) TensorMapOption {
+	return TensorMapOption{func(o *mapOptions) { o.swizzle = span }}
+}
 
-// PadNaN is tile.Tensor.PadNaN for [MapSlice].
-func PadNaN() MapOption { return MapOption{func(o *mapOptions) { o.nan = true }} }
+// PadNaN is tile.Tensor.PadNaN for [NewTensorMap].
+func PadNaN() TensorMapOption { return TensorMapOption{func(o *mapOptions) { o.nan = true }} }
 
-// MapSlice returns a tensor map of Go memory, for a kernel that runs on the CPU.
+// NewTensorMap returns a tensor map of Go memory, for a kernel that runs on the CPU.
 // It is the counterpart of tile.NewTensorMap(tile.Of(buffer, shape...), box).
-func MapSlice[T Number](data []T, shape, box []int, options ...MapOption) (TensorMap[T], error) {
+func NewTensorMap[T Number](data []T, shape, box []int, options ...TensorMapOption) (TensorMap[T], error) {
 	s := &sliceTensor[T]{data: data, shape: slices.Clone(shape), box: slices.Clone(box)}
 	for _, o := range options {
 		if o.apply != nil {
@@ -127,7 +129,7 @@ func (s *sliceTensor[T]) store(box []T, at []int) {
 // reducing makes reductions atomic, also through two maps of one slice.
 var reducing sync.Mutex
 
-func (s *sliceTensor[T]) reduce(op Op, box []T, at []int) {
+func (s *sliceTensor[T]) reduce(op ReduceOp, box []T, at []int) {
 	reducing.Lock()
 	defer reducing.Unlock()
 	s.each(box, at, func(inBox, inTensor *T) {
@@ -137,7 +139,7 @@ func (s *sliceTensor[T]) reduce(op Op, box []T, at []int) {
 	})
 }
 
-func reduceElement[T Number](op Op, a, b T) T {
+func reduceElement[T Number](op ReduceOp, a, b T) T {
 	switch any(a).(type) {
 	case Float16:
 		return T(ToFloat16(reduceHalves(op, Float16(a).Float32(), Float16(b).Float32())))
@@ -145,35 +147,35 @@ func reduceElement[T Number](op Op, a, b T) T {
 		return T(ToBFloat16(reduceHalves(op, BFloat16(a).Float32(), BFloat16(b).Float32())))
 	}
 	switch op {
-	case Add:
+	case ReduceAdd:
 		return a + b
-	case Min:
+	case ReduceMin:
 		return min(a, b)
-	case Max:
+	case ReduceMax:
 		return max(a, b)
-	case Inc:
+	case ReduceInc:
 		if a >= b {
 			return 0
 		}
 		return a + 1
-	case Dec:
+	case ReduceDec:
 		if a == 0 || a > b {
 			return b
 		}
 		return a - 1
-	case And:
+	case ReduceAnd:
 		return T(uint64(a) & uint64(b))
-	case Or:
+	case ReduceOr:
 		return T(uint64(a) | uint64(b))
 	}
 	return T(uint64(a) ^ uint64(b))
 }
 
-func reduceHalves(op Op, a, b float32) float32 {
+func reduceHalves(op ReduceOp, a, b float32) float32 {
 	switch {
-	case op != Add && IsNaN(a):
+	case op != ReduceAdd && IsNaN(a):
 		return b
-	case op != Add && IsNaN(b):
+	case op != ReduceAdd && IsNaN(b):
 		return a
 	}
 	return reduceElement(op, a, b)

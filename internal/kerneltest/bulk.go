@@ -77,13 +77,13 @@ func storeBox(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32, row, c
 	}
 }
 
-// reduceRows applies each reduction to the row of its number.
+// reduceRows applies each reduction to a row of its own.
 //
 //cuda:kernel
 func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
 		for row := range len(in) * 2 { // which the compiler cannot unroll
-			out.Reduce(kernel.Op(row), box, row, 0)
+			out.Reduce(kernel.ReduceAdd+kernel.ReduceOp(row), box, row, 0)
 		}
 		t.CommitBulk()
 		t.WaitBulk(0)
@@ -96,11 +96,11 @@ func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
 func reduceHalves(t kernel.Thread, out kernel.TensorMap[kernel.Float16], in []kernel.Float16, xor bool) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
 		if xor {
-			out.Reduce(kernel.Xor, box, 0, 0)
+			out.Reduce(kernel.ReduceXor, box, 0, 0)
 		}
-		out.Reduce(kernel.Add, box, int(kernel.Add), 0)
-		out.Reduce(kernel.Min, box, int(kernel.Min), 0)
-		out.Reduce(kernel.Max, box, int(kernel.Max), 0)
+		out.Reduce(kernel.ReduceAdd, box, 0, 0)
+		out.Reduce(kernel.ReduceMin, box, 1, 0)
+		out.Reduce(kernel.ReduceMax, box, 2, 0)
 		t.CommitBulk()
 		t.WaitBulk(0)
 	}

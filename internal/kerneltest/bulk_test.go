@@ -38,7 +38,7 @@ func mapBoth[T kernel.Number](t *testing.T, s *driver.Stream, data []T, shape, b
 	buffer := gputest.Upload(t, s, data)
 	onDevice, err := tile.NewTensorMap(tile.Of(buffer, shape...), box)
 	requireLaunched(t, err)
-	return testutil.Must(kernel.MapSlice(data, shape, box))(t), onDevice, buffer
+	return testutil.Must(kernel.NewTensorMap(data, shape, box))(t), onDevice, buffer
 }
 
 // loadBoth expects the same box from the CPU and the device, and returns it.
@@ -88,7 +88,7 @@ func TestBulkLoadSwizzlesAndPadsWithNaN(t *testing.T) {
 		shape, box := []int{12, 32}, []int{16, span / 4}
 		onDevice, err := tile.NewTensorMap(tile.Of(gputest.Upload(t, s, data), shape...).PadNaN(), box, tile.Swizzle(span))
 		requireLaunched(t, err)
-		onCPU := testutil.Must(kernel.MapSlice(data, shape, box, kernel.Swizzle(span), kernel.PadNaN()))(t)
+		onCPU := testutil.Must(kernel.NewTensorMap(data, shape, box, kernel.Swizzle(span), kernel.PadNaN()))(t)
 		got := loadBoth(t, s, 4*span, onCPU, onDevice, 0, 0)
 		assert.Equal(t, float32(128/span*32+1), got[(128+16)/4], "the row at byte 128 starts 16 bytes late")
 		assert.True(t, kernel.IsNaN(got[len(got)-1]))
@@ -136,9 +136,10 @@ func TestBulkReduce(t *testing.T) {
 	require.NoError(t, runReduceRows(oneBlock, onCPU, in))
 	require.NoError(t, launchReduceRows(s, oneBlock, onDevice, gputest.Upload(t, s, in)))
 	assert.Equal(t, [][]uint32{
-		kernel.Add: {5, 8, 12, 14}, kernel.Min: {0, 3, 6, 5}, kernel.Max: {5, 5, 6, 9}, kernel.Inc: {1, 4, 0, 0},
-		kernel.Dec: {5, 2, 5, 5}, kernel.And: {0, 1, 6, 1}, kernel.Or: {5, 7, 6, 13}, kernel.Xor: {5, 6, 0, 12},
-	}, slices.Collect(slices.Chunk(data, 4)))
+		kernel.ReduceAdd: {5, 8, 12, 14}, kernel.ReduceMin: {0, 3, 6, 5}, kernel.ReduceMax: {5, 5, 6, 9},
+		kernel.ReduceInc: {1, 4, 0, 0}, kernel.ReduceDec: {5, 2, 5, 5},
+		kernel.ReduceAnd: {0, 1, 6, 1}, kernel.ReduceOr: {5, 7, 6, 13}, kernel.ReduceXor: {5, 6, 0, 12},
+	}[kernel.ReduceAdd:], slices.Collect(slices.Chunk(data, 4)))
 	assert.Equal(t, data, gputest.Download(t, s, buffer))
 }
 

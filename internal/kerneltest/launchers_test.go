@@ -97,7 +97,7 @@ func TestKernelsAreLoadedOnceForEachDevice(t *testing.T) {
 		x := testutil.Must(alloc.Make[int32](s, 1))(t)
 		require.NoError(t, launchPoke(s, oneThread, x, 0))
 		require.NoError(t, loadKernels(d))
-		assert.Equal(t, (i+1)*len(cudagenKernels.Images), simulator.Calls("cuModuleLoadData"))
+		assert.Equal(t, (i+1)*3, simulator.Calls("cuModuleLoadData"), "there is PTX for sm_70, sm_80 and sm_90")
 		require.NoError(t, x.Close())
 	}
 }

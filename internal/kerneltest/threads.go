@@ -223,3 +223,22 @@ func rendezvous(t kernel.Thread, out, _ []int32) {
 		continue
 	}
 }
+
+// swapKept keeps v for the thread, and returns what it kept before.
+func swapKept(t kernel.Thread, v int32, first bool) (old int32) {
+	kept := &kernel.Shared[[64]int32](t)[t.ThreadIdx().X]
+	if !first {
+		old = *kept
+	}
+	*kept = v
+	return old
+}
+
+// shareInSteps has one call of Shared, whose caller is known only once the loop is unrolled.
+//
+//cuda:kernel
+func shareInSteps(t kernel.Thread, out, in []int32) {
+	for i, step := range [...]func(kernel.Thread, int32, bool) int32{swapKept, swapKept} {
+		out[t.Index()] = step(t, in[t.Index()], i == 0)
+	}
+}

@@ -45,6 +45,11 @@ func TestEachCallOfSharedHasItsOwnVariable(t *testing.T) {
 	}
 }
 
+func TestACallOfSharedInALoopHasOneVariable(t *testing.T) {
+	in := random[int32](64, 1, 1000)
+	assert.Equal(t, in, onBoth(t, oneBlock, len(in), in, runShareInSteps, launchShareInSteps))
+}
+
 func TestSharedHoldsASlice(t *testing.T) {
 	assert.Equal(t, []int32{7, 8}, onBoth(t, driver.Cover(2, 2), 2, []int32{2, 6, 7, 8}, runShareSlice, launchShareSlice))
 }

@@ -781,6 +781,30 @@ func runRendezvous(config driver.LaunchConfig, out []int32, arg2 []int32) error 
 	})
 }
 
+// launchShareInSteps queues the kernel shareInSteps on s.
+func launchShareInSteps(s *driver.Stream, config driver.LaunchConfig, out alloc.Buffer[int32], in alloc.Buffer[int32]) error {
+	call := cudagenKernels.Call(31, s, config)
+	return call.Launch(
+		launch.Slice(&call, "out", out),
+		launch.Int(&call, out.Len()),
+		launch.Slice(&call, "in", in),
+		launch.Int(&call, in.Len()),
+		call.PanicRecord(),
+		call.PanicTag(),
+	)
+}
+
+// runShareInSteps runs the kernel shareInSteps on this machine's cores, and waits for it.
+//
+//go:noinline
+func runShareInSteps(config driver.LaunchConfig, out []int32, in []int32) error {
+	return cudagenKernels.Run(31, config, func(batch *kernel.Batch) {
+		for t := range batch.Threads() {
+			shareInSteps(t, out, in)
+		}
+	})
+}
+
 // deviceMatrixFloat32 is matrix[float32] as a launch takes it, with a buffer for each slice and pointer.
 type deviceMatrixFloat32 struct {
 	data alloc.Buffer[float32]
@@ -855,6 +879,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{Name: "atomics", Image: 0, Entry: "atomics", FastEntry: "atomics$small"},
 		{Name: "lastBlockSums", Image: 0, Entry: "lastBlockSums", FastEntry: "lastBlockSums$small"},
 		{Name: "rendezvous", Image: 0, Entry: "rendezvous", FastEntry: "rendezvous$small", Block: [3]int{1, 1, 1}},
+		{Name: "shareInSteps", Image: 0, Entry: "shareInSteps", FastEntry: "shareInSteps$small"},
 	},
 	Sites: []launch.Site{
 		{File: "bulk.go", Line: 29, Text: "index out of range [{x}] with length {y}"},
@@ -1052,5 +1077,9 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "threads.go", Line: 205, Text: "index out of range [{x}]"},
 		{File: "threads.go", Line: 221, Text: "index out of range [{x}] with length {y}"},
 		{File: "threads.go", Line: 221, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 242, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 242, Text: "index out of range [{x}]"},
+		{File: "threads.go", Line: 229, Text: "index out of range [{x}] with length {y}"},
+		{File: "threads.go", Line: 229, Text: "index out of range [{x}]"},
 	},
 })

@@ -7,7 +7,7 @@ package tensormap
 // Compiled kernels depend on the layout, so a change needs a new cudagen format.
 type Shape uint64
 
-// The reductions, in the order of kernel.Op.
+// The reductions, in the order of kernel.ReduceOp.
 const (
 	Add = iota
 	Min

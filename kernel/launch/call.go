@@ -36,7 +36,7 @@ func (m *Module) Call(index int, s *driver.Stream, config driver.LaunchConfig) C
 	widest := max(int64(g.X)*int64(b.X), int64(g.Y)*int64(b.Y), int64(g.Z)*int64(b.Z))
 	c := Call{module: m, index: index, stream: s, config: config, general: widest > fastLimit}
 	if c.err = bridge.CoreStream(s).Check(m.ops[index]); c.err == nil {
-		c.err = m.Kernels[index].checkBlock(b)
+		c.err = m.format.Kernels[index].checkBlock(b)
 	}
 	return c
 }

@@ -15,9 +15,10 @@ import (
 )
 
 // FormatV1 describes a package's kernels, in the first version of cudagen's output.
-// The version covers how the PTX takes its parameters and reports a panic. A later
-// one will be another type, so that an old file keeps working and a new file does
-// not compile against a release that is too old for it.
+// The version covers [Image], [Kernel] and [Site], and how the PTX takes its
+// parameters and reports a panic. A later one will be another type, so that an old
+// file keeps working and a new file does not compile against a release that is too
+// old for it.
 type FormatV1 struct {
 	Images  []Image
 	Kernels []Kernel
@@ -52,7 +53,7 @@ type Site struct {
 // Module is a package's kernels. It loads them once for each device, which then
 // owns them.
 type Module struct {
-	FormatV1
+	format   FormatV1
 	firstTag uint64 // the kernels' panic tags count up from this
 	ops      []string
 	loaded   core.PerDevice[loadedModule]
@@ -68,7 +69,7 @@ type entries struct{ general, fast *driver.Kernel }
 
 // New returns the module that f describes. It loads nothing.
 func New(f FormatV1) *Module {
-	m := &Module{FormatV1: f, loaded: core.NewPerDevice(func(*core.Device) (*loadedModule, error) {
+	m := &Module{format: f, loaded: core.NewPerDevice(func(*core.Device) (*loadedModule, error) {
 		return &loadedModule{
 			images:  make([]*driver.Module, len(f.Images)),
 			kernels: make([]atomic.Pointer[entries], len(f.Kernels)),
@@ -88,7 +89,7 @@ func (m *Module) Load(dev *driver.Device) error {
 	if err := d.Check(op); err != nil {
 		return err
 	}
-	for i := range m.Kernels {
+	for i := range m.format.Kernels {
 		if _, err := m.entries(d, i); err != nil && !errors.As(err, new(tooOldError)) {
 			return cudaerr.Wrap(op, err)
 		}
@@ -113,9 +114,9 @@ func (m *Module) entries(d *core.Device, index int) (*entries, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	k := &m.Kernels[index]
+	k := &m.format.Kernels[index]
 	if l.images[k.Image] == nil {
-		if l.images[k.Image], err = m.Images[k.Image].load(bridge.PublicDevice(d)); err != nil {
+		if l.images[k.Image], err = m.format.Images[k.Image].load(bridge.PublicDevice(d)); err != nil {
 			return nil, err
 		}
 	}
@@ -148,7 +149,7 @@ func (image *Image) load(dev *driver.Device) (*driver.Module, error) {
 
 // Run is [kernel.Run] for the kernel with the given index.
 func (m *Module) Run(index int, config driver.LaunchConfig, body func(*kernel.Batch)) error {
-	k := &m.Kernels[index]
+	k := &m.format.Kernels[index]
 	if err := k.checkBlock(config.Block); err != nil {
 		return cudaerr.Wrap("run "+k.Name, err)
 	}

@@ -22,7 +22,7 @@ func register(m *Module) {
 	tags.Lock()
 	defer tags.Unlock()
 	m.firstTag = uint64(len(tags.modules))
-	for range m.Kernels {
+	for range m.format.Kernels {
 		tags.modules = append(tags.modules, m)
 	}
 }
@@ -44,9 +44,9 @@ func decodePanic(bytes [core.PanicRecordSize]byte) error {
 	defer tags.Unlock()
 	if r.Tag < uint64(len(tags.modules)) {
 		m := tags.modules[r.Tag]
-		e.Kernel = m.Kernels[r.Tag-m.firstTag].Name
-		if uint64(r.Site) < uint64(len(m.Sites)) {
-			site := m.Sites[r.Site]
+		e.Kernel = m.format.Kernels[r.Tag-m.firstTag].Name
+		if uint64(r.Site) < uint64(len(m.format.Sites)) {
+			site := m.format.Sites[r.Site]
 			e.File, e.Line, e.Message = path.Base(site.File), site.Line, r.fillIn(site.Text)
 		}
 	}
