@@ -44,8 +44,8 @@ func Pure[R any](text string, args ...any) R { panic(native) }
 // global memory. A thread that has failed a check never executes one.
 func Volatile[R any](text string, args ...any) R { panic(native) }
 
-// Shared returns a T in shared memory, not initialised. Each call that is left
-// after inlining, and before loops are unrolled, has a variable of its own. It is
+// Shared returns a T in shared memory, not initialised. Each chain of calls that
+// leads to it has a variable of its own, however often the chain is run. It is
 // aligned to 128 bytes if it has that many, else to 16 or to what T needs. In a
 // kernel that requires capability 90, where it may be a swizzled box, it is aligned
 // to the largest of 256, 512 and 1024 that divides its size.

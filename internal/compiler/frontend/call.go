@@ -15,12 +15,14 @@ import (
 // A pendingCall is the Aux of an ir.Call.
 type pendingCall struct {
 	caller  *frame
+	site    *ssa.Call
 	method  *types.Func // if the call is through an interface
 	lengths []int       // the scalars in each argument
 }
 
 func (f *frame) call(in *ssa.Call) value {
 	common := in.Common()
+	f.calling = in
 	if builtin, ok := common.Value.(*ssa.Builtin); ok {
 		return f.builtin(builtin.Name(), in)
 	}
@@ -32,7 +34,7 @@ func (f *frame) call(in *ssa.Call) value {
 	if isKnown(callee) {
 		return f.callValue(callee, common.Method, args, common.StaticCallee() == nil)
 	}
-	pending := &pendingCall{caller: f, method: common.Method}
+	pending := &pendingCall{caller: f, site: in, method: common.Method}
 	operands := value{callee}
 	for _, arg := range args {
 		operands, pending.lengths = append(operands, arg...), append(pending.lengths, len(arg))
@@ -110,6 +112,7 @@ func (t *translator) finishCall(call *ir.Value) value {
 	for _, n := range pending.lengths {
 		args, operands = append(args, operands[:n]), operands[n:]
 	}
+	pending.caller.calling = pending.site
 	return pending.caller.callValue(call.Args[0], pending.method, args, true)
 }
 

@@ -18,13 +18,16 @@ type frame struct {
 	fn       *ssa.Function
 	name     string
 	caller   *frame
-	callPos  *ir.Pos // nil for the kernel
-	indirect bool    // called through a function value or an interface
+	callPos  *ir.Pos   // nil for the kernel
+	site     *ssa.Call // in the caller
+	indirect bool      // called through a function value or an interface
 
 	values map[ssa.Value]value
 	homes  map[ssa.Value]*ir.Value // the addresses of copies of arrays, for indexing
 	joins  []join                  // by the index of the block
 	result join
+
+	calling *ssa.Call // the call that is being translated
 }
 
 // A join is the start of a block, with the edges that have reached it so far.
@@ -50,7 +53,7 @@ func (t *translator) inline(caller *frame, fn *ssa.Function, args []value, bindi
 		joins: make([]join, len(fn.Blocks)), result: join{block: t.NewBlock()},
 	}
 	if caller != nil {
-		f.callPos = t.Pos
+		f.callPos, f.site = t.Pos, caller.calling
 	}
 	if len(fn.Blocks) == 0 {
 		t.refuse("write it in Go", "%s has no Go source that can be compiled for a GPU", f.name)

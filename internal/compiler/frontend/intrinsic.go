@@ -83,12 +83,23 @@ func (t *translator) constantText(v value) string {
 	return s
 }
 
-func (t *translator) sharedVariable(typ types.Type) *ir.Value {
-	variable := &ir.Variable{Name: "shared", Space: ir.Shared, Size: sizes.Sizeof(typ), Align: 16}
-	if variable.Size >= sharedAlign {
-		variable.Align = sharedAlign
+// sharedVariable returns the variable that belongs to the chain of calls that leads
+// here. A chain is translated more than once if it has a call through a function
+// value that became known only when its loop was unrolled.
+func (f *frame) sharedVariable(typ types.Type) *ir.Value {
+	var chain strings.Builder
+	for call := f; call != nil; call = call.caller {
+		fmt.Fprintf(&chain, "%p by %p;", call.fn, call.site)
 	}
-	return t.Leaf(ir.Symbol, ir.Ptr, variable)
+	variable := f.shared[chain.String()]
+	if variable == nil {
+		variable = &ir.Variable{Name: "shared", Space: ir.Shared, Size: sizes.Sizeof(typ), Align: 16}
+		if variable.Size >= sharedAlign {
+			variable.Align = sharedAlign
+		}
+		f.shared[chain.String()] = variable
+	}
+	return f.Leaf(ir.Symbol, ir.Ptr, variable)
 }
 
 func (t *translator) dynamicSharedSlice(elem types.Type) value {

@@ -37,6 +37,7 @@ type translator struct {
 	// cells holds the values of the variables that are assigned once and then
 	// only read, by address. It makes captured constants and functions known.
 	cells         map[*ir.Value]value
+	shared        map[string]*ir.Variable // by chain of calls
 	dynamicShared *ir.Variable
 	initializing  *ssa.Global // if this translates its initializer, and not a kernel
 	instructions  int         // translated so far
@@ -63,7 +64,7 @@ func (p *Program) newTranslator(pos *ir.Pos, launch Launch) *translator {
 	f.GridLimit = launch.Limit
 	return &translator{
 		Program: p, Builder: f.At(f.Blocks[0], pos), launch: launch,
-		inputs: map[string]*ir.Value{}, cells: map[*ir.Value]value{},
+		inputs: map[string]*ir.Value{}, cells: map[*ir.Value]value{}, shared: map[string]*ir.Variable{},
 	}
 }
 

@@ -47,6 +47,8 @@ func (t *translator) stringOperator(op token.Token, x, y value) value {
 		return t.stringValue(a + b)
 	case knowA && knowB:
 		return value{t.ConstBool(constant.Compare(constant.MakeString(a), op, constant.MakeString(b)))}
+	case (op == token.EQL || op == token.NEQ) && (x[1].Is(0) || y[1].Is(0)): // with the empty string
+		return value{t.Compare(map[token.Token]ir.Op{token.EQL: ir.Eq, token.NEQ: ir.Ne}[op], x[1], y[1])}
 	case op == token.ADD:
 		t.refuse("use constant strings", "joining strings needs the heap, which a kernel does not have")
 	}
