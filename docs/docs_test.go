@@ -149,12 +149,45 @@ func TestNamesExist(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
 	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
 	eachPage(t, func(t *testing.T, file, text string) {
 		for _, m := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(file), m[1]))
-			assert.NoError(t, err)
+			target := file
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(file), m[1])
+			}
+			if _, err := os.Stat(target); assert.NoError(t, err) && m[2] != "" {
+				assert.Contains(t, anchors(t, target), m[2], m[0])
+			}
 		}
 	})
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(t *testing.T, file string) (names []string) {
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(text), -1) {
+		names = append(names, strings.ReplaceAll(strings.ToLower(punctuation.ReplaceAllString(m[1], "")), " ", "-"))
+	}
+	return names
+}
+
+func TestEveryPageAndInternalPackageIsListed(t *testing.T) {
+	for _, c := range []struct{ index, pattern, entry string }{
+		{"../README.md", "*.md", "(docs/%s)"},
+		{"architecture.md", "../internal/*", "`%s`"},
+	} {
+		index, err := os.ReadFile(c.index)
+		require.NoError(t, err)
+		paths, err := filepath.Glob(c.pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, paths)
+		for _, path := range paths {
+			entry := fmt.Sprintf(c.entry, filepath.Base(path))
+			assert.True(t, strings.Contains(string(index), entry), "%s does not list %s", c.index, entry)
+		}
+	}
 }

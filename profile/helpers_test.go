@@ -40,6 +40,18 @@ func (r *rig) record(fn func(), options ...profile.RecordOption) *profile.Record
 	return rec
 }
 
+// recordBackToBack is record with the stream held up until well after fn has queued its work. Each
+// operation then starts when the one before it ends, however busy the host is.
+func (r *rig) recordBackToBack(fn func()) *profile.Recording {
+	r.t.Helper()
+	release := gputest.Stall(r.t, r.s)
+	return r.record(func() {
+		fn()
+		time.Sleep(100 * time.Millisecond)
+		release()
+	})
+}
+
 func (r *rig) spin(s *driver.Stream, d time.Duration) {
 	r.t.Helper()
 	require.NoError(r.t, s.Launch(r.Spin, driver.Cover(1, 1), d))

@@ -26,7 +26,8 @@ func TestServingProfiles(t *testing.T) {
 	server.Start()
 	defer server.Close()
 	get := func(path string) []byte {
-		response := testutil.Must(server.Client().Get(server.URL + "/debug/gpu/" + path))(t)
+		response, err := server.Client().Get(server.URL + "/debug/gpu/" + path)
+		require.NoError(t, err)
 		defer response.Body.Close()
 		body := testutil.Must(io.ReadAll(response.Body))(t)
 		require.Equal(t, http.StatusOK, response.StatusCode, "%s", body)

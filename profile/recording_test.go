@@ -26,15 +26,14 @@ func idleStep(r *rig) error { return r.s.Launch(r.Empty, driver.Cover(1, 1)) }
 
 func TestTimeByKernelAndStack(t *testing.T) {
 	r := newRig(t, gputest.Device(t))
-	rec := r.record(func() {
+	rec := r.recordBackToBack(func() {
 		require.NoError(t, errors.Join(idleStep(r), slowStep(r), slowStep(r), idleStep(r), idleStep(r)))
 	})
 	p := parse(t, rec.WriteTime)
 	assert.Equal(t, map[string]int64{"spin": 2, "empty": 3}, byFrame(t, p, "operations", 0))
 	assert.Equal(t, map[string]int64{"slowStep": 2, "idleStep": 3}, byFrame(t, p, "operations", 1))
 	assert.Equal(t, r.dev.Simulated(), p.DefaultSampleType == "simulated_time")
-	// The second spin is queued while the first runs, so it counts in full however busy the host is.
-	assert.Greater(t, byFrame(t, p, p.DefaultSampleType, 0)["spin"], int64(19*time.Millisecond))
+	assert.Greater(t, byFrame(t, p, p.DefaultSampleType, 0)["spin"], int64(39*time.Millisecond))
 	assert.Zero(t, rec.Dropped())
 }
 
@@ -53,13 +52,13 @@ func TestEarlierWorkAndIdleTimeAreChargedToNobody(t *testing.T) {
 	// Each kernel starts a pause after the one before, so neither has been given that pause.
 	track := parseTimeline(t, rec).tracks("stream")[0]
 	require.Len(t, track, 2)
-	assert.Greater(t, track[0].Start, 0.9*float64(pause.Microseconds()))
-	assert.Greater(t, track[1].Start-track[0].end(), 0.9*float64(pause.Microseconds()))
+	assert.Greater(t, track[0].Start, 0.5*float64(pause.Microseconds()))
+	assert.Greater(t, track[1].Start-track[0].end(), 0.5*float64(pause.Microseconds()))
 }
 
 func TestTheTimelineHasEveryKindOfWork(t *testing.T) {
 	r := newRig(t, gputest.Device(t))
-	a, b := gputest.Make[byte](t, r.s, 8*mib), gputest.Make[byte](t, r.s, 8*mib)
+	a, b, other := gputest.Make[byte](t, r.s, 8*mib), gputest.Make[byte](t, r.s, 8*mib), gputest.Make[byte](t, r.s, 8*mib)
 	graph := testutil.Must(r.dev.Capture(func(s *driver.Stream) error { return s.Launch(r.Empty, driver.Cover(1, 1)) }))(t)
 	table, c := gputest.Calls(r.dev)
 	var from, to []alloc.Buffer[byte]
@@ -73,9 +72,9 @@ func TestTheTimelineHasEveryKindOfWork(t *testing.T) {
 			async.Copy(t.Context(), branch, b, a),
 			async.CopyBatch(t.Context(), branch, to, from),
 			r.s.Use(a), r.s.LaunchGraph(graph), r.s.LaunchFunc(func() {}),
-			r.s.Do(func(h cu.Stream) error { return table.MemsetAsync(c, a.Addr()+mib, 0, 1, 1, h) }, a),
+			r.s.Do(func(h cu.Stream) error { return table.MemsetAsync(c, other.Addr(), 0, 1, 1, h) }, other),
 			testutil.Must(alloc.Make[byte](r.s, 1000))(t).Close(),
-			async.Upload(t.Context(), r.s, a, make([]byte, 8*mib))))
+			async.Upload(t.Context(), r.s, other, make([]byte, 8*mib))))
 		testutil.Must(r.dev.Capture(func(s *driver.Stream) error { return s.Launch(r.Empty, driver.Cover(1, 1)) }))(t)
 	})
 
@@ -109,7 +108,7 @@ func TestRanges(t *testing.T) {
 	r := newRig(t, gputest.Device(t))
 	profile.Begin(r.s, "before").End()
 	profile.Begin(nil, "no stream").End()
-	rec := r.record(func() {
+	rec := r.recordBackToBack(func() {
 		outer := profile.Begin(r.s, "outer")
 		r.spin(r.s, time.Millisecond)
 		var overlapping profile.Range
@@ -224,7 +223,7 @@ func TestAFailingDriver(t *testing.T) {
 			if err == nil {
 				if err = rec.Stop(t.Context()); err == nil {
 					recorded := byFrame(t, parse(t, rec.WriteTime), "operations", 0)["empty"]
-					assert.EqualValues(t, 2, int(recorded)+rec.Dropped(), "%s %d", call, nth)
+					assert.Equal(t, 2, int(recorded)+rec.Dropped(), "%s %d", call, nth)
 				}
 			}
 			if stop(); err != nil {

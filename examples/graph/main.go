@@ -73,16 +73,23 @@ func (m *summer) queue(ctx context.Context, s *driver.Stream) error {
 	if err != nil {
 		return err
 	}
-	left, errLeft := s.Fork()
-	right, errRight := s.Fork()
-	x, errX := alloc.Make[float32](s, len(m.input), alloc.Temporary())
-	defer x.Close()
-	partial, errPartial := alloc.Make[float64](left, blocks) // zeroed on the branch
+	left, partial, err := zeroOnBranch(s, blocks)
+	if err != nil {
+		return err
+	}
 	defer partial.Close()
-	total, errTotal := alloc.Make[float64](right, 1)
+	right, total, err := zeroOnBranch(s, 1)
+	if err != nil {
+		return err
+	}
 	defer total.Close()
+	x, err := alloc.Make[float32](s, len(m.input), alloc.Temporary())
+	if err != nil {
+		return err
+	}
+	defer x.Close()
 
-	return errors.Join(errLeft, errRight, errX, errPartial, errTotal,
+	return errors.Join(
 		async.Copy(ctx, s, x, m.pinnedInput),
 		s.Join(left),
 		s.Updatable(func(s *driver.Stream) error {
@@ -92,6 +99,14 @@ func (m *summer) queue(ctx context.Context, s *driver.Stream) error {
 		launchSumAll(s, driver.Cover(blocks, blocks), total, partial),
 		async.Copy(ctx, s, m.pinnedResult, total),
 		s.LaunchFunc(func() { m.results = append(m.results, result[0]) }))
+}
+
+// zeroOnBranch forks s, and makes a buffer of n zeros on the new branch.
+func zeroOnBranch(s *driver.Stream, n int) (branch *driver.Stream, zeros alloc.Buffer[float64], err error) {
+	if branch, err = s.Fork(); err == nil {
+		zeros, err = alloc.Make[float64](branch, n)
+	}
+	return branch, zeros, err
 }
 
 func main() {

@@ -45,10 +45,16 @@ func divideRows(t kernel.Thread, out, x, sums []float32) {
 // normalize returns the n×n matrix x with each row divided by its sum.
 func normalize(s *driver.Stream, x alloc.Buffer[float32], n int) (alloc.Buffer[float32], error) {
 	defer profile.Begin(s, "normalize").End()
-	sums, errSums := alloc.Make[float32](s, n)
+	sums, err := alloc.Make[float32](s, n)
+	if err != nil {
+		return sums, err
+	}
 	defer sums.Close()
-	out, errOut := alloc.Make[float32](s, n*n, alloc.Uninitialized())
-	return out, errors.Join(errSums, errOut,
+	out, err := alloc.Make[float32](s, n*n, alloc.Uninitialized())
+	if err != nil {
+		return out, err
+	}
+	return out, errors.Join(
 		launchSumRows(s, driver.Cover(n, 128), sums, x),
 		launchDivideRows(s, driver.Cover(n*n, 256), out, x, sums))
 }
