@@ -1,0 +1,3 @@
+module github.com/purecuda/purecuda/scripts/typecheck
+
+go 1.25.0
