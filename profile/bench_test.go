@@ -24,10 +24,10 @@ import (
 // BenchmarkOverhead reports what a launch costs the host more while it is recorded, and a
 // buffer more while there is a profiler. Launches come 200 at a time, so none blocks.
 func BenchmarkOverhead(b *testing.B) {
-	const batch, batches = 200, 100
+	const batch, batches, rounds = 200, 20, 15
 	dev := cudatest.GPU(b)
 	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
-	each := func(fn func() error) float64 {
+	each := func(fn func() error) time.Duration {
 		var times []time.Duration
 		for range batches {
 			start := time.Now()
@@ -39,7 +39,7 @@ func BenchmarkOverhead(b *testing.B) {
 			times = append(times, time.Since(start))
 			require.NoError(b, s.Wait(b.Context()))
 		}
-		return float64(measure.Quantile(times, 0.5)) / batch
+		return measure.Quantile(times, 0.5) / batch
 	}
 	launch := func() error { return s.Launch(k.Empty, driver.Cover(1, 1)) }
 	makeBuffer := func() error {
@@ -54,19 +54,27 @@ func BenchmarkOverhead(b *testing.B) {
 	emptyRange := func() error { profile.Begin(s, "step").End(); return nil }
 
 	for b.Loop() {
-		launchOff, makeOff := each(launch), each(makeBuffer)
-		b.ReportMetric(launchOff, "ns/op")
-		b.ReportMetric(each(emptyRange), "ns/range-off")
-		b.ReportMetric(each(func() error { return cmp.Or(launch(), table.EventRecord(c, timed, handle)) })-launchOff, "ns-more/bare-event")
-		p := testutil.Must(profile.New(dev))(b)
-		b.ReportMetric(each(makeBuffer)-makeOff, "ns-more/buffer")
-		b.ReportMetric(each(launch)-launchOff, "ns-more/unrecorded-launch")
-		rec := testutil.Must(p.Record())(b)
-		b.ReportMetric(each(launch)-launchOff, "ns-more/launch")
-		b.ReportMetric(each(emptyRange), "ns/range")
-		require.NoError(b, rec.Stop(b.Context()))
-		require.EqualValues(b, batch*batches, byFrame(b, parse(b, rec.WriteTime), "operations", 0)["empty"])
-		require.NoError(b, p.Close())
+		// The driver's speed drifts, so each figure is a median of differences within short rounds.
+		results := map[string][]time.Duration{}
+		report := func(unit string, d time.Duration) { results[unit] = append(results[unit], d) }
+		for range rounds {
+			launchOff, makeOff := each(launch), each(makeBuffer)
+			report("ns/op", launchOff)
+			report("ns/range-off", each(emptyRange))
+			report("ns-more/bare-event", each(func() error { return cmp.Or(launch(), table.EventRecord(c, timed, handle)) })-launchOff)
+			p := testutil.Must(profile.New(dev))(b)
+			report("ns-more/buffer", each(makeBuffer)-makeOff)
+			report("ns-more/unrecorded-launch", each(launch)-launchOff)
+			rec := testutil.Must(p.Record())(b)
+			report("ns-more/launch", each(launch)-launchOff)
+			report("ns/range", each(emptyRange))
+			require.NoError(b, rec.Stop(b.Context()))
+			require.EqualValues(b, batch*batches, byFrame(b, parse(b, rec.WriteTime), "operations", 0)["empty"])
+			require.NoError(b, p.Close())
+		}
+		for unit, times := range results {
+			b.ReportMetric(float64(measure.Quantile(times, 0.5)), unit)
+		}
 	}
 }
 

@@ -16,10 +16,10 @@ import (
 )
 
 func TestRunningOutOfDeviceMemoryIsRecoverable(t *testing.T) {
-	// Other processes would run out too, so a real GPU has to have been set aside for tests.
+	// Other processes would run out too, and so would the other packages' tests that go test runs beside this.
 	small := cudatest.Memory(96 << 20)
 	dev, _ := gputest.Simulated(t, small)
-	if os.Getenv("PURECUDA_REQUIRE_GPU") == "1" || thorough {
+	if os.Getenv("PURECUDA_TEST_FILL_GPU") != "" {
 		dev = gputest.Device(t, small)
 	}
 	r := newBench(dev, t.TempDir()).newRig(1)
