@@ -72,6 +72,9 @@ func Simulated(t testing.TB, options ...Option) *driver.Device {
 	finish := s.stopKernelsAtEnd(t)
 	t.Cleanup(func() {
 		t.Helper()
+		// Package testing holds on to this function until a parallel test's parent ends.
+		// It must not keep the device's megabytes for that long.
+		defer func() { s, dev, finish = nil, nil, nil }()
 		defer finish()
 		// A call that was made to fail may have been the one to release something.
 		sabotaged := s.sim.StopFailures()

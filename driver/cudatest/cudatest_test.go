@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -209,4 +211,15 @@ func TestAKernelSeesItsLaunch(t *testing.T) {
 	assert.Zero(t, seen.Global("missing"))
 	assert.Nil(t, cudatest.Slice[uint16](seen, seen.Global("pair")), "the kernel has returned")
 	assert.Nil(t, cudatest.Slice[uint16](cudatest.Grid{}, cudatest.Grid{}.Global("pair")))
+}
+
+func TestAParallelTestDoesNotKeepItsDevice(t *testing.T) {
+	var dev weak.Pointer[driver.Device]
+	t.Run("parallel", func(t *testing.T) {
+		t.Parallel()
+		dev = weak.Make(cudatest.Simulated(t))
+	})
+	t.Cleanup(func() {
+		assert.Eventually(t, func() bool { runtime.GC(); return dev.Value() == nil }, 10*time.Second, time.Millisecond)
+	})
 }
