@@ -17,6 +17,7 @@ import (
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
+	"github.com/purecuda/purecuda/kernel"
 )
 
 // BenchmarkAgainstNVCC times each kernel and its baseline in turns, after checking
@@ -119,9 +120,9 @@ func timer(b *testing.B, s *driver.Stream, launch func(*driver.Stream) error) fu
 // BenchmarkOnCPU reports the speed of kernels without barriers, as a share of that
 // of a loop split by hand among the cores.
 func BenchmarkOnCPU(b *testing.B) {
-	compare := func(name string, kernel func() error, n int, loop func(from, to int)) {
+	compare := func(name string, run func() error, n int, loop func(from, to int)) {
 		b.Run(name, func(b *testing.B) {
-			ours, theirs := inTurns(b, timed(func() { require.NoError(b, kernel()) }), timed(func() { parallel(n, loop) }))
+			ours, theirs := inTurns(b, timed(func() { require.NoError(b, run()) }), timed(func() { parallel(n, loop) }))
 			b.ReportMetric(float64(theirs)/float64(ours), "of-a-loop")
 		})
 	}
@@ -136,6 +137,17 @@ func BenchmarkOnCPU(b *testing.B) {
 			}
 		})
 	}
+	compare("saxpyWithRange", func() error {
+		return kernel.Run("saxpy", driver.Cover(w*h, 256), func(b *kernel.Batch) {
+			for t := range b.Threads() {
+				saxpyWithRange(t, out, x, y, 3)
+			}
+		})
+	}, w*h, func(from, to int) {
+		for i := from; i < to; i++ {
+			out[i] = 3*x[i] + y[i]
+		}
+	})
 	compare("stencil", func() error { return runStencil(tiles(w, h, 256, 1, driver.Dim{X: 256}), out, x, w, h) }, h-2, func(from, to int) {
 		for row := from + 1; row <= to; row++ {
 			for i := row*w + 1; i < (row+1)*w-1; i++ {
@@ -152,6 +164,13 @@ func BenchmarkOnCPU(b *testing.B) {
 			}
 		}
 	})
+}
+
+// saxpyWithRange is the worst case: it does little, and yet Go finds it too large to inline.
+func saxpyWithRange(t kernel.Thread, out, x, y []float32, a float32) {
+	for i := range t.Range(len(out)) {
+		out[i] = a*x[i] + y[i]
+	}
 }
 
 func timed(f func()) func() time.Duration {
