@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -14,8 +15,16 @@ import (
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // as the command does
+	m.Run()
+}
+
 func needGo(t *testing.T) {
 	t.Helper()
+	if testutil.RaceEnabled() {
+		t.Skip("cudagen starts no goroutines, and loading packages is slow under the race detector")
+	}
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip(err)
 	}

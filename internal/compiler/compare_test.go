@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -33,6 +34,11 @@ var (
 
 // generatedDir is where the generated package seems to be. It exists only in overlays.
 const generatedDir = "testdata/generated"
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // as cudagen does
+	m.Run()
+}
 
 func needGo(t testing.TB) {
 	if testutil.RaceEnabled() {

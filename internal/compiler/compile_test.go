@@ -21,13 +21,18 @@ var kernels struct {
 	program *frontend.Program
 }
 
-// compileKernel compiles a function of testdata/kernels.
-func compileKernel(t *testing.T, name string, block ...int) (*Result, error) {
+// loadKernels loads testdata/kernels, once for all the tests.
+func loadKernels(t *testing.T) *packages.Package {
 	if kernels.pkg == nil {
 		kernels.pkg = load(t, "testdata/kernels", nil)
 		kernels.program = frontend.NewProgram(kernels.pkg)
 	}
-	k := kernelNamed(kernels.pkg, name)
+	return kernels.pkg
+}
+
+// compileKernel compiles a function of testdata/kernels.
+func compileKernel(t *testing.T, name string, block ...int) (*Result, error) {
+	k := kernelNamed(loadKernels(t), name)
 	copy(k.Block[:], block)
 	result, err := compileOne(kernels.program, k)
 	if err == nil {
@@ -113,15 +118,14 @@ func TestEmittedCode(t *testing.T) {
 }
 
 func TestModules(t *testing.T) {
-	compileAll := func() *Result {
-		pkg := load(t, "testdata/kernels", nil)
+	compileAll := func(pkg *packages.Package) *Result {
 		var list []Kernel
 		for _, name := range strings.Fields("needsAmpere scale loops smallArrays barriers spaces prints größe A7") {
 			list = append(list, kernelNamed(pkg, name))
 		}
 		return testutil.Must(Compile(pkg, list))(t)
 	}
-	first, second := compileAll(), compileAll()
+	first, second := compileAll(loadKernels(t)), compileAll(load(t, "testdata/kernels", nil))
 	require.Len(t, first.Modules, 2)
 	for i, capability := range []int{70, 80} {
 		module := first.Modules[i]

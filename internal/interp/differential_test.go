@@ -276,6 +276,9 @@ func TestAgainstGPU(t *testing.T) {
 func TestAgainstRecordedAnswers(t *testing.T) {
 	sample := recorded(t, "forms.txt")
 	for n, family := range families {
+		if testutil.RaceEnabled() && n%8 != 0 {
+			continue // the families differ in their arithmetic, which has no goroutines
+		}
 		t.Run(strconv.Itoa(n), func(t *testing.T) {
 			t.Parallel()
 			forms := expand(family)

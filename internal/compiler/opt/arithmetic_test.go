@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/purecuda/purecuda/internal/compiler/ir"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 var integerOps = []ir.Op{
@@ -21,7 +22,12 @@ var comparisons = []ir.Op{ir.Eq, ir.Ne, ir.LtS, ir.LeS, ir.LtU, ir.LeU}
 
 type sampler struct{ *rand.Rand }
 
-func newSampler() sampler { return sampler{rand.New(rand.NewPCG(1, 2))} }
+func newSampler(t *testing.T) sampler {
+	if testutil.RaceEnabled() {
+		t.Skip("the optimiser has one goroutine, and is slow under the race detector")
+	}
+	return sampler{rand.New(rand.NewPCG(1, 2))}
+}
 
 func (s sampler) op(list []ir.Op) ir.Op { return list[s.IntN(len(list))] }
 
@@ -58,7 +64,7 @@ func (r interval) has(n int64) bool { return r.lo <= n && n <= r.hi }
 func isShift(op ir.Op) bool { return ir.Shl <= op && op <= ir.ShrU }
 
 func TestIntervalsHoldResults(t *testing.T) {
-	s := newSampler()
+	s := newSampler(t)
 	for range 500_000 {
 		op, typ := s.op(integerOps), s.integerType()
 		x, xRange := s.member(typ)
@@ -74,7 +80,7 @@ func TestIntervalsHoldResults(t *testing.T) {
 }
 
 func TestRefiningKeepsOperands(t *testing.T) {
-	s := newSampler()
+	s := newSampler(t)
 	for range 200_000 {
 		op, typ := s.op(comparisons), s.integerType()
 		x, xRange := s.member(typ)
@@ -151,7 +157,7 @@ func (c computation) grow(s sampler, values []*ir.Value) *ir.Value {
 // TestPassesKeepResults runs the passes that rewrite arithmetic on random
 // computations, in which each comparison that is true is also assumed.
 func TestPassesKeepResults(t *testing.T) {
-	s := newSampler()
+	s := newSampler(t)
 	for round := range 5000 {
 		c := newComputation()
 		values := []*ir.Value{c.input(s.member(ir.I64)), c.input(s.member(ir.I64)), c.input(s.member(ir.I32))}
