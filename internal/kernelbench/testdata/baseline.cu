@@ -18,6 +18,17 @@ template <class Op> __device__ __forceinline__ float block_reduce(float v, Op op
   return v;
 }
 
+// cudagen unrolls a grid-stride loop, and so has four loads under way at once. nvcc
+// does not, which makes it up to twice as slow. So this one is unrolled by hand.
+template <class T, class F> __device__ __forceinline__ void grid_stride(const T* x, int n, F visit) {
+  int i = blockIdx.x * 256 + threadIdx.x, stride = gridDim.x * 256;
+  for (; i < n - 3 * stride; i += 4 * stride) {
+    T a = x[i], b = x[i + stride], c = x[i + 2 * stride], d = x[i + 3 * stride];
+    visit(a), visit(b), visit(c), visit(d);
+  }
+  for (; i < n; i += stride) visit(x[i]);
+}
+
 KERNEL saxpy(float* out, const float* x, const float* y, int n, float a) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) out[i] = a * x[i] + y[i];
@@ -25,7 +36,7 @@ KERNEL saxpy(float* out, const float* x, const float* y, int n, float a) {
 
 KERNEL_256 reduction(float* total, const float* x, const float*, int n) {
   float sum = 0;
-  for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) sum += x[i];
+  grid_stride(x, n, [&](float v) { sum += v; });
   sum = block_reduce(sum, Sum());
   if (threadIdx.x == 0) atomicAdd(total, sum);
 }
@@ -56,7 +67,7 @@ KERNEL_256 histogram(unsigned* counts, const unsigned char* data, const unsigned
   __shared__ unsigned local[256];
   local[threadIdx.x] = 0;
   __syncthreads();
-  for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256) atomicAdd(&local[data[i]], 1);
+  grid_stride(data, n, [&](unsigned char v) { atomicAdd(&local[v], 1); });
   __syncthreads();
   atomicAdd(&counts[threadIdx.x], local[threadIdx.x]);
 }
