@@ -26,7 +26,10 @@ type frame struct {
 	inside  uint32 // the threads that have not returned
 	caller  *frame
 	resume  int32      // the instruction after the call
+	args    []argument // where the caller has them
 	results []argument // where the caller wants them
+
+	pointers *pointers // nil until they are needed
 }
 
 // argument is where a value that is passed or returned lies in a frame: in rows, or else in local memory.
@@ -35,6 +38,7 @@ type argument struct {
 	rowSize int
 	offset  uint64
 	size    int
+	words   []operand // of a call's argument: see decoder.passedWords
 }
 
 func (d *decoder) argument(o ptx.Operand, t ptx.Type) argument {
@@ -87,6 +91,10 @@ func (d *decoder) call() action {
 		formal = callee.Params
 	}
 	args, results := d.arguments(argumentList, formal), d.arguments(resultList, nil)
+	for i := range args {
+		args[i].words = d.passedWords(args[i])
+	}
+	d.passed = nil
 	for _, r := range results {
 		d.require(!slices.ContainsFunc(r.rows, func(o operand) bool { return o < 0 }))
 		d.writes = append(d.writes, r.rows...)
@@ -135,7 +143,10 @@ func (w *warp) call(mask uint32, fn *function, args, results []argument) {
 	} else {
 		f = newFrame(fn)
 	}
-	*f = frame{fn: fn, rows: f.rows, local: local, depth: caller.depth + 1, saved: saved, inside: mask, caller: caller, resume: w.pc, results: results}
+	*f = frame{fn: fn, rows: f.rows, local: local, depth: caller.depth + 1, saved: saved, inside: mask, caller: caller, resume: w.pc, args: args, results: results}
+	for slot := fn.slots[0]; slot < fn.slots[1]; slot++ {
+		w.cluster.segments[slot] = noSegment // this call may be given other buffers than the last
+	}
 	w.enter(f, mask)
 	for i, a := range args {
 		w.pass(mask, f, fn.params[i], caller, a)

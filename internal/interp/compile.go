@@ -25,8 +25,6 @@ type Kernel struct {
 
 	commutes    bool // see decoder.checkCommuting
 	callsSystem bool
-
-	origins sync.Map // see Kernel.pointerOrigins
 }
 
 // function is a decoded kernel or device function.
@@ -37,8 +35,11 @@ type function struct {
 	unset           []operand // the registers that a thread might read before it writes them
 	locals          layout
 	params, results []argument
+	formalsEnd      uint64     // where the params end in locals
+	slots           [2]int     // the range of cluster.segments that its memory operands have
 	transfers       []transfer // how values move between its registers
 
+	origins sync.Map  // see function.pointerOrigins
 	spare   sync.Pool // of frames
 	skipped sync.Map  // see function.cannotSkip
 }
@@ -214,7 +215,8 @@ type decoder struct {
 	scope  *scope
 	fixups []func() // run once every label has its place
 
-	paramsEnd uint64 // of the .param variables of calls that are in scope
+	paramsEnd uint64                // of the .param variables of calls that are in scope
+	passed    map[uint64]passedWord // by offset in those
 	strong    []strongAccess
 	registerUse
 
@@ -238,9 +240,12 @@ func decodeFunction(l *linker, f *ptx.Function, fn *function) {
 		if f.Kernel {
 			d.scope.declare(&variable{Variable: p, offset: l.params.add(p.Name, uint64(p.Size()), p.Alignment(), 0), ofKernel: true})
 		} else {
-			fn.params = append(fn.params, d.formal(p))
+			formal := d.formal(p)
+			fn.params = append(fn.params, formal)
+			fn.transfers = append(fn.transfers, transfer{kind: fromMemory, destinations: formal.rows})
 		}
 	}
+	fn.formalsEnd, fn.slots[0] = fn.locals.end, l.addresses
 	for _, p := range f.Results {
 		fn.results = append(fn.results, d.formal(p))
 	}
@@ -252,7 +257,7 @@ func decodeFunction(l *linker, f *ptx.Function, fn *function) {
 	for _, fix := range d.fixups {
 		fix()
 	}
-	fn.unset = d.unsetRegisters()
+	fn.unset, fn.slots[1] = d.unsetRegisters(), l.addresses
 	d.checkCommuting()
 }
 

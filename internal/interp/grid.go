@@ -29,7 +29,7 @@ type grid struct {
 	threadIndices [][3]uint32
 	params        []byte
 	workspace     []byte
-	pointers      []*segment // for each register of the kernel, the buffer that it points into, or nil
+	pointers      *pointers // of the kernel itself
 
 	shadow   globalShadow
 	depth    uint // of a view, in bits

@@ -81,6 +81,9 @@ func (d *decoder) load() action {
 		}
 	}
 	d.transfer.kind = fromMemory
+	if a.from == localSpace && d.fn.isFormal(a.offset, uint64(shape.bytes())) {
+		d.transfer = transfer{kind: fromParameter, offset: a.offset, size: shape.size}
+	}
 	return func(w *warp, mask uint32) {
 		w.load(a, mask, rows, shape.size)
 		shape.extend(w, mask, rows)
@@ -149,6 +152,9 @@ func (d *decoder) store() action {
 	sem, space, shape := d.semantics(), d.stateSpace(), d.shape()
 	operands := d.operands(2, 2+d.cacheHints())
 	a, rows := d.address(operands[0], space), d.sources(operands[1], shape.t, shape.count)
+	if a.space == localSpace {
+		d.notePassed(a, shape, rows)
+	}
 	if sem.strong {
 		d.noteStrong(space, strongAccess{})
 		return func(w *warp, mask uint32) {

@@ -132,10 +132,10 @@ type address struct {
 	mask   uint64 // the bits of base+offset that count
 	offset uint64
 	window uint64
-	from   space // of the variable that the offset is relative to, if there is one
-	space  space // that the instruction names
-	slot   int   // in cluster.segments
-	kernel bool  // base is a register of the kernel itself
+	from   space     // of the variable that the offset is relative to, if there is one
+	space  space     // that the instruction names
+	slot   int       // in cluster.segments
+	owner  *function // whose register base is, or nil
 }
 
 // stateSpace takes the modifier that names a state space.
@@ -175,7 +175,9 @@ func (d *decoder) address(o ptx.Operand, s space) *address {
 			a.from, a.offset = in, a.offset+offset
 		case o.Base != "":
 			a.base = d.source(o.Base, ptx.B64)
-			a.kernel = d.kernel && v != nil
+			if v != nil {
+				a.owner = d.fn
+			}
 			if v != nil && v.Type.Size() < 8 || s == sharedSpace || s == clusterSpace || s == localSpace {
 				a.mask = 1<<32 - 1
 			}
@@ -283,8 +285,8 @@ func (w *warp) search(a *address, lane int, generic uint64, size, align int, wri
 	case paramSpace:
 		s = &segment{base: windows[in], data: w.grid.params, name: "the kernel's parameters", space: in}
 	default:
-		if a.kernel && w.grid.pointers != nil {
-			s = w.grid.pointers[a.base]
+		if a.owner == w.frame.fn {
+			s = w.grid.pointersIn(w.frame).buffer(a.base)
 		}
 		if s == nil {
 			s = w.cluster.globalSegment(generic)

@@ -3,6 +3,7 @@ package interp_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -47,12 +48,22 @@ func catch(t *testing.T, code cu.Result, mistakes []mistake) {
 	}
 }
 
+// put is a function that takes a struct of an offset and a pointer, and writes there.
+const put = `.func put(.param .align 16 .b8 s[16]) { .reg .b64 %n, %p; ld.param.v2.b64 {%n, %p}, [s]; add.u64 %p, %p, %n; st.u32 [%p], 1; } // here` + "\n---\n"
+
+func passToPut(pointer string, offset int) string {
+	return fmt.Sprintf("{ .param .align 16 .b8 s[16]; st.param.b64 [s], %d; st.param.b64 [s+8], %s; call put, (s); }", offset, pointer)
+}
+
 func TestOutOfBounds(t *testing.T) {
 	catch(t, cu.ErrorIllegalAddress, []mistake{
 		{"into the next cached buffer", shape(3, 43), "ld.global.u32 %r0, [%xi]; // here",
 			`block \(2,0,0\), thread \(42,0,0\).*read of 4 bytes at offset 512 of a buffer of 512 bytes`},
 		{"into the previous one", shape(1, 1), "cvta.to.global.u64 %d0, %y; st.global.u8 [%d0+-1], 0; // here", "write of 1 bytes at offset -1 of"},
 		{"in a loop", shape(1, 1), "mov.u64 %d0, %x; loop: atom.add.u32 %r0, [%d0], 1; add.u64 %d0, %d0, 4; bra loop; // here", "offset 512"},
+		{"in a function", shape(1, 1), put + passToPut("%y", 0) + passToPut("%x", 512), "write of 4 bytes at offset 512 of a buffer of 512 bytes"},
+		{"two calls deep", shape(1, 1), `.func inner(.param .b64 p) { .reg .b64 %p; ld.param.b64 %p, [p]; st.u32 [%p+-4], 1; } // here
+			.func outer(.param .b64 p) { .reg .b64 %p; ld.param.b64 %p, [p]; call inner, (%p); }` + "\n---\ncall outer, (%y);", "offset -4 of"},
 		{"a null pointer", shape(1, 1), "mov.u64 %d0, 0; st.u32 [%d0], 1; // here", "global address 0x0, where there is no memory"},
 		{"a module's variable", shape(1, 1), ".global .u32 g[3];\n---\nld.global.u32 %r0, [g+12]; // here", "offset 12 of a module's variable of 12 bytes"},
 		{"a constant", shape(1, 1), ".const .u32 c[3];\n---\nld.const.u32 %r0, [c+12]; // here", `offset 12 of c \(12 bytes of constant memory\)`},
@@ -79,6 +90,15 @@ func TestOutOfBounds(t *testing.T) {
 		{"a shared address as a global one", shape(1, 1), "cvta.shared.u64 %d0, words; ld.global.u32 %r0, [%d0]; // here", "not an address in global memory"},
 		{"a store to a constant", shape(1, 1), ".const .u32 c;\n---\ncvta.const.u64 %d0, c; st.u32 [%d0], 1; // here", "read-only"},
 	})
+}
+
+func TestEndOfARangeIsNotTakenForTheNextBuffer(t *testing.T) {
+	r := newRig(t, cudatest.Simulated(t), kernel("loop: sub.u64 %y, %y, 4; st.u32 [%y], 1; setp.gt.u64 %p0, %y, %x; @%p0 bra loop;"))
+	first, next := r.upload(make([]byte, 512)), r.upload(make([]byte, 512))
+	defer first.Close()
+	defer next.Close()
+	require.Equal(t, first.Addr()+512, next.Addr())
+	assert.NoError(t, r.run("k", shape(1, 1), first, first.Addr()+512))
 }
 
 // TestPaddingOfCachedBuffer reaches a buffer through a pointer in memory, so only the cache can say where it ends.

@@ -66,7 +66,7 @@ func (d *decoder) endInstruction() {
 			d.home[o] = here
 		}
 	}
-	if d.kernel && len(d.writes) > 0 {
+	if len(d.writes) > 0 {
 		d.recordTransfer()
 	}
 	d.reads = nil
