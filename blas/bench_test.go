@@ -139,3 +139,16 @@ func BenchmarkOverhead(b *testing.B) {
 		return nil
 	}))
 }
+
+// BenchmarkChecks times what Mul does in Go, on a simulated device that computes nothing.
+func BenchmarkChecks(b *testing.B) {
+	dev, _ := gputest.Simulated(b)
+	require.NoError(b, blas.SkipComputing(dev))
+	s := gputest.Stream(b, dev)
+	a, c := blas.MatrixOf(gputest.Make[float32](b, s, 32*32), 32, 32), blas.MatrixOf(gputest.Make[float32](b, s, 32*32), 32, 32)
+	for b.Loop() {
+		if err := blas.Mul(s, c, a, a); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -20,6 +20,10 @@ const maxPlans = 4096
 type planCache struct {
 	multiplier calls.Multiplier
 
+	// recent has plans at the index of their shape. Finding one there takes no lock, and is
+	// quicker than hashing a whole shape.
+	recent [256]atomic.Pointer[plan]
+
 	mu    sync.RWMutex
 	plans map[calls.Product]*plan
 }
@@ -27,6 +31,7 @@ type planCache struct {
 // A plan computes products of one shape.
 type plan struct {
 	calls.Plan
+	shape  calls.Product
 	hasRun atomic.Bool
 }
 
@@ -70,17 +75,34 @@ func planFor(d *core.Device, shape *calls.Product) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	recent := &cache.recent[indexOf(shape)]
+	if p := recent.Load(); p != nil && p.shape == *shape {
+		return p, nil
+	}
 	cache.mu.RLock()
 	p := cache.plans[*shape]
 	cache.mu.RUnlock()
-	if p != nil {
-		return p, nil
+	if p == nil {
+		if p, err = cache.add(d, *shape); err != nil {
+			return nil, err
+		}
 	}
-	return cache.add(d, *shape)
+	recent.Store(p)
+	return p, nil
+}
+
+// indexOf hashes the parts of a shape that most often differ.
+func indexOf(shape *calls.Product) uint8 {
+	const golden = 0x9e3779b97f4a7c15
+	h := uint64(shape.M) * golden
+	h = (h + uint64(shape.N)) * golden
+	h = (h + uint64(shape.K)) * golden
+	h = (h + uint64(shape.Batch)<<16 + uint64(shape.In)<<8 + uint64(shape.Activation)) * golden
+	return uint8(h >> 56)
 }
 
 func (cache *planCache) add(d *core.Device, shape calls.Product) (*plan, error) {
-	p := new(plan)
+	p := &plan{shape: shape}
 	// Call keeps the device, and so the multiplier, from being closed meanwhile.
 	err := d.Call("plan a product", func(t calls.Table, _ cu.Context) error {
 		err := gate.Call(t, true, func() (err error) {

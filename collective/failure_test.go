@@ -46,7 +46,14 @@ func warmUp(t *testing.T, r *rank) (alloc.Buffer[int32], collective.Op) {
 }
 
 // TestARankIsKilled also has the survivors go on without it.
-func TestARankIsKilled(t *testing.T) {
+func TestARankIsKilled(t *testing.T) { testARankIsKilled(t) }
+
+func TestARankIsKilledWhileNCCLBlocks(t *testing.T) {
+	t.Setenv("NCCL_COMM_BLOCKING", "1")
+	testARankIsKilled(t)
+}
+
+func testARankIsKilled(t *testing.T) {
 	inRanks(t, 3, func(t *testing.T, r *rank) {
 		ctx := limited(t)
 		buf, op := warmUp(t, r)

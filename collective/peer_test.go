@@ -20,6 +20,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/loader"
 	"github.com/purecuda/purecuda/internal/measure"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
@@ -135,14 +136,18 @@ type peer struct {
 
 type peers []peer
 
-// startPeers starts a communicator with a rank in each language, "Go" or "Python".
+// startPeers starts a communicator with a rank in each language: "Go", "Python", or "blocking Go",
+// in which NCCL works as it does for Python.
 func startPeers(t testing.TB, dev *driver.Device, languages ...string) (all peers) {
 	id := testutil.Must(testutil.Must(collective.NewID(dev))(t).MarshalText())(t)
 	for rank, language := range languages {
 		args := []string{strconv.Itoa(rank), strconv.Itoa(len(languages)), string(id)}
 		cmd := testutil.Command(t, "TestPeerInGo", peerVariable+"="+strings.Join(args, " "))
-		if language == "Python" {
-			cmd = gputest.Python(t, "cupy", "../scripts/peers/collective.py", args...)
+		switch language {
+		case "Python":
+			cmd = gputest.Python(t, "cupy", "../scripts/peers/collective.py", append(args, testutil.Must(loader.NCCL.Load())(t).Path)...)
+		case "blocking Go":
+			cmd.Env = append(cmd.Env, "NCCL_COMM_BLOCKING=1")
 		}
 		cmd.Env, cmd.Stderr = append(cmd.Environ(), ownHost(rank)), t.Output()
 		all = append(all, peer{cmd, testutil.Must(cmd.StdinPipe())(t), bufio.NewScanner(testutil.Must(cmd.StdoutPipe())(t))})
@@ -199,21 +204,23 @@ func TestPythonIsTheOtherRank(t *testing.T) {
 	all := startPeers(t, realGPU(t), "Go", "Python")
 	all.tell("check")
 	all.answer(t)
+	all.tell("time 1000 2")
+	all.answer(t)
 	all.stop(t)
 }
 
 // BenchmarkAllReduce compares two ranks in Go with two in Python, in alternating rounds. All share
 // one GPU, and talk over loopback.
 func BenchmarkAllReduce(b *testing.B) {
-	const rounds = 9
+	const rounds = 7
 	dev := realGPU(b)
-	pairs := [2]peers{startPeers(b, dev, "Go", "Go"), startPeers(b, dev, "Python", "Python")}
+	pairs := [3]peers{startPeers(b, dev, "Go", "Go"), startPeers(b, dev, "Python", "Python"), startPeers(b, dev, "blocking Go", "blocking Go")}
 	for _, tc := range []struct {
 		name     string
 		n, calls int
 	}{{"4B", 1, 10}, {"1MiB", 1 << 18, 10}, {"64MiB", 1 << 24, 2}} {
 		b.Run(tc.name, func(b *testing.B) {
-			var totals, hosts [2][]time.Duration
+			var totals, hosts [len(pairs)][]time.Duration
 			for range rounds {
 				for i, pair := range pairs {
 					var total, host time.Duration
@@ -227,6 +234,7 @@ func BenchmarkAllReduce(b *testing.B) {
 			b.ReportMetric(median(totals[0])/median(totals[1]), "x-python")
 			b.ReportMetric(median(hosts[0]), "host-ns")
 			b.ReportMetric(median(hosts[1]), "python-host-ns")
+			b.ReportMetric(median(hosts[2]), "blocking-host-ns")
 		})
 	}
 	for _, pair := range pairs {

@@ -1,21 +1,25 @@
 """A rank that uses NCCL through CuPy 14, for the tests and benchmarks of package collective.
 
-    collective.py RANK SIZE ID
+    collective.py RANK SIZE ID LIBRARY
 
-ID is the text form of a collective.ID. It obeys commands, one a line, as serve does in
+ID is the text form of a collective.ID. LIBRARY is the path of the NCCL that the other ranks use,
+since NCCL refuses ranks of different releases. It obeys commands, one a line, as serve does in
 collective/peer_test.go, and answers each with a line that starts with "answer":
 
     check            run every operation once, and check its result
     time N CALLS     time all-reduces of N floats; answer the nanoseconds of each, in all and on the host
 """
 
+import ctypes
 import sys
 import time
 import zlib
 
-import cupy
-import numpy as np
-from cupy.cuda import nccl
+ctypes.CDLL(sys.argv[4], ctypes.RTLD_GLOBAL)  # before CuPy can load another
+
+import cupy  # noqa: E402
+import numpy as np  # noqa: E402
+from cupy.cuda import nccl  # noqa: E402
 
 PART = 1000
 
