@@ -108,13 +108,13 @@ func (from source) operations() []operation {
 	}
 }
 
-type keeper interface {
+type cachingResource interface {
 	alloc.Resource
 	Stats() alloc.Stats
 }
 
 // emptying is the trial of having a resource give back the memory that it keeps.
-func (r *rig) emptying(k keeper, empty func() error) trial {
+func (r *rig) emptying(k cachingResource, empty func() error) trial {
 	r.spent(k)
 	return trial{func(context.Context) error { return empty() }, func() error {
 		stats := k.Stats()

@@ -17,7 +17,7 @@ import (
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
-// These are meetings of three parties, which the table's ordeals do not arrange.
+// These are meetings of three parties, which the table's tests do not arrange.
 
 func plainWorld(t *testing.T, traits trait) world {
 	w := newWorld(operation{traits: traits}, t.TempDir())

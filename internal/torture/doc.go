@@ -1,5 +1,5 @@
 // Package torture holds only tests. They take one table of the operations of
-// driver, alloc, async, async/tile, blas and collective, and put each through the same ordeals:
+// driver, alloc, async, async/tile, blas and collective, and put each through the same tests:
 //
 //   - every driver call that it makes fails in turn, on the simulator;
 //   - each of its handles, or its device, is closed under it, or the GPU faults;
@@ -10,7 +10,7 @@
 //
 //	PURECUDA_SOAK=2m go test -v -run TestSoak ./internal/torture
 //
-// Under -race, the ordeals that need a new simulator for each driver call take a
+// Under -race, the tests that need a new simulator for each driver call take a
 // sample of the calls, and do not watch its large allocations. The same setting
 // ends both savings.
 //

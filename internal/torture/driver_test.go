@@ -113,7 +113,7 @@ var driverOperations = []operation{
 	{"Device.EnablePeerAccess", twoGPUs, func(r *rig) trial {
 		far := own(r, "far buffer", must(alloc.New[float32](r.peer, alloc.DeviceMemory, r.n)))
 		return trial{func(context.Context) error { return r.dev.EnablePeerAccess(r.peer) }, func() error {
-			return inTurn(func() error { return r.double(r.s, far) }, func() error { return settle(r.s) })
+			return inTurn(func() error { return r.double(r.s, far) }, func() error { return waitForQueued(r.s) })
 		}}
 	}},
 	{"Device.MemoryInfo", 0, func(r *rig) trial {
@@ -176,7 +176,7 @@ var driverOperations = []operation{
 	{"Stream.LaunchFunc", 0, func(r *rig) trial {
 		var calls atomic.Int32
 		return trial{func(context.Context) error { return r.s.LaunchFunc(func() { calls.Add(1) }) }, func() error {
-			return inTurn(func() error { return settle(r.s) }, func() error { return expect(calls.Load() == 1, "%d calls", calls.Load()) })
+			return inTurn(func() error { return waitForQueued(r.s) }, func() error { return expect(calls.Load() == 1, "%d calls", calls.Load()) })
 		}}
 	}},
 	{"Device.NewEvent", 0, func(r *rig) trial {

@@ -33,7 +33,7 @@ func TestRunningOutOfDeviceMemoryIsRecoverable(t *testing.T) {
 
 	// Several goroutines take all there is, in ever smaller pieces.
 	var mu sync.Mutex
-	var hoard []alloc.Buffer[byte]
+	var taken []alloc.Buffer[byte]
 	var all sync.WaitGroup
 	streams := []*driver.Stream{r.s, r.witness, gputest.Stream(t, dev), gputest.Stream(t, dev)}
 	for _, s := range streams {
@@ -46,7 +46,7 @@ func TestRunningOutOfDeviceMemoryIsRecoverable(t *testing.T) {
 					continue
 				}
 				mu.Lock()
-				hoard = append(hoard, b)
+				taken = append(taken, b)
 				mu.Unlock()
 			}
 		})
@@ -56,7 +56,7 @@ func TestRunningOutOfDeviceMemoryIsRecoverable(t *testing.T) {
 	_, err = alloc.Make[byte](r.s, step)
 	var shortage *alloc.OutOfMemoryError
 	require.ErrorAs(t, err, &shortage)
-	t.Logf("with %d buffers: %v", len(hoard), err)
+	t.Logf("with %d buffers: %v", len(taken), err)
 	assert.Less(t, shortage.Free, int64(step))
 	_, err = alloc.New[byte](dev, alloc.DeviceMemory, step)
 	assert.ErrorIs(t, err, driver.ErrOutOfMemory)
@@ -66,7 +66,7 @@ func TestRunningOutOfDeviceMemoryIsRecoverable(t *testing.T) {
 
 	// The memory goes to the cache, and whatever needs it has to get it from there.
 	var errs []error
-	for _, b := range hoard {
+	for _, b := range taken {
 		errs = append(errs, b.Close())
 	}
 	require.NoError(t, errors.Join(errs...))

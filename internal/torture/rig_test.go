@@ -221,12 +221,12 @@ func (r *rig) double(s *driver.Stream, b buffer) error {
 	return s.Launch(r.scale, driver.Cover(b.Len(), 256), b, float32(2), int64(b.Len()))
 }
 
-// settle waits for the work on s, even if s has been closed.
-func settle(s *driver.Stream) error { return bridge.CoreStream(s).Tail().Wait(background) }
+// waitForQueued waits for the work on s, even if s has been closed.
+func waitForQueued(s *driver.Stream) error { return bridge.CoreStream(s).Tail().Wait(background) }
 
 // contains checks what b holds after the work on r.s.
 func (r *rig) contains(b buffer, want []float32) error {
-	if err := settle(r.s); err != nil {
+	if err := waitForQueued(r.s); err != nil {
 		return err
 	}
 	got := make([]float32, b.Len())
