@@ -94,19 +94,35 @@ func BenchmarkWait(b *testing.B) {
 
 // BenchmarkWake measures how long after a kernel's end Wait returns, counting
 // the launch too, and the processor time that the whole process takes meanwhile.
+// Repeated kernels differ by up to 0.1 ms, and irregular ones by up to their length.
 func BenchmarkWake(b *testing.B) {
 	dev := cudatest.GPU(b)
-	s, k := gputest.Stream(b, dev), gputest.Load(b, dev)
-	for _, length := range []time.Duration{100e3, 300e3, 1e6, 5e6, 100e6} {
-		b.Run(length.String(), func(b *testing.B) {
-			var late []time.Duration
-			begin, cpu := time.Now(), measure.CPUTime()
-			for b.Loop() {
-				d := length + rand.N(100*time.Microsecond) // out of step with the poller
+	k := gputest.Load(b, dev)
+	const repeated = 100 * time.Microsecond
+	for _, c := range []struct{ length, spread time.Duration }{
+		{100e3, repeated}, {300e3, repeated}, {600e3, repeated}, {1e6, repeated}, {5e6, repeated}, {100e6, repeated},
+		{1e6, 1e6}, {50e6, 50e6},
+	} {
+		name := c.length.String()
+		if c.spread != repeated {
+			name += " irregular"
+		}
+		b.Run(name, func(b *testing.B) {
+			s := gputest.Stream(b, dev)
+			lateness := func() time.Duration {
+				d := c.length + rand.N(c.spread)
 				start := time.Now()
 				check(b, s.Launch(k.Spin, driver.Cover(1, 1), d))
 				check(b, s.Wait(b.Context()))
-				late = append(late, time.Since(start)-d)
+				return time.Since(start) - d
+			}
+			for range 2 { // before which nothing has been repeated
+				lateness()
+			}
+			var late []time.Duration
+			begin, cpu := time.Now(), measure.CPUTime()
+			for b.Loop() {
+				late = append(late, lateness())
 			}
 			b.ReportMetric(100*float64(measure.CPUTime()-cpu)/float64(time.Since(begin)), "%core")
 			b.ReportMetric(float64(measure.Quantile(late, 0.5))/1e3, "µs-late-p50")

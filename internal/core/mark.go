@@ -147,7 +147,7 @@ func (m Mark) Wait(ctx context.Context) error {
 		if err := s.ensureEvent(ctx, m.seq); err != nil {
 			return s.dev.Wrap("wait", err)
 		}
-		if err := s.dev.Await(ctx, s, m.seq); err != nil {
+		if err := s.dev.await(ctx, s, m.seq, &s.history); err != nil {
 			return err
 		}
 	}

@@ -4,18 +4,28 @@ import (
 	"container/heap"
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/semaphore"
 )
 
+// Between rounds, the poller sleeps for longer the older its newest waiter is. Each
+// sleep lasts about wakeDelay more than is asked for.
 const (
-	// While any wait is younger than fastPollFor, the poller sleeps for
-	// fastPollInterval, plus the kernel's timer slack, between rounds. After that,
-	// saving processor time matters more than being a millisecond late.
 	fastPollFor      = 12 * time.Millisecond
 	fastPollInterval = 30 * time.Microsecond
-	slowPollInterval = 500 * time.Microsecond
+	pollFor          = time.Second
+	pollInterval     = 200 * time.Microsecond
+	slowPollInterval = time.Millisecond
+
+	wakeDelay = 75 * time.Microsecond // the kernel's timer slack is 50 µs of it
+
+	// maxForecastProbes is the most probes for whose windows the poller spins. With more,
+	// it would always be spinning.
+	maxForecastProbes = 4
 )
 
 // poller is the one goroutine of a context that polls for all sleeping
@@ -23,14 +33,17 @@ const (
 type poller struct {
 	mu      sync.Mutex
 	waiting map[probe]*waiterHeap
-	newest  time.Time     // when the last waiter arrived
-	arrival chan struct{} // ends a long sleep early; nil while the poller is not running
+	newest  time.Time // when the last waiter arrived
+	running bool
+	dozing  bool // its next sleep is a long one, which an arrival should end
+	wakeup  semaphore.Semaphore
 }
 
 type waiter struct {
-	target uint64
-	result chan error
-	index  int // in its heap, or -1 once it has a result
+	target   uint64
+	expected window
+	result   chan error
+	index    int // in its heap, or -1 once it has a result
 }
 
 // waiterHeap holds the waiters of one probe, with the lowest target first. So
@@ -62,24 +75,26 @@ func (h *waiterHeap) Pop() any {
 
 // sleepUntil blocks the goroutine until the poller sees a probe reach target, or
 // ctx ends.
-func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64) error {
-	w := &waiter{target: target, result: make(chan error, 1)}
+func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64, expected window) error {
+	w := &waiter{target: target, expected: expected, result: make(chan error, 1)}
 	q := &p.poller
 	q.mu.Lock()
-	if q.arrival == nil {
-		q.waiting, q.arrival = map[probe]*waiterHeap{}, make(chan struct{}, 1)
-		go p.pollLoop(q.arrival)
+	if !q.running {
+		q.waiting, q.running = map[probe]*waiterHeap{}, true
+		go p.pollLoop()
 	}
 	if q.waiting[on] == nil {
 		q.waiting[on] = new(waiterHeap)
 	}
 	heap.Push(q.waiting[on], w)
 	q.newest = time.Now()
-	select {
-	case q.arrival <- struct{}{}:
-	default:
-	}
+	wake := q.dozing
+	q.dozing = false
 	q.mu.Unlock()
+	if wake {
+		q.wakeup.Add(1)
+		q.wakeup.Wake(1)
+	}
 
 	select {
 	case err := <-w.result:
@@ -105,17 +120,19 @@ func (q *poller) finish(on probe, w *waiter, err error) {
 }
 
 // wake ends the waits on a probe that progress satisfies, or all of them if there
-// is an error.
-func (q *poller) wake(on probe, progress uint64, err error) {
+// is an error. It reports whether there were any.
+func (q *poller) wake(on probe, progress uint64, err error) (woke bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	waiters := q.waiting[on]
 	for waiters != nil && waiters.Len() > 0 && (err != nil || (*waiters)[0].target <= progress) {
 		q.finish(on, (*waiters)[0], err)
+		woke = true
 	}
+	return woke
 }
 
-func (p *primaryContext) pollLoop(arrival <-chan struct{}) {
+func (p *primaryContext) pollLoop() {
 	q := &p.poller
 	var probes []probe
 	for {
@@ -124,33 +141,66 @@ func (p *primaryContext) pollLoop(arrival <-chan struct{}) {
 		probes = slices.AppendSeq(probes[:0], maps.Keys(q.waiting))
 		q.mu.Unlock()
 
+		woke := false
 		for _, on := range probes {
 			progress, err := uint64(0), p.health()
 			if err == nil {
 				progress, err = on.poll()
 			}
-			q.wake(on, progress, err)
+			woke = q.wake(on, progress, err) || woke
 		}
-
-		q.mu.Lock()
-		idle, newest := len(q.waiting) == 0, q.newest
-		if idle {
-			q.arrival = nil
-		}
-		q.mu.Unlock()
 
 		// Sleeping for as long as the round took keeps polling of many streams to half a core.
-		took := min(time.Since(start), slowPollInterval)
+		now := time.Now()
+		sleep, running := q.plan(now, min(now.Sub(start), slowPollInterval/2))
 		switch {
-		case idle:
+		case !running:
 			return
-		case start.Sub(newest) < fastPollFor:
-			preciseSleep(max(fastPollInterval, took))
-		default:
-			select {
-			case <-arrival:
-			case <-time.After(slowPollInterval):
-			}
+		case sleep > 0:
+			q.wakeup.Acquire(sleep)
+		case woke:
+			runtime.Gosched() // the waiter runs here at once, and not when another thread has woken
 		}
 	}
+}
+
+// plan returns how long to sleep before the next round, which outside a window is at
+// least minimum. If nobody is waiting, it ends the poller's run instead.
+func (q *poller) plan(now time.Time, minimum time.Duration) (sleep time.Duration, running bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		q.running, q.dozing = false, false
+		return 0, false
+	}
+	switch age := now.Sub(q.newest); {
+	case age < fastPollFor:
+		sleep = fastPollInterval
+	case age < pollFor:
+		sleep = pollInterval
+	default:
+		sleep = slowPollInterval
+	}
+	sleep = max(sleep, minimum)
+	if len(q.waiting) <= maxForecastProbes && Cores() > 1 {
+		sleep = q.fitToWindows(now, sleep)
+	}
+	q.dozing = sleep > max(fastPollInterval, minimum)
+	return sleep, true
+}
+
+// fitToWindows changes a sleep so that it ends when the next window opens. The lock
+// is held.
+func (q *poller) fitToWindows(now time.Time, usual time.Duration) time.Duration {
+	sleep := slowPollInterval
+	for _, waiters := range q.waiting {
+		expected := (*waiters)[0].expected
+		if now.After(expected.closes) { // or is unknown
+			sleep = min(sleep, usual)
+			continue
+		}
+		// The work may end early this time, so the poller still looks now and then.
+		sleep = min(sleep, max(usual, pollInterval), expected.opens.Sub(now)-wakeDelay)
+	}
+	return max(sleep, 0)
 }

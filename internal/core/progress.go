@@ -32,6 +32,8 @@ type progress struct {
 	eventWanted atomic.Bool
 	recordErr   atomic.Pointer[error] // of a checkpoint in the background, for Poll to report
 
+	history waitHistory
+
 	reserved *checkpoint // for the next record to use; the queue lock guards it
 
 	mu      sync.Mutex

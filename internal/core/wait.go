@@ -10,9 +10,19 @@ import (
 	"github.com/purecuda/purecuda/internal/cudaerr"
 )
 
-// spinFor is how long a waiter polls by itself before it sleeps. It is about
-// what going to sleep and being woken costs.
-const spinFor = 80 * time.Microsecond
+const (
+	// spinFor is how long a waiter polls by itself before it sleeps. It is about what
+	// going to sleep and being woken costs.
+	spinFor = 80 * time.Microsecond
+
+	// shortSpin replaces it on a stream whose recent waits all took longer. It is still
+	// enough for a small copy or kernel.
+	shortSpin = 15 * time.Microsecond
+)
+
+// Cores returns how many goroutines can run at once. GOMAXPROCS may have been set
+// higher than the number of processors that the process may use.
+func Cores() int { return min(runtime.GOMAXPROCS(0), runtime.NumCPU()) }
 
 // spinners counts the goroutines that are polling by themselves.
 var spinners atomic.Int32
@@ -23,15 +33,25 @@ type probe interface {
 	poll() (progress uint64, err error)
 }
 
-// Await waits until a probe's progress reaches target.
-func (d *Device) Await(ctx context.Context, p probe, target uint64) error {
+// await waits until a probe's progress reaches target. It learns from the probe's
+// history when to expect that, and adds to it.
+func (d *Device) await(ctx context.Context, p probe, target uint64, history *waitHistory) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	if ok, err := spin(ctx, p, target); ok || err != nil {
+	start, limit := time.Now(), spinFor
+	if history.alwaysSleeps() {
+		limit = shortSpin
+	}
+	if ok, err := spin(ctx, p, target, start, limit); ok || err != nil {
+		history.noteSpin()
 		return err
 	}
-	return d.primary.sleepUntil(ctx, p, target)
+	err := d.primary.sleepUntil(ctx, p, target, history.forecast(start))
+	if err == nil {
+		history.noteSleep(time.Since(start))
+	}
+	return err
 }
 
 var errNilContext = cudaerr.Invalid("the context.Context is nil")
@@ -44,17 +64,17 @@ func ContextErr(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func spin(ctx context.Context, p probe, target uint64) (bool, error) {
+func spin(ctx context.Context, p probe, target uint64, start time.Time, limit time.Duration) (bool, error) {
 	n := spinners.Add(1)
 	defer spinners.Add(-1)
-	if n > 1 && int(n) > runtime.GOMAXPROCS(0)/4 {
+	if n > 1 && int(n) > Cores()/4 {
 		return false, ctx.Err()
 	}
-	for start := time.Now(); ; {
+	for {
 		if progress, err := p.poll(); err != nil || progress >= target {
 			return err == nil, err
 		}
-		if err := ctx.Err(); err != nil || time.Since(start) > spinFor {
+		if err := ctx.Err(); err != nil || time.Since(start) > limit {
 			return false, err
 		}
 	}
@@ -62,7 +82,7 @@ func spin(ctx context.Context, p probe, target uint64) (bool, error) {
 
 // AwaitEvent waits for the latest recording of an event, which is the object o.
 func AwaitEvent(ctx context.Context, o *Object, event cu.Event) error {
-	if err := o.dev.Await(ctx, eventProbe{o, event}, 1); err != nil {
+	if err := o.dev.await(ctx, eventProbe{o, event}, 1, new(waitHistory)); err != nil {
 		return err
 	}
 	if p := o.dev.primary; p.printf.needed() {

@@ -1,11 +1,13 @@
 package staging
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/semaphore"
 )
 
 const (
@@ -34,7 +36,7 @@ var sharedWorkers workerPool
 // workerPool is a set of goroutines that claim pieces of pending chunks and copy them.
 type workerPool struct {
 	pending atomic.Pointer[[]*chunk] // oldest first; copied on write, so workers read it without the lock
-	wakeups semaphore
+	wakeups semaphore.Semaphore
 
 	mu       sync.Mutex
 	jobs     int // transfers in progress
@@ -47,7 +49,7 @@ type workerPool struct {
 // addJob wakes workers for a job, so that they are running by the time its first chunk
 // is submitted.
 func (p *workerPool) addJob(j *job) {
-	cores := runtime.GOMAXPROCS(0)
+	cores := core.Cores()
 	p.mu.Lock()
 	p.jobs, p.wanted, p.cores = p.jobs+1, p.wanted+j.workers, cores
 	p.mu.Unlock()
@@ -95,9 +97,9 @@ func (p *workerPool) wake() {
 	toStart := max(0, n-p.awake-toWake)
 	p.awake += toWake + toStart
 	p.sleeping -= toWake
-	p.wakeups.add(toWake)
+	p.wakeups.Add(toWake)
 	p.mu.Unlock()
-	p.wakeups.wake(toWake)
+	p.wakeups.Wake(toWake)
 	for range toStart {
 		go p.runWorker()
 	}
@@ -123,12 +125,12 @@ func (p *workerPool) sleep() bool {
 	p.awake--
 	p.sleeping++
 	p.mu.Unlock()
-	if p.wakeups.acquire(idleTimeout) {
+	if p.wakeups.Acquire(idleTimeout) {
 		return true
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.wakeups.tryAcquire() {
+	if p.wakeups.TryAcquire() {
 		return true
 	}
 	p.sleeping--
@@ -145,5 +147,5 @@ func workersFor(size int, up bool) int {
 	if up && size > longUpload {
 		limit = maxWorkers
 	}
-	return min(size/perWorker, limit, runtime.GOMAXPROCS(0)-1)
+	return min(size/perWorker, limit, core.Cores()-1)
 }
