@@ -13,6 +13,12 @@ static int launch_rows(uintptr_t scale, uintptr_t stream, uintptr_t x, int n, lo
 	}
 	return synchronize_fn(stream);
 }
+
+// The body of that loop, for Go to call once for each row.
+static int launch_row(uintptr_t scale, uintptr_t stream, uintptr_t x, long long width, float factor) {
+	void *args[] = {&x, &factor, &width};
+	return launch_fn(scale, 1, 1, 1, width, 1, 1, 0, stream, args, 0);
+}
 */
 import "C"
 
@@ -32,7 +38,8 @@ import (
 )
 
 // compareLaunches times the safe Launch, with a fresh sub-slice and two variable
-// scalars, against a loop in C. The kernel is scale of the given PTX file.
+// scalars, against a loop in C, and against a loop of bare cgo calls, which is the
+// least that any Go program pays. The kernel is scale of the given PTX file.
 // It follows compareCalls, which binds the driver for C.
 func compareLaunches(ptxFile string, rounds int) error {
 	const rows = 1000
@@ -84,16 +91,29 @@ func compareLaunches(ptxFile string, rounds int) error {
 		return cu.Result(C.launch_rows(C.uintptr_t(scale.Raw()), C.uintptr_t(s.Raw()), C.uintptr_t(buf.Addr()),
 			rows, C.longlong(width), C.float(factor))).Err()
 	}
-	var ours, theirs, ratios []float64
-	for range rounds {
+	inCgo := func() error {
+		kernel, stream, x := C.uintptr_t(scale.Raw()), C.uintptr_t(s.Raw()), C.uintptr_t(buf.Addr())
+		for i := range rows {
+			if status := C.launch_row(kernel, stream, x+C.uintptr_t(4*i*width), C.longlong(width), C.float(factor)); status != 0 {
+				return cu.Result(status)
+			}
+		}
+		return cu.StreamSynchronize(s.Raw()).Err()
+	}
+	timed := func(loop func() error) float64 {
 		start := time.Now()
-		err := inGo()
-		middle := time.Now()
-		if err := errors.Join(err, dev.Do(inC)); err != nil {
+		err = errors.Join(err, loop())
+		return float64(time.Since(start)) / rows
+	}
+	withContext := func(loop func() error) func() error { return func() error { return dev.Do(loop) } }
+	var ours, theirs, ratios, cgoRatios []float64
+	for range rounds {
+		// Each loop negates the data, so there is an even number of them.
+		a, b, c, d := timed(inGo), timed(withContext(inC)), timed(withContext(inCgo)), timed(withContext(inC))
+		if err != nil {
 			return err
 		}
-		a, b := float64(middle.Sub(start))/rows, float64(time.Since(middle))/rows
-		ours, theirs, ratios = append(ours, a), append(theirs, b), append(ratios, a/b)
+		ours, theirs, ratios, cgoRatios = append(ours, a), append(theirs, b), append(ratios, a/b), append(cgoRatios, c/d)
 	}
 	if err := async.Download(ctx, s, got, buf); err != nil {
 		return err
@@ -101,6 +121,7 @@ func compareLaunches(ptxFile string, rounds int) error {
 	if !slices.Equal(got, want) {
 		return errors.New("the two sides' launches do not undo each other")
 	}
-	fmt.Printf("Launch takes %.0f ns and a C loop %.0f: a ratio of %.3f\n", median(ours), median(theirs), median(ratios))
+	fmt.Printf("Launch takes %.0f ns and a C loop %.0f: a ratio of %.3f. That of a bare cgo loop is %.3f\n",
+		median(ours), median(theirs), median(ratios), median(cgoRatios))
 	return nil
 }
