@@ -70,11 +70,12 @@ func checkTransfer(ctx context.Context, op string, s *core.Stream, buffer core.S
 }
 
 const (
-	// The driver's own copy of Go memory is the fastest up to directIdleLimit bytes, but
-	// cannot be cancelled. So it is used only where it will not wait: on an idle stream,
-	// or for data that goes into the stream's command buffer while that has room. The
-	// command buffer holds about 4 MiB or a thousand copies, so a stream may have
-	// directWindow bytes pending, with each copy counted as at least directMinCost.
+	// For a lone upload of up to directIdleLimit bytes, the driver's own copy of Go
+	// memory is the fastest, but it cannot be cancelled. So it is used only where it will
+	// not wait: on an idle stream, or for data that goes into the stream's command buffer
+	// while that has room. The command buffer holds about 4 MiB or a thousand copies, so
+	// a stream may have directWindow bytes pending, with each copy counted as at least
+	// directMinCost.
 	directIdleLimit = 2 << 20
 	directWindow    = 512 << 10
 	directMinCost   = 4 << 10
@@ -101,8 +102,9 @@ func upload(ctx context.Context, op string, s *core.Stream, dst core.Span, src [
 	if len(src) <= len(page{}) {
 		return uploadSmall(ctx, op, s, dst, src)
 	}
-	if len(src) <= calls.InlineCopy || len(src) <= directIdleLimit && s.Tail().Reached() {
+	if len(src) <= calls.InlineCopy || len(src) <= directIdleLimit && s.Tail().Reached() && !staging.BeatsDriver(len(src)) {
 		if sent, err := uploadDirect(ctx, op, s, dst, src); sent || err != nil {
+			staging.NoteTransfer(len(src))
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package async_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -89,5 +90,41 @@ func BenchmarkTransfer(b *testing.B) {
 			}
 			require.True(b, bytes.Equal(src, dst), "the data changed on its way")
 		})
+	}
+}
+
+// BenchmarkLoneTransfer times transfers that each follow a pause, so that no worker is
+// awake, beside the driver's own copy after the same pause. The ratio is of speeds.
+func BenchmarkLoneTransfer(b *testing.B) {
+	const most, rounds = 8 << 20, 31
+	dev := cudatest.GPU(b)
+	s, raw := gputest.Stream(b, dev), gputest.Stream(b, dev).Raw()
+	all, data := gputest.Make[byte](b, s, most), measure.Random(1, most)
+	table, c := gputest.Calls(dev)
+	for size := 512 << 10; size <= most; size *= 2 {
+		buf, src, dst := all.Slice(0, size), data[:size], make([]byte, size)
+		compare := func(name string, ours, theirs func() error) {
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				var times [2][]time.Duration
+				for b.Loop() {
+					for i := range 2 * rounds {
+						time.Sleep(time.Millisecond)
+						start := time.Now()
+						if i%2 == 0 {
+							require.NoError(b, errors.Join(ours(), s.Wait(b.Context())))
+						} else {
+							require.NoError(b, errors.Join(theirs(), table.StreamSynchronize(c, raw)))
+						}
+						times[i%2] = append(times[i%2], time.Since(start))
+					}
+				}
+				b.ReportMetric(float64(measure.Quantile(times[1], 0.5))/float64(measure.Quantile(times[0], 0.5)), "x-driver")
+			})
+		}
+		compare("up", func() error { return async.Upload(b.Context(), s, buf, src) },
+			func() error { return table.MemcpyHtoDAsync(c, buf.Addr(), src, raw) })
+		compare("down", func() error { return async.Download(b.Context(), s, dst, buf) },
+			func() error { return table.MemcpyDtoHAsync(c, dst, buf.Addr(), raw) })
+		require.True(b, bytes.Equal(src, dst), "the data changed on its way")
 	}
 }

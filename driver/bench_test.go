@@ -116,7 +116,7 @@ func BenchmarkWake(b *testing.B) {
 				check(b, s.Wait(b.Context()))
 				return time.Since(start) - d
 			}
-			for range 2 { // before which nothing has been repeated
+			for range 3 { // before which nothing has been repeated
 				lateness()
 			}
 			var late []time.Duration

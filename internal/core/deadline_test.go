@@ -227,10 +227,10 @@ func TestThePollerWakesExactlyTheWaitersThatAreDueOrCancelled(t *testing.T) {
 		target := i*7%n + 1 // each once, out of order
 		all.Go(func() {
 			if target%3 == 0 {
-				assert.ErrorIs(t, d.primary.sleepUntil(cancellable, probe, target, window{}), context.Canceled)
+				assert.ErrorIs(t, d.primary.sleepUntil(cancellable, probe, target), context.Canceled)
 				return
 			}
-			assert.NoError(t, d.primary.sleepUntil(t.Context(), probe, target, window{}))
+			assert.NoError(t, d.primary.sleepUntil(t.Context(), probe, target))
 			assert.GreaterOrEqual(t, probe.progress.Load(), target)
 		})
 	}

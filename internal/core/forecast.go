@@ -1,16 +1,20 @@
 package core
 
 import (
+	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/purecuda/purecuda/internal/semaphore"
 )
 
 // Waking from a sleep takes 50 µs or more, and polling without sleeping takes a core.
 // But a stream's waits often repeat, as the steps of a model do. So each stream
-// remembers how long its recent waits took, and the poller spins only for a short
-// window in which the next is likely to end.
+// remembers how long its recent waits took, and its waiter sleeps until a short
+// window in which this one is likely to end, and spins only there.
 
 const (
 	historyLen = 8
@@ -20,6 +24,19 @@ const (
 	windowLead = 15 * time.Microsecond
 	minWindow  = 170 * time.Microsecond
 	maxWindow  = time.Millisecond
+
+	// wakeDelay is how much longer than asked a sleep lasts. The kernel's timer slack is
+	// 50 µs of it.
+	wakeDelay = 80 * time.Microsecond
+
+	// The work may end early this time, so until the window opens the waiter polls at
+	// intervals of a sixteenth of the time so far, within these limits.
+	minEarlyPollInterval = 150 * time.Microsecond
+	maxEarlyPollInterval = time.Millisecond
+
+	// maxForecastWaiters bounds the waiters that follow a forecast, since each holds a
+	// thread meanwhile. Others join the poller.
+	maxForecastWaiters = 4
 )
 
 // window is when a wait is expected to end. The zero window means that is unknown.
@@ -53,7 +70,7 @@ func (h *waitHistory) noteSleep(length time.Duration) {
 // alwaysSleeps reports whether spinning at the start has not ended any recent wait.
 func (h *waitHistory) alwaysSleeps() bool { return h.sleepsInARow.Load() == historyLen }
 
-// forecast returns the window for a wait that began at start, if more than half of
+// forecast returns the window for a wait that began at start, if three quarters of
 // the recent waits would have ended in one.
 func (h *waitHistory) forecast(start time.Time) window {
 	h.mu.Lock()
@@ -63,7 +80,7 @@ func (h *waitHistory) forecast(start time.Time) window {
 		return window{}
 	}
 	slices.Sort(recent[:n])
-	majority := n/2 + 1
+	majority := n - n/4
 	for i, shortest := range recent[:n-majority+1] {
 		opens := shortest - windowLead
 		closes := opens + min(max(shortest/6, minWindow), maxWindow)
@@ -72,4 +89,39 @@ func (h *waitHistory) forecast(start time.Time) window {
 		}
 	}
 	return window{}
+}
+
+// sleepAt returns how long to sleep at a moment of a wait that began at start. Zero
+// means that it is time to spin.
+func (w window) sleepAt(now, start time.Time) time.Duration {
+	interval := min(max(now.Sub(start)/16, minEarlyPollInterval), maxEarlyPollInterval)
+	return max(0, min(interval, w.opens.Sub(now)-wakeDelay))
+}
+
+var forecastWaiters atomic.Int32
+
+// followForecast polls until the window closes, and reports whether the probe reached
+// target. The waiter does this itself, because being woken by the poller would make
+// it 30 µs later.
+func (d *Device) followForecast(ctx context.Context, p probe, target uint64, start time.Time, w window) (bool, error) {
+	if w.closes.IsZero() {
+		return false, nil
+	}
+	defer forecastWaiters.Add(-1)
+	if int(forecastWaiters.Add(1)) > min(maxForecastWaiters, Cores()/2) {
+		return false, nil
+	}
+	var never semaphore.Semaphore // for its timeout, which is finer than a timer's
+	for now := time.Now(); now.Before(w.closes); now = time.Now() {
+		if sleep := w.sleepAt(now, start); sleep > 0 {
+			never.Acquire(sleep)
+		}
+		if progress, err := p.poll(); err != nil || progress >= target {
+			return err == nil, err
+		}
+		if err := cmp.Or(d.Health(), ctx.Err()); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -19,9 +20,9 @@ func TestAForecastNeedsMostWaitsToAgree(t *testing.T) {
 		{"no waits", nil, 0, 0},
 		{"one wait", []time.Duration{600}, 0, 0},
 		{"repeated", []time.Duration{640, 600, 690}, 585, 755},
-		{"with outliers", []time.Duration{100, 600, 9000, 620, 610}, 585, 755},
+		{"with outliers", []time.Duration{100, 600, 9000, 620, 610, 600, 630, 650}, 585, 755},
 		{"irregular", []time.Duration{1000, 1300, 1600, 1900}, 0, 0},
-		{"after a change", []time.Duration{600, 600, 600, 600, 600, 600, 3000, 3000, 3000, 3000, 3000}, 2985, 3485},
+		{"after a change", []time.Duration{600, 600, 600, 600, 600, 600, 3000, 3000, 3000, 3000, 3000, 3000}, 2985, 3485},
 		{"long", []time.Duration{100_000, 100_200}, 99_985, 100_985},
 	} {
 		var h waitHistory
@@ -46,13 +47,33 @@ func TestOneShortWaitRestoresTheFullSpin(t *testing.T) {
 	assert.False(t, h.alwaysSleeps())
 }
 
-func TestThePollerSpinsOnlyInAWindow(t *testing.T) {
+func TestAWaiterSleepsUntilItsWindowOpens(t *testing.T) {
 	start := time.Now()
-	expected := window{start.Add(1000 * µs), start.Add(1200 * µs)}
-	q := poller{waiting: map[probe]*waiterHeap{new(countingProbe): {{expected: expected}}}}
+	w := window{start.Add(50_000 * µs), start.Add(51_000 * µs)}
 	for at, want := range map[time.Duration]time.Duration{
-		0: pollInterval, 900 * µs: 100*µs - wakeDelay, 990 * µs: 0, 1100 * µs: 0, 1201 * µs: fastPollInterval,
+		0: minEarlyPollInterval, 8000 * µs: 500 * µs, 40_000 * µs: maxEarlyPollInterval,
+		49_900 * µs: 100*µs - wakeDelay, 49_990 * µs: 0, 50_500 * µs: 0,
 	} {
-		assert.Equal(t, want, q.fitToWindows(start.Add(at), fastPollInterval), "at %v", at)
+		assert.Equal(t, want, w.sleepAt(start.Add(at), start), "at %v", at)
 	}
+}
+
+func TestAWrongForecastOnlyCostsTime(t *testing.T) {
+	d, _ := openSimulated(t)
+	expect := func(length time.Duration) *Stream {
+		s := newStream(t, d)
+		for range historyLen {
+			s.history.noteSleep(length)
+		}
+		return s
+	}
+	early := queueFunc(t, expect(time.Hour), func() { time.Sleep(time.Millisecond) })
+	assert.NoError(t, early.Wait(t.Context()))
+
+	late := queueFunc(t, expect(100*µs), func() { time.Sleep(5 * time.Millisecond) })
+	assert.NoError(t, late.Wait(t.Context()))
+	assert.True(t, late.Reached())
+
+	never, _ := block(t, expect(time.Hour))
+	assert.ErrorIs(t, never.Wait(soon(t)), context.DeadlineExceeded)
 }

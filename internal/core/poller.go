@@ -4,7 +4,6 @@ import (
 	"container/heap"
 	"context"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -12,20 +11,14 @@ import (
 	"github.com/purecuda/purecuda/internal/semaphore"
 )
 
-// Between rounds, the poller sleeps for longer the older its newest waiter is. Each
-// sleep lasts about wakeDelay more than is asked for.
+// Between rounds, the poller sleeps for longer the older its newest waiter is, which
+// trades lateness for processor time.
 const (
 	fastPollFor      = 12 * time.Millisecond
 	fastPollInterval = 30 * time.Microsecond
 	pollFor          = time.Second
-	pollInterval     = 200 * time.Microsecond
+	pollInterval     = 300 * time.Microsecond
 	slowPollInterval = time.Millisecond
-
-	wakeDelay = 75 * time.Microsecond // the kernel's timer slack is 50 µs of it
-
-	// maxForecastProbes is the most probes for whose windows the poller spins. With more,
-	// it would always be spinning.
-	maxForecastProbes = 4
 )
 
 // poller is the one goroutine of a context that polls for all sleeping
@@ -40,10 +33,9 @@ type poller struct {
 }
 
 type waiter struct {
-	target   uint64
-	expected window
-	result   chan error
-	index    int // in its heap, or -1 once it has a result
+	target uint64
+	result chan error
+	index  int // in its heap, or -1 once it has a result
 }
 
 // waiterHeap holds the waiters of one probe, with the lowest target first. So
@@ -75,8 +67,8 @@ func (h *waiterHeap) Pop() any {
 
 // sleepUntil blocks the goroutine until the poller sees a probe reach target, or
 // ctx ends.
-func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64, expected window) error {
-	w := &waiter{target: target, expected: expected, result: make(chan error, 1)}
+func (p *primaryContext) sleepUntil(ctx context.Context, on probe, target uint64) error {
+	w := &waiter{target: target, result: make(chan error, 1)}
 	q := &p.poller
 	q.mu.Lock()
 	if !q.running {
@@ -120,16 +112,14 @@ func (q *poller) finish(on probe, w *waiter, err error) {
 }
 
 // wake ends the waits on a probe that progress satisfies, or all of them if there
-// is an error. It reports whether there were any.
-func (q *poller) wake(on probe, progress uint64, err error) (woke bool) {
+// is an error.
+func (q *poller) wake(on probe, progress uint64, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	waiters := q.waiting[on]
 	for waiters != nil && waiters.Len() > 0 && (err != nil || (*waiters)[0].target <= progress) {
 		q.finish(on, (*waiters)[0], err)
-		woke = true
 	}
-	return woke
 }
 
 func (p *primaryContext) pollLoop() {
@@ -141,31 +131,26 @@ func (p *primaryContext) pollLoop() {
 		probes = slices.AppendSeq(probes[:0], maps.Keys(q.waiting))
 		q.mu.Unlock()
 
-		woke := false
 		for _, on := range probes {
 			progress, err := uint64(0), p.health()
 			if err == nil {
 				progress, err = on.poll()
 			}
-			woke = q.wake(on, progress, err) || woke
+			q.wake(on, progress, err)
 		}
 
 		// Sleeping for as long as the round took keeps polling of many streams to half a core.
 		now := time.Now()
 		sleep, running := q.plan(now, min(now.Sub(start), slowPollInterval/2))
-		switch {
-		case !running:
+		if !running {
 			return
-		case sleep > 0:
-			q.wakeup.Acquire(sleep)
-		case woke:
-			runtime.Gosched() // the waiter runs here at once, and not when another thread has woken
 		}
+		q.wakeup.Acquire(sleep)
 	}
 }
 
-// plan returns how long to sleep before the next round, which outside a window is at
-// least minimum. If nobody is waiting, it ends the poller's run instead.
+// plan returns how long to sleep before the next round, which is at least
+// minimum. If nobody is waiting, it ends the poller's run instead.
 func (q *poller) plan(now time.Time, minimum time.Duration) (sleep time.Duration, running bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -182,25 +167,6 @@ func (q *poller) plan(now time.Time, minimum time.Duration) (sleep time.Duration
 		sleep = slowPollInterval
 	}
 	sleep = max(sleep, minimum)
-	if len(q.waiting) <= maxForecastProbes && Cores() > 1 {
-		sleep = q.fitToWindows(now, sleep)
-	}
 	q.dozing = sleep > max(fastPollInterval, minimum)
 	return sleep, true
-}
-
-// fitToWindows changes a sleep so that it ends when the next window opens. The lock
-// is held.
-func (q *poller) fitToWindows(now time.Time, usual time.Duration) time.Duration {
-	sleep := slowPollInterval
-	for _, waiters := range q.waiting {
-		expected := (*waiters)[0].expected
-		if now.After(expected.closes) { // or is unknown
-			sleep = min(sleep, usual)
-			continue
-		}
-		// The work may end early this time, so the poller still looks now and then.
-		sleep = min(sleep, max(usual, pollInterval), expected.opens.Sub(now)-wakeDelay)
-	}
-	return max(sleep, 0)
 }

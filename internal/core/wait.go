@@ -47,7 +47,10 @@ func (d *Device) await(ctx context.Context, p probe, target uint64, history *wai
 		history.noteSpin()
 		return err
 	}
-	err := d.primary.sleepUntil(ctx, p, target, history.forecast(start))
+	ok, err := d.followForecast(ctx, p, target, start, history.forecast(start))
+	if !ok && err == nil {
+		err = d.primary.sleepUntil(ctx, p, target)
+	}
 	if err == nil {
 		history.noteSleep(time.Since(start))
 	}

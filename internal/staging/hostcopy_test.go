@@ -12,10 +12,10 @@ import (
 )
 
 func TestCopyNonTemporalMatchesCopy(t *testing.T) {
-	src, background := measure.Random(1, 300), measure.Random(2, 512)
+	src, background := measure.Random(1, 400), measure.Random(2, 512)
 	for _, to := range []int{0, 1, 16, 63, 64} {
 		for from := range 17 {
-			for n := range 260 {
+			for n := range 330 {
 				got, want := slices.Clone(background), slices.Clone(background)
 				copyNonTemporal(got[to:to+n], src[from:])
 				copy(want[to:to+n], src[from:])
@@ -36,7 +36,7 @@ func TestEveryKindOfStoreWritesOnlyItsPiece(t *testing.T) {
 	all, want := make([]byte, longUpload+privateCacheSize+1), measure.Random(1, piece)
 	for _, cores := range []int{2, minWorkersForCachedStores + 1} {
 		runtime.GOMAXPROCS(cores)
-		for _, size := range []int{singleThreadLimit, privateCacheSize + 1, longUpload + privateCacheSize} {
+		for _, size := range []int{minParallelSize - 1, privateCacheSize + 1, longUpload + privateCacheSize} {
 			host := all[1:][:size] // unaligned
 			for _, offset := range []int{1, size / 2, size - piece - 1} {
 				around, got := host[offset-1:][:piece+2], make([]byte, piece)

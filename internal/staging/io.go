@@ -148,7 +148,7 @@ func Write(ctx context.Context, t IO) error {
 func (p *pipeline) startIO() (stop func()) {
 	j := &p.job
 	if p.mode == Serial || p.Size <= readPiece {
-		j.pieceSize = p.chunkSize
+		j.pieceSize = p.plan.chunkSize
 		return func() {}
 	}
 	j.pieceSize, j.finished = readPiece, make(chan struct{}, 1)

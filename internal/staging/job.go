@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// pieceSize is the most that one goroutine copies at a time: some 25 µs of work.
-const pieceSize = 256 << 10
-
 // job is the host side of a transfer: the copying between slots and the caller's memory.
 type job struct {
 	copyHost  func(mem []byte, offset int) error

@@ -2,25 +2,38 @@
 
 package staging
 
-import "reflect"
+import (
+	"reflect"
 
-// copyLinesNonTemporal copies blocks of 64 bytes with non-temporal stores. dst is
-// aligned to 16 bytes.
+	"golang.org/x/sys/cpu"
+)
+
+// copyLinesSSE copies cache lines with non-temporal stores. dst is aligned to a line.
 //
 //go:noescape
-func copyLinesNonTemporal(dst, src *byte, blocks int)
+func copyLinesSSE(dst, src *byte, lines int)
 
-// copyNonTemporal works like copy, but keeps dst's whole cache lines out of this core's
-// cache.
+// copyLinePairsAVX is copyLinesSSE for two lines at a time, and about 10% faster.
+//
+//go:noescape
+func copyLinePairsAVX(dst, src *byte, pairs int)
+
+// storeFence makes earlier non-temporal stores visible before any later store.
+func storeFence()
+
+// copyNonTemporal works like copy, but keeps dst's whole cache lines out of this
+// core's cache. Others may not see the bytes until storeFence is called.
 func copyNonTemporal(dst, src []byte) {
 	const line = 64
 	dst = dst[:min(len(dst), len(src))]
-	head := min(len(dst), int(-reflect.ValueOf(dst).Pointer()%line))
-	lines := (len(dst) - head) / line
-	tail := head + lines*line
-	copy(dst[:head], src)
-	if lines > 0 {
-		copyLinesNonTemporal(&dst[head], &src[head], lines)
+	done := copy(dst[:min(len(dst), int(-reflect.ValueOf(dst).Pointer()%line))], src)
+	if pairs := (len(dst) - done) / (2 * line); pairs > 0 && cpu.X86.HasAVX {
+		copyLinePairsAVX(&dst[done], &src[done], pairs)
+		done += pairs * 2 * line
 	}
-	copy(dst[tail:], src[tail:])
+	if lines := (len(dst) - done) / line; lines > 0 {
+		copyLinesSSE(&dst[done], &src[done], lines)
+		done += lines * line
+	}
+	copy(dst[done:], src[done:])
 }

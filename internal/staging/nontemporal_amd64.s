@@ -2,14 +2,16 @@
 
 #include "textflag.h"
 
-// func copyLinesNonTemporal(dst, src *byte, blocks int)
-TEXT ·copyLinesNonTemporal(SB), NOSPLIT, $0-24
+// Both loops prefetch a page ahead, because the processor's own prefetching stops at
+// each page's end.
+
+// func copyLinesSSE(dst, src *byte, lines int)
+TEXT ·copyLinesSSE(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
-	MOVQ blocks+16(FP), CX
+	MOVQ lines+16(FP), CX
 
 loop:
-	// The processor's own prefetching stops at each page's end.
 	PREFETCHT1 4096(SI)
 	MOVOU      0(SI), X0
 	MOVOU      16(SI), X1
@@ -23,5 +25,33 @@ loop:
 	ADDQ       $64, DI
 	DECQ       CX
 	JNZ        loop
+	RET
+
+// func copyLinePairsAVX(dst, src *byte, pairs int)
+TEXT ·copyLinePairsAVX(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ pairs+16(FP), CX
+
+loop:
+	PREFETCHT1 4096(SI)
+	PREFETCHT1 4160(SI)
+	VMOVDQU    0(SI), Y0
+	VMOVDQU    32(SI), Y1
+	VMOVDQU    64(SI), Y2
+	VMOVDQU    96(SI), Y3
+	VMOVNTDQ   Y0, 0(DI)
+	VMOVNTDQ   Y1, 32(DI)
+	VMOVNTDQ   Y2, 64(DI)
+	VMOVNTDQ   Y3, 96(DI)
+	ADDQ       $128, SI
+	ADDQ       $128, DI
+	DECQ       CX
+	JNZ        loop
+	VZEROUPPER
+	RET
+
+// func storeFence()
+TEXT ·storeFence(SB), NOSPLIT, $0-0
 	SFENCE
 	RET

@@ -3,3 +3,5 @@
 package staging
 
 func copyNonTemporal(dst, src []byte) { copy(dst, src) }
+
+func storeFence() {}

@@ -74,9 +74,9 @@ type pipeline struct {
 	mode   Mode                // of a reader or writer; zero for memory
 	queued func(end int) error // if set, called after each chunk of an upload is queued
 
-	ring      *ring
-	job       job
-	chunkSize int
+	ring *ring
+	job  job
+	plan plan
 
 	chunks     [maxDepth]*chunk
 	offset     int // of the next chunk
@@ -103,15 +103,15 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 		}
 		defer o.DropContext(ctx)
 	}
-	p.chunkSize = chunkSize(t.Size)
+	p.plan = planTransfer(t.Size, p.up, p.mode)
+	defer NoteTransfer(t.Size)
 	if p.ring, err = rings.Get(d.ContextOwner()); err != nil {
 		return cudaerr.Wrap(t.Op, err)
 	}
-	p.job.copyHost, p.job.pieceSize = t.Host, pieceSize
+	p.job.copyHost, p.job.pieceSize, p.job.workers = t.Host, p.plan.pieceSize, p.plan.workers
 	if p.mode != 0 {
 		defer p.startIO()()
-	} else if p.job.workers = workersFor(t.Size, p.up); p.job.workers > 0 {
-		p.job.pieceSize = min(pieceSize, p.chunkSize/4) &^ (pageSize - 1)
+	} else if p.job.workers > 0 {
 		p.job.finished = make(chan struct{}, 1)
 		sharedWorkers.addJob(&p.job)
 		defer sharedWorkers.removeJob(&p.job)
@@ -136,27 +136,6 @@ func (p *pipeline) stop() {
 	for p.retired < p.started {
 		p.retire()
 	}
-}
-
-// chunkSize cuts a transfer into at least four chunks, so that the stages overlap. A
-// small transfer stays whole, because the extra driver calls would cost more than the
-// overlap gains.
-func chunkSize(size int) int {
-	const unsplitLimit = 256 << 10
-	if size <= unsplitLimit {
-		return unsplitLimit
-	}
-	return min((size/4+pageSize)&^(pageSize-1), SlotSize)
-}
-
-// nextSize returns the size of the next chunk. The bus is idle while the workers copy
-// out a download's last chunk, so a download's chunks shrink towards its end.
-func (p *pipeline) nextSize() int {
-	left := p.Size - p.offset
-	if p.up || p.job.workers == 0 || left <= pieceSize*4 {
-		return min(left, p.chunkSize)
-	}
-	return min((left/2+pageSize-1)&^(pageSize-1), p.chunkSize)
 }
 
 func (p *pipeline) at(n int) *chunk { return p.chunks[n%maxDepth] }
@@ -276,7 +255,7 @@ func (p *pipeline) startChunk(ctx context.Context) (bool, error) {
 	if s == nil {
 		return false, err
 	}
-	c := &chunk{job: &p.job, slot: s, offset: p.offset, size: p.nextSize()}
+	c := &chunk{job: &p.job, slot: s, offset: p.offset, size: p.plan.nextChunk(p.offset, p.Size)}
 	p.chunks[p.started%maxDepth] = c
 	p.offset += c.size
 	p.started++
@@ -292,7 +271,7 @@ func (p *pipeline) startChunk(ctx context.Context) (bool, error) {
 // or none, so that a stalled stream cannot take the whole ring.
 func (p *pipeline) acquireSlot(ctx context.Context) (*slot, error) {
 	held := p.started - p.retired
-	if held == maxDepth || p.mode == Serial && held == serialDepth {
+	if held == p.plan.depth {
 		return nil, nil
 	}
 	p.updateOtherWork()

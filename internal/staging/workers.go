@@ -11,16 +11,6 @@ import (
 )
 
 const (
-	// Ten workers fill a PCIe 5 link, and more only slow it down. A long upload may use
-	// more, because it uses ordinary stores, with which a core of a busy host copies only
-	// 3 GB/s.
-	defaultWorkers = 10
-	maxWorkers     = 15
-
-	// singleThreadLimit is the largest transfer that gets no workers. One goroutine
-	// copies this much in less time than it takes to wake others.
-	singleThreadLimit = 1 << 20
-
 	// spinTime is how long a goroutine spins, looking for work, before it sleeps. It is
 	// longer than the bus takes to move one slot, and about the cost of a wake-up.
 	spinTime = 150 * time.Microsecond
@@ -135,17 +125,4 @@ func (p *workerPool) sleep() bool {
 	}
 	p.sleeping--
 	return false
-}
-
-// workersFor returns how many workers a transfer of size bytes can use.
-func workersFor(size int, up bool) int {
-	const perWorker = 512 << 10
-	if size <= singleThreadLimit {
-		return 0
-	}
-	limit := defaultWorkers
-	if up && size > longUpload {
-		limit = maxWorkers
-	}
-	return min(size/perWorker, limit, core.Cores()-1)
 }

@@ -1,0 +1,135 @@
+package staging
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/purecuda/purecuda/internal/core"
+)
+
+// This file decides how a transfer is cut up, and how many cores copy it. The
+// numbers come from sweeps on hosts with PCIe 5.
+
+const (
+	// A smaller transfer never gets workers: one core has copied it before others could
+	// help. Up to maxLoneSize that is also so if they must first be woken.
+	minParallelSize = 512 << 10
+	maxLoneSize     = 1 << 20
+
+	// Up to fewWorkersSize, more than fewWorkers gain little for the cores that they take.
+	fewWorkersSize = 4 << 20
+	fewWorkers     = 3
+
+	// Ten workers fill a PCIe 5 link, and more only slow it down. A long upload may use
+	// more, because it uses ordinary stores, with which a core of a busy host copies only
+	// 3 GB/s.
+	defaultWorkers = 10
+	maxWorkers     = 15
+
+	// endChunk is the size of a parallel transfer's first and last chunks. Those have
+	// nothing to overlap with, so they are small, and sizes double towards the middle.
+	endChunk = 512 << 10
+)
+
+// plan is how one transfer is done.
+type plan struct {
+	workers   int // besides the calling goroutine
+	chunkSize int // the largest
+	pieceSize int // the most that one goroutine copies at a time
+	depth     int // the most slots that it holds
+}
+
+// planTransfer returns the plan for size bytes. mode is zero unless the host side is
+// a reader or writer.
+func planTransfer(size int, up bool, mode Mode) plan {
+	p := plan{chunkSize: serialChunkSize(size), pieceSize: 256 << 10, depth: maxDepth}
+	switch {
+	case mode == Serial:
+		p.depth = serialDepth
+	case mode != 0 || size < minParallelSize:
+	case size > maxLoneSize || followsAnother():
+		p.workers = workersFor(size, up)
+	}
+	switch {
+	case p.workers > 0:
+		p.chunkSize = min(max(size/8, min(endChunk, size/2))&^(pageSize-1), SlotSize)
+		p.pieceSize = parallelPieceSize(size, up)
+	case mode == 0 && !up && size > privateCacheSize:
+		// One core reads fastest what the GPU has only just written, which is still in
+		// the shared cache.
+		p.chunkSize, p.depth = 1<<20, serialDepth
+	}
+	return p
+}
+
+// serialChunkSize cuts a transfer into at least four chunks, so that the stages
+// overlap. A small transfer stays whole, because the extra driver calls would cost more
+// than the overlap gains.
+func serialChunkSize(size int) int {
+	const unsplitLimit = 256 << 10
+	if size <= unsplitLimit {
+		return unsplitLimit
+	}
+	return min((size/4+pageSize)&^(pageSize-1), SlotSize)
+}
+
+// parallelPieceSize is small, so that all workers finish a chunk together, unless the
+// transfer is so long that the cost of claiming pieces matters more.
+func parallelPieceSize(size int, up bool) int {
+	switch {
+	case size > longDownload:
+		return 256 << 10
+	case up:
+		return 64 << 10
+	}
+	return 32 << 10
+}
+
+// nextChunk returns the size of the chunk at an offset of a transfer.
+func (p plan) nextChunk(offset, size int) int {
+	left := size - offset
+	if p.workers == 0 {
+		return min(left, p.chunkSize)
+	}
+	return min(left, p.chunkSize, max(endChunk, offset), max(endChunk, (left/2+pageSize-1)&^(pageSize-1)))
+}
+
+// workersFor returns how many workers a transfer of size bytes can use.
+func workersFor(size int, up bool) int {
+	limit := defaultWorkers
+	switch {
+	case size < minParallelSize:
+		return 0
+	case size <= fewWorkersSize:
+		limit = fewWorkers
+	case up && size > longUpload:
+		limit = maxWorkers
+	}
+	return min(limit, core.Cores()-1)
+}
+
+var (
+	epoch        = time.Now()
+	lastTransfer atomic.Int64 // when one that could use workers last ended, since epoch
+)
+
+// NoteTransfer notes that a transfer of size bytes has just ended. Those that this
+// package makes are noted already.
+func NoteTransfer(size int) {
+	if size >= minParallelSize {
+		lastTransfer.Store(int64(time.Since(epoch)))
+	}
+}
+
+// followsAnother reports whether a transfer that could use workers has only just
+// ended. They are then still awake, or worth waking for the transfers to come.
+func followsAnother() bool {
+	last := time.Duration(lastTransfer.Load())
+	return last != 0 && time.Since(epoch)-last < spinTime
+}
+
+// BeatsDriver reports whether staging an upload of a few MiB or less would now be
+// faster than the driver's own copy, which needs no other cores.
+func BeatsDriver(size int) bool {
+	return size >= minParallelSize && followsAnother() && workersFor(size, true) > 0
+}
