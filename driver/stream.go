@@ -81,7 +81,8 @@ func (s *Stream) Raw() cu.Stream { return s.core().Expose() }
 
 // Wait waits for the work queued before it was called, and returns the first
 // fault of the context, if any. It spins briefly and then sleeps, and any number
-// of waiters share a few threads. If ctx ends first, the work goes on and its memory stays safe.
+// of waiters share a few threads. If ctx ends first, the work goes on and its
+// memory stays safe.
 func (s *Stream) Wait(ctx context.Context) error { return s.core().Wait(ctx, "wait for stream") }
 
 // Memory is GPU memory that work can use: an alloc.Buffer of any element type,

@@ -31,9 +31,9 @@ const (
 	// kernels and 4 for copies, and the driver avoids the full ones while it can.
 	maxBackloggedCalls = 3
 
-	// lockAttempts is some 20 µs of spinning, which outlasts a few other goroutines'
-	// ordinary holds of the queue lock.
-	lockAttempts = 1 << 15
+	// lockAttempts outlasts, with a few microseconds of spinning, another goroutine's
+	// ordinary hold of the queue lock.
+	lockAttempts = 4096
 )
 
 // NoWait is a context that has already ended. Given to this package, it lets an

@@ -19,6 +19,10 @@ import (
 const (
 	historyLen = 8
 
+	// A shorter wait than longWait may have been late only because it slept, so it does not
+	// show that spinning is useless.
+	longWait = 250 * time.Microsecond
+
 	// A window opens windowLead before the shortest of the usual waits would end. It lasts
 	// for a sixth of that wait, within these limits.
 	windowLead = 15 * time.Microsecond
@@ -44,7 +48,7 @@ type window struct{ opens, closes time.Time }
 
 // waitHistory is a stream's recent waits.
 type waitHistory struct {
-	sleepsInARow atomic.Int32 // waits that outlasted their spin, up to historyLen
+	longInARow atomic.Int32 // waits longer than longWait, up to historyLen
 
 	mu     sync.Mutex
 	count  int
@@ -53,8 +57,8 @@ type waitHistory struct {
 
 // noteSpin notes a wait that ended while it was spinning.
 func (h *waitHistory) noteSpin() {
-	if h.sleepsInARow.Load() != 0 {
-		h.sleepsInARow.Store(0)
+	if h.longInARow.Load() != 0 {
+		h.longInARow.Store(0)
 	}
 }
 
@@ -64,11 +68,15 @@ func (h *waitHistory) noteSleep(length time.Duration) {
 	defer h.mu.Unlock()
 	copy(h.length[1:], h.length[:])
 	h.length[0], h.count = length, min(h.count+1, historyLen)
-	h.sleepsInARow.Store(min(h.sleepsInARow.Load()+1, historyLen))
+	if length > longWait {
+		h.longInARow.Store(min(h.longInARow.Load()+1, historyLen))
+	} else {
+		h.longInARow.Store(0)
+	}
 }
 
-// alwaysSleeps reports whether spinning at the start has not ended any recent wait.
-func (h *waitHistory) alwaysSleeps() bool { return h.sleepsInARow.Load() == historyLen }
+// alwaysLong reports whether every recent wait was too long for spinning at the start to end it.
+func (h *waitHistory) alwaysLong() bool { return h.longInARow.Load() == historyLen }
 
 // forecast returns the window for a wait that began at start, if three quarters of
 // the recent waits would have ended in one.

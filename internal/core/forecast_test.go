@@ -39,12 +39,14 @@ func TestAForecastNeedsMostWaitsToAgree(t *testing.T) {
 
 func TestOneShortWaitRestoresTheFullSpin(t *testing.T) {
 	var h waitHistory
-	for range 2 * historyLen {
-		h.noteSleep(time.Millisecond)
+	for _, short := range []func(){h.noteSpin, func() { h.noteSleep(shortSpin + wakeDelay) }} {
+		for range 2 * historyLen {
+			h.noteSleep(time.Millisecond)
+		}
+		assert.True(t, h.alwaysLong())
+		short()
+		assert.False(t, h.alwaysLong())
 	}
-	assert.True(t, h.alwaysSleeps())
-	h.noteSpin()
-	assert.False(t, h.alwaysSleeps())
 }
 
 func TestAWaiterSleepsUntilItsWindowOpens(t *testing.T) {

@@ -15,7 +15,7 @@ const (
 	// going to sleep and being woken costs.
 	spinFor = 80 * time.Microsecond
 
-	// shortSpin replaces it on a stream whose recent waits all took longer. It is still
+	// shortSpin replaces it on a stream whose recent waits were all long. It is still
 	// enough for a small copy or kernel.
 	shortSpin = 15 * time.Microsecond
 )
@@ -40,7 +40,7 @@ func (d *Device) await(ctx context.Context, p probe, target uint64, history *wai
 		return errNilContext
 	}
 	start, limit := time.Now(), spinFor
-	if history.alwaysSleeps() {
+	if history.alwaysLong() {
 		limit = shortSpin
 	}
 	if ok, err := spin(ctx, p, target, start, limit); ok || err != nil {

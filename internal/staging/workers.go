@@ -31,7 +31,7 @@ type workerPool struct {
 	mu       sync.Mutex
 	jobs     int // transfers in progress
 	wanted   int // the sum of the workers that they want
-	cores    int // GOMAXPROCS when the last job was added
+	cores    int // core.Cores when the last job was added
 	awake    int
 	sleeping int
 }
