@@ -24,11 +24,12 @@ import (
 //
 // If upstream is a [Supplier] of device memory and the process sees one GPU, large
 // blocks are mapped into a single address range instead of separate segments,
-// which wastes less memory.
+// which wastes less memory. Otherwise a large new segment of device memory may replace
+// smaller ones that are idle.
 //
-// The cache returns memory to upstream only on [Cache.Trim], on Close, and when
-// memory runs out. If upstream has no room, Allocate releases what is idle and
-// waits for the work that still uses freed blocks, until the request fits. Any
+// Apart from that, the cache returns memory to upstream only on [Cache.Trim], on
+// Close, and when memory runs out. If upstream has no room, Allocate releases what is
+// idle and waits for the work that still uses freed blocks, until the request fits. Any
 // other call that finds the GPU full also releases the idle memory of its caches.
 //
 // With PURECUDA_NO_CACHE=1 in the environment, each block is an allocation of its
@@ -158,7 +159,6 @@ func (c *Cache) allocateBlock(r request) (Block, error) {
 	if err != nil {
 		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}
-	markBounds(p, r.size)
 	b := p.Tag.segment.part(p.Offset, r.size)
 	b.cached, b.serial = p, p.Tag.serial
 	return b, nil
@@ -166,17 +166,16 @@ func (c *Cache) allocateBlock(r request) (Block, error) {
 
 // allocate is Allocate without the checks of its arguments.
 func (c *Cache) allocate(r request) (p *cacheBlock, err error) {
-	s := r.stream
-	cs := &c.shards[shardOf(s)]
+	cs := &c.shards[shardOf(r.stream)]
 	cs.Lock()
-	p = cs.take(s, fit.Round(r.size))
+	p = cs.take(r.stream, r.size)
 	cs.Unlock()
 	if p == nil {
 		if p, err = c.allocateSlow(r); err != nil {
 			return nil, err
 		}
 	}
-	p.Tag.shard = shardOf(s)
+	c.markBounds(p)
 	return p, nil
 }
 
@@ -193,8 +192,14 @@ func (c *Cache) Free(b Block, after Fence) error {
 
 func (c *Cache) free(p *cacheBlock, after core.Fence) error {
 	cs := &c.shards[p.Tag.shardFor(after)]
-	p.Tag.markFreed(after)
+	if home := &c.shards[p.Tag.shard]; home != cs && p.Tag.size > fit.Small {
+		home.Lock()
+		home.forgetOversized(p)
+		home.Unlock()
+	}
 	cs.Lock()
+	cs.forgetOversized(p)
+	p.Tag.markFreed(after)
 	closed, full := cs.closed, cs.count >= shardCapacity
 	if closed {
 		cs.counts.countFree(p)

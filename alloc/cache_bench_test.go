@@ -137,7 +137,7 @@ func BenchmarkCacheParallel(b *testing.B) {
 	for _, mix := range benchSizes {
 		b.Run(mix.name, func(b *testing.B) {
 			dev, sizes := cudatest.Device(b), mix.sizes()
-			streams := make([]*driver.Stream, 16)
+			streams := make([]*driver.Stream, 1+16)
 			for i := range streams {
 				streams[i] = gputest.Stream(b, dev)
 			}
@@ -151,8 +151,9 @@ func BenchmarkCacheParallel(b *testing.B) {
 				}
 			}
 			for b.Loop() {
-				times := measure.Medians(time.Second/2, on(streams[:1]), on(streams))
+				times := measure.Medians(time.Second/2, on(streams[:1]), on(streams[1:]))
 				b.ReportMetric(perCycle(times[1], cyclesPerTurn), "ns/op")
+				b.ReportMetric(perCycle(times[0], cyclesPerTurn), "alone-ns/op")
 				b.ReportMetric(float64(times[0])/float64(times[1]), "times-faster")
 			}
 		})

@@ -3,7 +3,6 @@ package alloc
 import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
-	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // cachedBuffer owns a buffer's memory in the usual case: device memory straight
@@ -14,14 +13,12 @@ type cachedBuffer struct {
 	block  *cacheBlock // may belong to another buffer once this one is closed
 }
 
-func (b *cachedBuffer) span(size int) core.Span {
+func (b *cachedBuffer) span() core.Span {
 	p := b.block
-	p.Tag.padding = uint8(p.Size - size)
-	markBounds(p, size)
-	return core.NewSpan(&b.object, p.Tag.segment.Addr+cu.DevicePtr(p.Offset), size)
+	return core.NewSpan(&b.object, p.Tag.segment.Addr+cu.DevicePtr(p.Offset), p.Tag.size)
 }
 
-func (b *cachedBuffer) OpenSize() int { return b.block.Size - int(b.block.Tag.padding) }
+func (b *cachedBuffer) OpenSize() int { return b.block.Tag.size }
 
 func (b *cachedBuffer) Release(after core.Fence) error {
 	return b.block.Tag.segment.cache.free(b.block, after)
@@ -35,6 +32,7 @@ func (b *cachedBuffer) TryRelease(after core.Fence) bool {
 	if p.Tag.shardFor(after) != p.Tag.shard || cs.closed || cs.count >= shardCapacity {
 		return false
 	}
+	cs.forgetOversized(p)
 	p.Tag.markFreed(after)
 	cs.put(p)
 	return true
@@ -58,15 +56,17 @@ func makeReady(s *core.Stream, size int) (span core.Span, ok bool) {
 	}
 	cs := &c.shards[shardOf(s)]
 	cs.Lock()
-	if p := cs.take(s, fit.Round(size)); p != nil {
-		if len(cs.spareBuffers) == 0 {
-			cs.spareBuffers = make([]cachedBuffer, bufferBatch)
+	if p := cs.take(s, size); p != nil {
+		if cs.unused == 0 {
+			cs.batch, cs.unused = new([bufferBatch]cachedBuffer), bufferBatch
 		}
-		b := &cs.spareBuffers[0]
-		cs.spareBuffers = cs.spareBuffers[1:]
-		b.block, p.Tag.shard = p, shardOf(s)
-		span = b.span(size)
+		cs.unused--
+		b := &cs.batch[cs.unused]
+		b.block = p
+		span = b.span()
+		c.markBounds(p)
 		if ok = b.object.TrackIn(&cs.ObjectList, c.dev, core.Buffer, b, s.Tail()) == nil; !ok {
+			cs.forgetOversized(p)
 			cs.put(p)
 		}
 	}
@@ -75,5 +75,6 @@ func makeReady(s *core.Stream, size int) (span core.Span, ok bool) {
 }
 
 // bufferBatch is how many cachedBuffers one Go allocation holds. An open buffer
-// keeps its whole batch from being collected, so the number is small.
-const bufferBatch = 6
+// keeps its whole batch from being collected, so the number is small. This
+// one leaves little of its size class unused.
+const bufferBatch = 9

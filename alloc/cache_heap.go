@@ -28,9 +28,9 @@ type blockTag struct {
 	segment *segment
 	fence   core.Fence           // the end of the work that used it when it was last live
 	next    *fit.Range[blockTag] // the next in a shard's bin
+	size    int                  // what was requested, while it is live
 	serial  uint32               // how often it has been freed, to detect a double free
 	shard   uint8                // of the stream that last allocated it
-	padding uint8                // the bytes at its end beyond the size requested
 }
 
 // shardFor returns the shard for a block that is freed with the given fence: that

@@ -54,13 +54,17 @@ func (c *Cache) mayReuse(m *miss) bool { return !c.disabled && (!c.exclusive || 
 // takeFromHeap takes a block from the heap, or returns nil. If need be, it first
 // moves the blocks of the stream's own shard there.
 func (c *Cache) takeFromHeap(m *miss) *cacheBlock {
-	c.mu.Lock()
+	contended := !c.mu.TryLock()
+	if contended {
+		c.mu.Lock()
+	}
 	defer c.mu.Unlock()
 	if c.closed || !c.mayReuse(m) {
 		return nil
 	}
 	cs := &c.shards[shardOf(m.stream)]
 	if m.fit.Size > fit.Small {
+		cs.contended.Store(contended)
 		cs.drain(largeBin, &c.heap) // consider every large block, since a poor fit wastes much memory
 	}
 	p := c.heap.take(m.stream, m.fit)
@@ -69,7 +73,7 @@ func (c *Cache) takeFromHeap(m *miss) *cacheBlock {
 		p = c.heap.take(m.stream, m.fit)
 	}
 	if p != nil {
-		c.counts.countAllocation(p)
+		c.counts.handOut(p, m.stream, m.size)
 	}
 	return p
 }
@@ -89,7 +93,7 @@ func (c *Cache) takeAfterSweep(m *miss) (*cacheBlock, error) {
 	c.heap.sweep()
 	p := c.heap.takeMerging(m.stream, m.fit)
 	if p != nil {
-		c.counts.countAllocation(p)
+		c.counts.handOut(p, m.stream, m.size)
 	}
 	return p, nil
 }
@@ -132,6 +136,9 @@ func (c *Cache) grow(m *miss) (*cacheBlock, error) {
 	if m.fit.Size > fit.Large {
 		if p, err := c.growArena(m); p != nil || err != nil {
 			return p, err
+		}
+		if err := c.releaseOutgrown(c.segmentSize(m.fit)); err != nil {
+			return nil, err
 		}
 	}
 	return c.addSegment(m, c.segmentSize(m.fit))
@@ -179,6 +186,6 @@ func (c *Cache) addSegment(m *miss, segmentSize int) (*cacheBlock, error) {
 	p := fit.NewSegment(max(b.Size&^(fit.Align-1), m.fit.Size), c.lastSegment, tag)
 	c.heap.add(p)
 	p.Take(m.fit.Size)
-	c.counts.countAllocation(p)
+	c.counts.handOut(p, m.stream, m.size)
 	return p, nil
 }

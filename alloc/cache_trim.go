@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/fit"
 )
 
 // Trim waits for the work that still uses freed blocks, then releases every
@@ -84,6 +86,30 @@ func (c *Cache) releaseIdleLocked() error {
 	c.heap.sweep()
 	for _, p := range c.heap.idle.Ranges() {
 		detached = c.detach(detached, p)
+	}
+	c.mu.Unlock()
+	return c.release(detached)
+}
+
+// releaseOutgrown releases idle segments that are smaller than a new one of the given
+// size, until that one would not raise the peak. Without an arena, those could never
+// merge to serve a larger block. As segments are replaced only by larger ones, a
+// repeating workload soon stops doing this.
+func (c *Cache) releaseOutgrown(size int) error {
+	// Any other Free may wait for the whole GPU.
+	if c.userUpstream || c.holdsHostMemory() || c.dev.Require(cu.DeviceAttributeMemoryPoolsSupported, "") != nil {
+		return nil
+	}
+	c.releaseMu.Lock()
+	defer c.releaseMu.Unlock()
+	var detached []*cacheBlock
+	c.mu.Lock()
+	excess := c.reserved + int64(size) - c.peak
+	for _, p := range slices.Backward(c.heap.idle.Ranges()) { // the largest first, for the fewest calls
+		if excess > 0 && p.Whole() && p.Size > fit.Granularity && p.Size < size {
+			detached = c.detach(detached, p)
+			excess -= int64(p.Size)
+		}
 	}
 	c.mu.Unlock()
 	return c.release(detached)

@@ -1,10 +1,12 @@
 package alloc_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
 	"strings"
+	"time"
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/driver"
@@ -29,7 +31,7 @@ func simulatedStream() (*driver.Device, *driver.Stream) {
 	return dev, s
 }
 
-// One tenant of a server gets a budget within the device's cache.
+// One tenant of a server gets a limit within the device's cache.
 func ExampleNewLimit() {
 	dev, s := simulatedStream()
 	defer dev.Close()
@@ -37,25 +39,62 @@ func ExampleNewLimit() {
 	if err != nil {
 		log.Panic(err)
 	}
-	budget, err := alloc.NewLimit(cache, 1<<20)
+	limit, err := alloc.NewLimit(cache, 1<<20)
 	if err != nil {
 		log.Panic(err)
 	}
 
-	buf, err := alloc.Make[byte](s, 768<<10, alloc.From(budget))
+	buf, err := alloc.Make[byte](s, 768<<10, alloc.From(limit))
 	if err != nil {
 		log.Panic(err)
 	}
 	defer buf.Close()
 
-	_, err = alloc.Make[byte](s, 512<<10, alloc.From(budget))
+	_, err = alloc.Make[byte](s, 512<<10, alloc.From(limit))
 	fmt.Println(errors.Is(err, driver.ErrOutOfMemory))
 	fmt.Println(err)
-	fmt.Printf("%+v\n", budget.Stats())
+	fmt.Printf("%+v\n", limit.Stats())
 	// Output:
 	// true
 	// cuda: make buffer: out of memory: requested 512.0 KiB, with 768.0 KiB live, 1.2 MiB cached and 256.0 KiB free under the limit
 	// {Live:786432 Cached:1310720 Peak:786432 Allocations:1 Frees:0 Failures:1}
+}
+
+// A server's requests wait for room in a budget, each until its own deadline.
+func ExampleNewBudget() {
+	dev, s := simulatedStream()
+	defer dev.Close()
+	cache, err := alloc.DefaultCache(dev)
+	if err != nil {
+		log.Panic(err)
+	}
+	budget, err := alloc.NewBudget(cache, 1<<20)
+	if err != nil {
+		log.Panic(err)
+	}
+	request := func(timeout time.Duration) (alloc.Buffer[byte], error) {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		return alloc.MakeContext[byte](ctx, s, 768<<10, alloc.From(budget))
+	}
+
+	first, err := request(time.Minute)
+	if err != nil {
+		log.Panic(err)
+	}
+	_, err = request(time.Millisecond)
+	fmt.Println("the second timed out:", errors.Is(err, context.DeadlineExceeded))
+
+	go func() { _ = first.Close() }()
+	third, err := request(time.Minute)
+	if err != nil {
+		log.Panic(err)
+	}
+	defer third.Close()
+	fmt.Println("the third got", third.Len(), "bytes")
+	// Output:
+	// the second timed out: true
+	// the third got 786432 bytes
 }
 
 func ExampleNewStack() {

@@ -32,7 +32,8 @@ func Uninitialized() MakeOption { return MakeOption{uninitialized: true} }
 // Temporary is [Uninitialized] for a buffer whose contents matter only to the work that
 // is queued on it afterwards. The two differ in a capture. There, a temporary may take
 // the memory of a buffer that was closed earlier in the capture, as a zeroed buffer may,
-// so what is put in it before a replay is lost.
+// so what is put in it before a replay is lost. Choose Temporary for intermediate
+// results, and Uninitialized for a graph's inputs or when in doubt.
 func Temporary() MakeOption { return MakeOption{uninitialized: true, temporary: true} }
 
 // Make allocates n zeroed elements, by default of device memory. The caller
@@ -195,7 +196,7 @@ func (r *request) makeBuffer(from Resource, zero bool) (core.Span, error) {
 		}
 	}
 	b := &cachedBuffer{block: p}
-	span := b.span(size)
+	span := b.span()
 	if zero {
 		err = queueFill(makeOp, s, span.Addr(), size, 0)
 	}

@@ -9,6 +9,9 @@ import (
 
 // StackConfig chooses the resources of a [Stack], and suits flags or a
 // configuration file. The zero value caches device memory and pinned host memory.
+//
+// It has no bound on memory, because a server may want one for each tenant or kind of
+// request. Put each [Budget] over Stack.Main.
 type StackConfig struct {
 	NoCache bool // take every block from the driver
 	Debug   bool // put a [Debug] on top, and another under the cache

@@ -309,7 +309,13 @@ func (o *Object) Close() error {
 	if inGraph {
 		return o.closeInGraph(l)
 	}
-	return o.releaseAndUnlock(l)
+	// This is releaseAndUnlock, written out because closing a buffer takes only nanoseconds.
+	fence, due := o.startRelease(l)
+	l.Unlock()
+	if !due {
+		return nil
+	}
+	return o.release(fence)
 }
 
 func (o *Object) closeInGraph(l *ObjectList) error {

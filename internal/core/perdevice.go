@@ -27,7 +27,7 @@ func NewPerDevice[T any](create func(*Device) (*T, error)) PerDevice[T] {
 // Get returns d's value, and creates it if it does not exist yet. If that fails,
 // the next call tries again.
 func (p PerDevice[T]) Get(d *Device) (*T, error) {
-	if v := p.existing(d); v != nil {
+	if v, ok := d.values.load(p.index).(*T); ok {
 		return v, nil
 	}
 	return p.createOnce(d)
@@ -35,16 +35,16 @@ func (p PerDevice[T]) Get(d *Device) (*T, error) {
 
 // GetContext is Get that returns when ctx ends. Creating the value then goes on.
 func (p PerDevice[T]) GetContext(ctx context.Context, d *Device) (*T, error) {
-	if v := p.existing(d); v != nil {
+	if v, ok := d.values.load(p.index).(*T); ok {
 		return v, nil
 	}
 	return isolate.CallContext(ctx, func() (*T, error) { return p.createOnce(d) }, nil)
 }
 
-func (p PerDevice[T]) existing(d *Device) *T {
-	if cells := d.values.cells.Load(); cells != nil && p.index < len(*cells) {
-		v, _ := (*cells)[p.index].value.Load().(*T)
-		return v
+// load returns the value at an index, or nil if there is none yet.
+func (t *valueTable) load(index int) any {
+	if cells := t.cells.Load(); cells != nil && index < len(*cells) {
+		return (*cells)[index].value.Load()
 	}
 	return nil
 }

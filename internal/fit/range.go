@@ -52,16 +52,23 @@ func (r *Range[T]) Whole() bool { return r.Size == r.segment.size }
 func (r *Range[T]) Take(size int) {
 	l := r.list
 	l.Remove(r)
-	if r.Size == size {
-		return
+	if r.Size > size {
+		l.insert(r.Split(size))
 	}
+}
+
+// Split shortens r, which is in no list, to size bytes, and returns the rest.
+func (r *Range[T]) Split(size int) *Range[T] {
 	rest := &Range[T]{Offset: r.Offset + size, Size: r.Size - size, Tag: r.Tag, segment: r.segment, before: r, after: r.after}
 	if r.after != nil {
 		r.after.before = rest
 	}
 	r.Size, r.after = size, rest
-	l.insert(rest)
+	return rest
 }
+
+// Serves reports whether the request fits in r, and may go in r's segment.
+func (r *Range[T]) Serves(q Request) bool { return r.Size >= q.Size && q.allows(r.segment.releaseUnit) }
 
 // Carve removes size bytes at offset from a free range, and returns them. What
 // lies on either side stays free.
