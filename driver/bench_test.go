@@ -95,9 +95,11 @@ func BenchmarkWait(b *testing.B) {
 // BenchmarkWake measures how long after a kernel's end Wait returns, counting
 // the launch too, and the processor time that the whole process takes meanwhile.
 // Repeated kernels differ by up to 0.1 ms, and irregular ones by up to their length.
+// The limit is cuStreamSynchronize, which spins on a whole core.
 func BenchmarkWake(b *testing.B) {
 	dev := cudatest.GPU(b)
 	k := gputest.Load(b, dev)
+	table, ctx := gputest.Calls(dev)
 	const repeated = 100 * time.Microsecond
 	for _, c := range []struct{ length, spread time.Duration }{
 		{100e3, repeated}, {300e3, repeated}, {600e3, repeated}, {1e6, repeated}, {5e6, repeated}, {100e6, repeated},
@@ -109,13 +111,14 @@ func BenchmarkWake(b *testing.B) {
 		}
 		b.Run(name, func(b *testing.B) {
 			s := gputest.Stream(b, dev)
-			lateness := func() time.Duration {
+			latenessOf := func(wait func() error) time.Duration {
 				d := c.length + rand.N(c.spread)
 				start := time.Now()
 				check(b, s.Launch(k.Spin, driver.Cover(1, 1), d))
-				check(b, s.Wait(b.Context()))
+				check(b, wait())
 				return time.Since(start) - d
 			}
+			lateness := func() time.Duration { return latenessOf(func() error { return s.Wait(b.Context()) }) }
 			for range 3 { // before which nothing has been repeated
 				lateness()
 			}
@@ -127,6 +130,13 @@ func BenchmarkWake(b *testing.B) {
 			b.ReportMetric(100*float64(measure.CPUTime()-cpu)/float64(time.Since(begin)), "%core")
 			b.ReportMetric(float64(measure.Quantile(late, 0.5))/1e3, "µs-late-p50")
 			b.ReportMetric(float64(measure.Quantile(late, 0.95))/1e3, "µs-late-p95")
+
+			raw := s.Raw()
+			late = late[:len(late)/8+1]
+			for i := range late {
+				late[i] = latenessOf(func() error { return table.StreamSynchronize(ctx, raw) })
+			}
+			b.ReportMetric(float64(measure.Quantile(late, 0.5))/1e3, "µs-late-spinning")
 		})
 	}
 }

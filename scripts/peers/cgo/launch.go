@@ -35,11 +35,13 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/scripts/peers/internal/generated"
 )
 
 // compareLaunches times the safe Launch, with a fresh sub-slice and two variable
-// scalars, against a loop in C, and against a loop of bare cgo calls, which is the
-// least that any Go program pays. The kernel is scale of the given PTX file.
+// scalars, against a loop in C. So it does a generated launcher, and a loop of bare cgo
+// calls, which is the least that any Go program pays. The kernel is scale of the given
+// PTX file, or for the launcher the same in Go.
 // It follows compareCalls, which binds the driver for C.
 func compareLaunches(ptxFile string, rounds int) error {
 	const rows = 1000
@@ -87,6 +89,14 @@ func compareLaunches(ptxFile string, rounds int) error {
 		}
 		return s.Wait(ctx)
 	}
+	byLauncher := func() error {
+		for i := range rows {
+			if err := generated.LaunchScale(s, driver.Cover(width, width), buf.Slice(i*width, (i+1)*width), factor); err != nil {
+				return err
+			}
+		}
+		return s.Wait(ctx)
+	}
 	inC := func() error {
 		return cu.Result(C.launch_rows(C.uintptr_t(scale.Raw()), C.uintptr_t(s.Raw()), C.uintptr_t(buf.Addr()),
 			rows, C.longlong(width), C.float(factor))).Err()
@@ -106,14 +116,21 @@ func compareLaunches(ptxFile string, rounds int) error {
 		return float64(time.Since(start)) / rows
 	}
 	withContext := func(loop func() error) func() error { return func() error { return dev.Do(loop) } }
-	var ours, theirs, ratios, cgoRatios []float64
+	loops := []struct {
+		name          string
+		run           func() error
+		times, ratios []float64
+	}{{name: "bare cgo", run: withContext(inCgo)}, {name: "Launch", run: inGo}, {name: "generated launcher", run: byLauncher}}
 	for range rounds {
-		// Each loop negates the data, so there is an even number of them.
-		a, b, c, d := timed(inGo), timed(withContext(inC)), timed(withContext(inCgo)), timed(withContext(inC))
+		for i := range loops {
+			// Each loop negates the data, so they run in pairs.
+			l := &loops[i]
+			ours, theirs := timed(l.run), timed(withContext(inC))
+			l.times, l.ratios = append(l.times, ours), append(l.ratios, ours/theirs)
+		}
 		if err != nil {
 			return err
 		}
-		ours, theirs, ratios, cgoRatios = append(ours, a), append(theirs, b), append(ratios, a/b), append(cgoRatios, c/d)
 	}
 	if err := async.Download(ctx, s, got, buf); err != nil {
 		return err
@@ -121,7 +138,8 @@ func compareLaunches(ptxFile string, rounds int) error {
 	if !slices.Equal(got, want) {
 		return errors.New("the two sides' launches do not undo each other")
 	}
-	fmt.Printf("Launch takes %.0f ns and a C loop %.0f: a ratio of %.3f. That of a bare cgo loop is %.3f\n",
-		median(ours), median(theirs), median(ratios), median(cgoRatios))
+	for _, l := range loops {
+		fmt.Printf("%-20s %5.0f ns a launch, %.3f times a C loop\n", l.name, median(l.times), median(l.ratios))
+	}
 	return nil
 }
