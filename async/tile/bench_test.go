@@ -119,6 +119,7 @@ func BenchmarkOperations(b *testing.B) {
 	benchTranspose[float32](b, c, "primes", 10007, 20011)
 	benchTranspose[float32](b, c, "3-columns", 1<<26, 3)
 	benchTranspose[float32](b, c, "8-columns", 1<<25, 8)
+	benchTranspose[uint8](b, c, "3-columns-uint8", 1<<28, 3)
 	benchTranspose[float32](b, c, "3-rows", 3, 1<<26)
 	benchTranspose[float32](b, c, "8-rows", 8, 1<<25)
 	benchTranspose[uint8](b, c, "uint8", 2*side, 2*side)

@@ -72,7 +72,10 @@ func (l *library) load(path tk.Path) error {
 
 // fastest is each task's best path where it is possible. A copy or a reduction
 // reads each byte once, so it gains nothing from passing through shared memory.
-var fastest = [...]tk.Path{tk.Copy: tk.Plain, tk.Reduce: tk.Plain, tk.Transpose: tk.Pipelined}
+var fastest = [...]tk.Path{
+	tk.Copy: tk.Plain, tk.Reduce: tk.Plain,
+	tk.Transpose: tk.Pipelined, tk.TransposeUnaligned: tk.Pipelined, tk.TransposeNarrow: tk.Plain,
+}
 
 // has reports whether there is a kernel for the task, path and width that this GPU can run.
 func (o *operation) has(task tk.Task, path tk.Path, width int) bool {

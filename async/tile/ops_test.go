@@ -143,7 +143,11 @@ func edgeCases(task tk.Task) []testCase {
 		trials = append(trials, c)
 	}
 	if task == tk.Transpose {
-		return trials
+		// Narrow with a second batch of columns, and unaligned with a tile's worth of rows.
+		return append(trials,
+			testCase{Task: task, Dst: dense(3, 11, 203), Src: dense(3, 203, 11)},
+			testCase{Task: task, Dst: dense(2, 17, 127), Src: dense(2, 127, 17)},
+			testCase{Task: task, Dst: dense(17, 523), Src: dense(523, 17), MaxCount: 5000})
 	}
 	// Aligned alike, with a ragged head and tail.
 	ragged := place{0, []int{5, 1024}, []int{0, 3}, []int{5, 1001}}
@@ -303,28 +307,22 @@ func TestPathsOfOlderGPUs(t *testing.T) {
 	}
 }
 
-func TestEightAlignedColumnsAreTransposedInTiles(t *testing.T) {
-	s := gputest.Stream(t, cudatest.Simulated(t))
-	for shape, want := range map[[2]int]Path{{64, 4}: Plain, {64, 8}: Pipelined, {8, 64}: Plain, {12, 64}: Pipelined, {63, 8}: Plain} {
-		rows, cols := shape[0], shape[1]
-		dst, src := gputest.Make[float32](t, s, rows*cols), gputest.Make[float32](t, s, rows*cols)
-		o := newOperation(tk.Transpose, s, Of(dst, cols, rows), Of(src, rows, cols))
-		require.NoError(t, o.run())
-		assert.True(t, o.pathsUsed[want.internal()], "%d×%d took %v", rows, cols, o.pathsUsed)
+func TestEachShapeOfTransposeGetsItsKernel(t *testing.T) {
+	for _, c := range []struct {
+		arch, width, rows, cols int
+		want                    tk.Task
+	}{
+		{90, 4, 64, 64, tk.Transpose}, {90, 4, 64, 16, tk.Transpose}, {90, 4, 8, 64, tk.Copy}, {90, 4, 64, 1, tk.Copy},
+		{90, 4, 64, 3, tk.TransposeNarrow}, {90, 1, 63, 15, tk.TransposeNarrow}, {90, 16, 64, 8, tk.Copy},
+		{90, 4, 1009, 131, tk.TransposeUnaligned}, {90, 4, 1008, 131, tk.Transpose}, {90, 4, 67, 131, tk.Transpose},
+		{75, 4, 1009, 131, tk.Transpose}, {90, 2, 1009, 131, tk.Transpose},
+	} {
+		o := operation{kernels: &library{arch: c.arch}}
+		o.dst.width = c.width
+		j := job{rank: 2}
+		j.axes[0], j.axes[1] = unpaddedAxis(c.rows, c.width, c.cols*c.width), unpaddedAxis(c.cols, c.rows*c.width, c.width)
+		assert.Equal(t, c.want, o.transposeTask(&j), "%+v", c)
 	}
-}
-
-func TestEightColumnsAreTooNarrowWithoutAPipelinedKernel(t *testing.T) {
-	s := gputest.Stream(t, cudatest.Simulated(t))
-	const rows, cols, width = 64, 8, 16
-	dst, src := gputest.Make[complex128](t, s, rows*cols), gputest.Make[complex128](t, s, rows*cols)
-	o := newOperation(tk.Transpose, s, Of(dst, cols, rows), Of(src, rows, cols))
-	require.NoError(t, o.run())
-
-	j := job{rank: 2}
-	j.axes[0], j.axes[1] = unpaddedAxis(rows, width, cols*width), unpaddedAxis(cols, rows*width, width)
-	require.True(t, o.vectorRows(&j))
-	assert.True(t, o.tooNarrowToTile(&j))
 }
 
 func TestWindowsOfOneBuffer(t *testing.T) {

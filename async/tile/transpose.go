@@ -18,7 +18,8 @@ func (o *operation) transpose() error {
 
 	width := o.dst.width
 	to, from := o.addresses(&j)
-	if o.prefer == 0 && o.tooNarrowToTile(&tiled) || width > alignment(to|from|width) {
+	task := o.transposeTask(&tiled)
+	if task == tk.Copy || width > alignment(to|from|width) {
 		// The copy kernels take any strides, and elements of any size. With the
 		// shorter side innermost, they pass over each tensor only once.
 		if j.axes[2].n < j.axes[1].n {
@@ -26,15 +27,38 @@ func (o *operation) transpose() error {
 		}
 		return o.box(j)
 	}
-	return tiled.split(o.maxCount, func(j job) error { return o.launchTranspose(&j) })
+	return tiled.split(o.maxCount, func(j job) error { return o.launchTranspose(&j, task) })
 }
 
-// tooNarrowToTile reports whether tiles would be so empty that a copy kernel is faster.
-// With exactly 8 columns, tiles are faster only if cp.async can fill them.
-func (o *operation) tooNarrowToTile(j *job) bool {
-	const side = 8
-	rows, cols := j.axes[0].n, j.axes[1].n
-	return rows <= side || cols < side || cols == side && (!o.has(tk.Transpose, tk.Pipelined, o.dst.width) || !o.vectorRows(j))
+const (
+	// Tiles would be so empty that other kernels are faster: the narrow one up to
+	// maxNarrowCols, and otherwise a copy kernel if either side is up to maxUntiledSide.
+	maxNarrowCols  = 15
+	maxUntiledSide = 8
+
+	// Shifting an unaligned transpose's columns can add a row of tiles, which pays only if
+	// there are several.
+	minUnalignedRows = 512
+)
+
+// transposeTask returns the kind of kernel that suits a job. A path that the caller
+// prefers always gets tiles.
+func (o *operation) transposeTask(j *job) tk.Task {
+	rows, cols, width := j.axes[0], j.axes[1], o.dst.width
+	if o.prefer == 0 {
+		switch {
+		case rows.n > maxUntiledSide && 1 < cols.n && cols.n <= maxNarrowCols && o.has(tk.TransposeNarrow, tk.Plain, width):
+			return tk.TransposeNarrow
+		case min(rows.n, cols.n) <= maxUntiledSide:
+			return tk.Copy
+		}
+	}
+	to, _ := o.addresses(j)
+	wanted := o.prefer == Pipelined || o.prefer == 0 && rows.n >= minUnalignedRows
+	if wanted && (to|cols.dst)%tk.Sector != 0 && !o.vectorRows(j) && o.has(tk.TransposeUnaligned, tk.Pipelined, width) {
+		return tk.TransposeUnaligned
+	}
+	return tk.Transpose
 }
 
 // vectorRows reports whether every row of both matrices is whole, aligned vectors.
@@ -48,15 +72,26 @@ func (o *operation) vectorRows(j *job) bool {
 	return alignment(bits) == tk.Vector
 }
 
-func (o *operation) launchTranspose(j *job) error {
+func (o *operation) launchTranspose(j *job, task tk.Task) error {
 	rows, cols, planes, width := j.axes[0], j.axes[1], j.axes[2], o.dst.width
 	vectors := o.vectorRows(j)
-	k, kernel, err := o.choose(tk.Transpose, width, vectors, vectors && fitsTensorMap(j))
+	k, kernel, err := o.choose(task, width, vectors || task == tk.TransposeUnaligned, vectors && fitsTensorMap(j))
 	if err != nil {
 		return err
 	}
-	tiles := tk.NewOrder(ceilDiv(rows.n, k.Side), ceilDiv(cols.n, k.Side), planes.n)
+	var tiles tk.Order
+	switch task {
+	case tk.TransposeNarrow:
+		tiles = tk.NewOrder(rows.n, 1, planes.n)
+	case tk.TransposeUnaligned:
+		tiles = tk.NewOrder(ceilDiv(rows.n+tk.Sector/width-1, k.Rows), ceilDiv(cols.n, k.Side), planes.n)
+	default:
+		tiles = tk.NewOrder(ceilDiv(rows.n, k.Side), ceilDiv(cols.n, k.Side), planes.n)
+	}
 	config := driver.LaunchConfig{Grid: driver.Dim{X: int(tiles.Count)}, Block: driver.Dim{X: k.Threads}}
+	if task == tk.TransposeNarrow {
+		config = driver.Cover(ceilDiv(int(tiles.Count), k.Steps), k.Threads)
+	}
 	if k.Path == tk.Bulk {
 		return o.launchBulkTranspose(j, k, kernel, config, tiles)
 	}

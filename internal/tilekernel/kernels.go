@@ -59,9 +59,13 @@ const (
 	Copy Task = iota
 	Reduce
 	Transpose
+	TransposeUnaligned // into rows that do not start on a [Sector]
+	TransposeNarrow    // of a source with few columns
 )
 
-func (t Task) String() string { return [...]string{"copy", "reduce", "transpose"}[t] }
+func (t Task) String() string {
+	return [...]string{"copy", "reduce", "transpose", "transpose_unaligned", "transpose_narrow"}[t]
+}
 
 // Kernel is one entry point. Those of the bulk path take two tensor maps and
 // [Tiles]. The others take two pointers and a [Box] or, to transpose, [Matrices].
@@ -72,9 +76,10 @@ type Kernel struct {
 	Width int // in bytes: of a thread's access, or of the element to transpose
 
 	Threads int
-	Steps   int // units for each thread to copy or reduce
+	Steps   int // units for each thread to copy or reduce, or narrow rows to transpose
 	Stages  int // how many of the steps are in flight, if pipelined
 	Side    int // of a tile to transpose, in elements
+	Rows    int // of the source in such a tile, if it is not square
 }
 
 // Name returns the kernel's symbol.
@@ -82,6 +87,9 @@ func (k *Kernel) Name() string { return fmt.Sprintf("purecuda_tile_%v_%v_%d", k.
 
 // Vector is the widest access, and the alignment that bulk copies need.
 const Vector = 16
+
+// Sector is the bytes in which a GPU writes its memory.
+const Sector = 32
 
 // All lists the kernels.
 var All = [...]Kernel{
@@ -118,6 +126,14 @@ var All = [...]Kernel{
 	{Task: Transpose, Path: Bulk, Width: 2, Threads: 256, Side: 128},
 	{Task: Transpose, Path: Bulk, Width: 4, Threads: 256, Side: 64},
 	{Task: Transpose, Path: Bulk, Width: 8, Threads: 256, Side: 32},
+
+	{Task: TransposeUnaligned, Path: Pipelined, Width: 4, Threads: 512, Side: 64, Rows: 128},
+	{Task: TransposeUnaligned, Path: Pipelined, Width: 8, Threads: 256, Side: 32, Rows: 64},
+
+	{Task: TransposeNarrow, Path: Plain, Width: 1, Threads: 256, Steps: 4},
+	{Task: TransposeNarrow, Path: Plain, Width: 2, Threads: 256, Steps: 4},
+	{Task: TransposeNarrow, Path: Plain, Width: 4, Threads: 256, Steps: 2},
+	{Task: TransposeNarrow, Path: Plain, Width: 8, Threads: 256, Steps: 1},
 }
 
 // Find returns a kernel's index in All, or -1 if there is none.

@@ -1,4 +1,4 @@
-// Transposes through shared memory, a square tile at a time.
+// Transposes, most of them through shared memory, a tile at a time.
 
 #pragma once
 
@@ -32,6 +32,71 @@ template <int N, int Side, int Threads> __device__ void transpose_plain(char* ds
   for (int k = 0; k < Steps; k++)
     if (col + y + k * Lines < m.cols && row + x < m.rows)
       *reinterpret_cast<Unit<N>*>(dst + k * Lines * m.dst_row) = square[x][y + k * Lines];
+}
+
+// transpose_unaligned is for destination rows that do not start on a sector, the 32
+// bytes in which memory is written. Two blocks that each wrote part of a sector would
+// be slow. So each column of a tile starts up to a sector higher in the source, where
+// its destination is aligned.
+template <int N, int Rows, int Cols, int Threads> __device__ void transpose_unaligned(char* dst, const char* src, const Matrices& m) {
+  constexpr int Sector = 32 / N, Height = Sector + Rows;
+  __shared__ Unit<N> slab[Height][Cols + 1];
+  const Point at = m.tiles[blockIdx.x];
+  const u32 col = at.y * Cols;
+  {
+    constexpr int Lines = Threads / Cols;
+    const u32 x = threadIdx.x % Cols, y = threadIdx.x / Cols;
+    const int row = at.x * Rows + y - Sector;
+    src += at.z * m.src_plane + row * m.src_row + i64(col + x) * N;
+#pragma unroll
+    for (int k = 0; k < Height; k += Lines)
+      if (y + k < Height && u32(row + k) < m.rows && col + x < m.cols)
+        tile::async_copy<N, tile::Fill::none, tile::Evict::normal, 128>(&slab[y + k][x], reinterpret_cast<const Unit<N>*>(src + k * m.src_row));
+  }
+  tile::async_wait_all();
+  __syncthreads();
+
+  constexpr int Lines = Threads / Rows;
+  const u32 x = threadIdx.x % Rows, y = threadIdx.x / Rows;
+  dst += at.z * m.dst_plane + (col + y) * m.dst_row;
+#pragma unroll
+  for (int k = 0; k < Cols; k += Lines) {
+    Unit<N>* line = reinterpret_cast<Unit<N>*>(dst + k * m.dst_row);
+    const u32 shift = u32(reinterpret_cast<u64>(line)) / N % Sector, row = at.x * Rows + x - shift;
+    if (col + y + k < m.cols && row < m.rows) line[row] = slab[Sector + x - shift][y + k];
+  }
+}
+
+// transpose_narrow is for a source of a few columns, which would leave tiles nearly
+// empty. A thread takes whole rows, and m.tiles numbers those. Stores are then
+// contiguous, and the first-level cache gathers the loads.
+template <int N, int Threads, int Steps> __device__ void transpose_narrow(char* dst, const char* src, const Matrices& m) {
+  constexpr int Batch = 8;  // columns that are loaded before any is stored
+  const u32 start = blockIdx.x * (Threads * Steps) + threadIdx.x;
+  const Unit<N>* from[Steps];
+  char* to[Steps];
+  u32 cols[Steps];
+#pragma unroll
+  for (int k = 0; k < Steps; k++) {
+    const Point at = m.tiles[start + k * Threads];
+    from[k] = reinterpret_cast<const Unit<N>*>(src + at.z * m.src_plane + at.x * m.src_row);
+    to[k] = dst + at.z * m.dst_plane + i64(at.x) * N;
+    cols[k] = start + k * Threads < m.tiles.count ? m.cols : 0;
+  }
+#pragma unroll 1
+  for (u32 col = 0; col < m.cols; col += Batch) {
+    Unit<N> v[Steps][Batch];
+#pragma unroll
+    for (int k = 0; k < Steps; k++)
+#pragma unroll
+      for (int c = 0; c < Batch; c++)
+        if (col + c < cols[k]) v[k][c] = from[k][col + c];
+#pragma unroll
+    for (int c = 0; c < Batch; c++)
+#pragma unroll
+      for (int k = 0; k < Steps; k++)
+        if (col + c < cols[k]) *reinterpret_cast<Unit<N>*>(to[k] + (col + c) * m.dst_row) = v[k][c];
+  }
 }
 
 // Patch is the square of elements, 16 bytes wide, that one thread turns in its registers.

@@ -67,10 +67,10 @@ func parameters(k tk.Kernel) string {
 	switch {
 	case k.Path == tk.Bulk:
 		return "const __grid_constant__ tile::TensorMap dst, const __grid_constant__ tile::TensorMap src, Tiles"
-	case k.Task == tk.Transpose:
-		return "char* dst, const char* src, Matrices"
+	case k.Task == tk.Copy || k.Task == tk.Reduce:
+		return "char* dst, const char* src, Box"
 	}
-	return "char* dst, const char* src, Box"
+	return "char* dst, const char* src, Matrices"
 }
 
 func template(k tk.Kernel) string {
@@ -84,6 +84,10 @@ func template(k tk.Kernel) string {
 		return fmt.Sprintf("%s<%d>", name, k.Threads)
 	case "transpose_plain":
 		return fmt.Sprintf("%s<%d, %d, %d>", name, k.Width, k.Side, k.Threads)
+	case "transpose_unaligned_pipelined":
+		return fmt.Sprintf("%v<%d, %d, %d, %d>", k.Task, k.Width, k.Rows, k.Side, k.Threads)
+	case "transpose_narrow_plain":
+		return fmt.Sprintf("%v<%d, %d, %d>", k.Task, k.Width, k.Threads, k.Steps)
 	case "transpose_pipelined", "transpose_bulk":
 		return fmt.Sprintf("%s<%d, %d>", name, k.Width, across)
 	default:
