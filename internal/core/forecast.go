@@ -23,11 +23,11 @@ const (
 	// show that spinning is useless.
 	longWait = 250 * time.Microsecond
 
-	// A window opens windowLead before the shortest of the usual waits would end. It lasts
-	// for a sixth of that wait, within these limits.
-	windowLead = 15 * time.Microsecond
-	minWindow  = 170 * time.Microsecond
-	maxWindow  = time.Millisecond
+	// A window opens a fortieth of the shortest usual wait before that would end, because a
+	// core is slower to wake the longer it has been idle. It then lasts for a sixth of that
+	// wait. Both are within these limits.
+	minLead, maxLead     = 15 * time.Microsecond, time.Millisecond
+	minWindow, maxWindow = 170 * time.Microsecond, 2 * time.Millisecond
 
 	// wakeDelay is how much longer than asked a sleep lasts. The kernel's timer slack is
 	// 50 µs of it.
@@ -90,7 +90,7 @@ func (h *waitHistory) forecast(start time.Time) window {
 	slices.Sort(recent[:n])
 	majority := n - n/4
 	for i, shortest := range recent[:n-majority+1] {
-		opens := shortest - windowLead
+		opens := shortest - min(max(shortest/40, minLead), maxLead)
 		closes := opens + min(max(shortest/6, minWindow), maxWindow)
 		if recent[i+majority-1] <= closes {
 			return window{start.Add(opens), start.Add(closes)}

@@ -22,8 +22,8 @@ func TestAForecastNeedsMostWaitsToAgree(t *testing.T) {
 		{"repeated", []time.Duration{640, 600, 690}, 585, 755},
 		{"with outliers", []time.Duration{100, 600, 9000, 620, 610, 600, 630, 650}, 585, 755},
 		{"irregular", []time.Duration{1000, 1300, 1600, 1900}, 0, 0},
-		{"after a change", []time.Duration{600, 600, 600, 600, 600, 600, 3000, 3000, 3000, 3000, 3000, 3000}, 2985, 3485},
-		{"long", []time.Duration{100_000, 100_200}, 99_985, 100_985},
+		{"after a change", []time.Duration{600, 600, 600, 600, 600, 600, 3000, 3000, 3000, 3000, 3000, 3000}, 2925, 3425},
+		{"long", []time.Duration{100_000, 100_200}, 99_000, 101_000},
 	} {
 		var h waitHistory
 		for _, length := range c.waits {

@@ -13,8 +13,8 @@ import (
 
 // Semaphore is a number of tokens. The zero Semaphore has none.
 type Semaphore struct {
+	system //nolint:unused // empty on Linux
 	tokens atomic.Uint32
-	system
 }
 
 // Add adds n tokens. It wakes nobody: the caller calls Wake next.

@@ -8,7 +8,7 @@ import (
 
 const futexWait, futexWake = 128, 129 // private to this process
 
-type system struct{}
+type system struct{} //nolint:unused // other systems keep a channel here
 
 // sleep returns true if there may be a token now, and false on the timeout or a
 // signal. It uses unsafe because futex takes the addresses of the counter and the timeout.

@@ -15,7 +15,8 @@ func TestEachTokenGoesToOneSleeper(t *testing.T) {
 	var all sync.WaitGroup
 	for range sleepers {
 		all.Go(func() {
-			for !s.Acquire(time.Hour) { // after a signal
+			for !s.Acquire(time.Hour) {
+				t.Log("a signal ended a sleep")
 			}
 		})
 	}

@@ -5,7 +5,6 @@ package staging
 // the better choice.
 const (
 	privateCacheSize = 16 << 20  // more of a transfer than the per-core caches can hold
-	longDownload     = 64 << 20  // more than the shared cache can usefully keep
 	longUpload       = 128 << 20 // long enough for the slots to end up in the shared cache
 
 	minWorkersForCachedStores = 7 // with fewer, ordinary stores cannot keep up with the bus
@@ -34,9 +33,10 @@ func UploadStores(size int) Stores {
 }
 
 // DownloadStores returns the stores for a download of size bytes. They are
-// non-temporal if the result is too large to stay in the caches.
+// non-temporal if the result would not stay in the caller's cache anyway: because it is
+// too large, or because other cores write most of it.
 func DownloadStores(size int) Stores {
-	return Stores{nonTemporal: size > longDownload || size > privateCacheSize && workersFor(size, false) < minWorkersForCachedStores}
+	return Stores{nonTemporal: size > privateCacheSize || hasWorkers(size)}
 }
 
 // Copy is copy for the bytes at an offset of the transfer. A [Transfer.Host] that

@@ -48,16 +48,18 @@ func (c *chunk) hasUnclaimed() bool { return c.claimed.Load() < int64(c.size) }
 func (c *chunk) finished() bool { return c.remaining.Load() == 0 }
 
 // copyPiece claims and copies one piece, and reports whether there was one.
-func (c *chunk) copyPiece() bool {
+func (c *chunk) copyPiece() bool { return c.copyPieceOf(c.job.pieceSize) }
+
+func (c *chunk) copyPieceOf(size int) bool {
 	if !c.hasUnclaimed() {
 		return false
 	}
 	j := c.job
-	from := int(c.claimed.Add(int64(j.pieceSize))) - j.pieceSize
+	from := int(c.claimed.Add(int64(size))) - size
 	if from >= c.size {
 		return false
 	}
-	to := min(from+j.pieceSize, c.size)
+	to := min(from+size, c.size)
 	defer c.finish(to - from) // also if a writer panics
 	if j.failure() == nil {
 		if err := j.copyHost(c.slot.mem[from:to], c.offset+from); err != nil {

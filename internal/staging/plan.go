@@ -29,6 +29,10 @@ const (
 	// endChunk is the size of a parallel transfer's first and last chunks. Those have
 	// nothing to overlap with, so they are small, and sizes double towards the middle.
 	endChunk = 512 << 10
+
+	// ownPieceSize is how much the calling goroutine copies at a time beside workers. It is
+	// small because no chunk moves on to its next stage meanwhile.
+	ownPieceSize = 16 << 10
 )
 
 // plan is how one transfer is done.
@@ -46,13 +50,12 @@ func planTransfer(size int, up bool, mode Mode) plan {
 	switch {
 	case mode == Serial:
 		p.depth = serialDepth
-	case mode != 0 || size < minParallelSize:
-	case size > maxLoneSize || followsAnother():
+	case mode == 0 && hasWorkers(size):
 		p.workers = workersFor(size, up)
 	}
 	switch {
 	case p.workers > 0:
-		p.chunkSize = min(max(size/8, min(endChunk, size/2))&^(pageSize-1), SlotSize)
+		p.chunkSize = min(max(size/4, min(endChunk, size/2))&^(pageSize-1), SlotSize)
 		p.pieceSize = parallelPieceSize(size, up)
 	case mode == 0 && !up && size > privateCacheSize:
 		// One core reads fastest what the GPU has only just written, which is still in
@@ -77,7 +80,7 @@ func serialChunkSize(size int) int {
 // transfer is so long that the cost of claiming pieces matters more.
 func parallelPieceSize(size int, up bool) int {
 	switch {
-	case size > longDownload:
+	case size > 4*privateCacheSize:
 		return 256 << 10
 	case up:
 		return 64 << 10
@@ -92,6 +95,11 @@ func (p plan) nextChunk(offset, size int) int {
 		return min(left, p.chunkSize)
 	}
 	return min(left, p.chunkSize, max(endChunk, offset), max(endChunk, (left/2+pageSize-1)&^(pageSize-1)))
+}
+
+// hasWorkers reports whether a transfer of size bytes that began now would get workers.
+func hasWorkers(size int) bool {
+	return size >= minParallelSize && (size > maxLoneSize || followsAnother()) && core.Cores() > 1
 }
 
 // workersFor returns how many workers a transfer of size bytes can use.

@@ -166,8 +166,12 @@ func (p *pipeline) copyOwnPiece() bool {
 	if p.job.readerQueue != nil {
 		return false // a read may block, and finished chunks would not be queued meanwhile
 	}
+	size := p.job.pieceSize
+	if p.job.workers > 0 {
+		size = ownPieceSize
+	}
 	for n, to := p.onHost(); n < to; n++ {
-		if p.at(n).copyPiece() {
+		if p.at(n).copyPieceOf(size) {
 			return true
 		}
 	}
