@@ -90,6 +90,11 @@ func TestParametersComeFromTheImage(t *testing.T) {
 	}
 }
 
+func TestTheSimulatorSaysWhatToDoAboutMachineCode(t *testing.T) {
+	_, err := load(t, cudatest.Simulated(t), sample.File("cuda12-sm_90.cubin")).Kernel("none")
+	assert.ErrorContains(t, err, `cannot run the machine code of kernel "none": load PTX instead`)
+}
+
 func TestBinaryImagesRun(t *testing.T) {
 	dev := hopper(t, put)
 	s := gputest.Stream(t, dev)

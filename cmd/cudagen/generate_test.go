@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func needGo(t *testing.T) {
+func needGo(t testing.TB) {
 	t.Helper()
 	if testutil.RaceEnabled() {
 		t.Skip("cudagen starts no goroutines, and loading packages is slow under the race detector")
@@ -112,4 +112,13 @@ func main() { _, _, _, _ = LaunchÉcho, runOther, LoadKernels, DevicePairFloat{}
 	assert.Contains(t, text, "floatArg tile.TensorMap, t DevicePairFloat, u DevicePairInt8, arg4 struct {")
 	assert.Contains(t, text, "Block: [3]int{8, 4, 1}")
 	assert.NotContains(t, text, "/internal/")
+}
+
+// BenchmarkGenerate loads and compiles the twelve kernels that are timed against nvcc.
+func BenchmarkGenerate(b *testing.B) {
+	needGo(b)
+	const dir = "../../internal/kernelbench"
+	for b.Loop() {
+		require.NoError(b, testutil.Must(generate(options{dir: dir}))(b).check(dir))
+	}
 }

@@ -5,7 +5,6 @@ package compiler
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,18 +19,19 @@ import (
 	"github.com/purecuda/purecuda/internal/testutil"
 )
 
-// compiledKernel compiles a kernel of testdata/kernels for blocks of 64 threads. With
-// -keep it saves the result, or, on a machine without Go, reads what was saved.
+// compiledKernel compiles a kernel of testdata/kernels for blocks of 64 threads, and
+// with -keep saves the result. For a machine without Go, scripts/gpu-bundle puts such
+// results in testdata/compiled, and they are used instead.
 func compiledKernel(t *testing.T, name string) (c compare.Compiled) {
-	saved := filepath.Join(*keep, name+".json")
-	if _, err := exec.LookPath("go"); err != nil && *keep != "" {
-		require.NoError(t, json.Unmarshal(testutil.Must(os.ReadFile(saved))(t), &c))
+	file := name + ".kernel.json"
+	if saved, err := os.ReadFile(filepath.Join("testdata/compiled", file)); err == nil {
+		require.NoError(t, json.Unmarshal(saved, &c))
 		return c
 	}
 	c = portable(testutil.Must(compileKernel(t, name, 64))(t))
 	if *keep != "" {
 		require.NoError(t, os.MkdirAll(*keep, 0o777))
-		require.NoError(t, os.WriteFile(saved, testutil.Must(json.Marshal(c))(t), 0o666))
+		require.NoError(t, os.WriteFile(filepath.Join(*keep, file), testutil.Must(json.Marshal(c))(t), 0o666))
 	}
 	return c
 }
@@ -90,8 +90,23 @@ func TestPointersToAnySpace(t *testing.T) {
 	})
 }
 
+const printed = "100%: 259 3 false 64.75 18446744073709551615\n"
+
 func TestPrintln(t *testing.T) {
 	var output strings.Builder
 	runKernel(t, cudatest.Simulated(t, cudatest.Output(&output)), "prints", 1, 259, func([]int64, string) {})
-	assert.Equal(t, strings.Repeat("100%: 259 3 false 64.75 18446744073709551615\n", 2), output.String())
+	assert.Equal(t, strings.Repeat(printed, 2), output.String())
+}
+
+// A GPU prints through C's standard output, so only a parent process can read it.
+func TestPrintlnOnAGPU(t *testing.T) {
+	dev := cudatest.GPU(t)
+	if testutil.IsChild(t) {
+		runKernel(t, dev, "prints", 1, 259, func([]int64, string) {})
+		return
+	}
+	compiledKernel(t, "prints") // skips where the child would
+	out, err := testutil.Command(t, t.Name()).Output()
+	require.NoError(t, err, "%s", out)
+	assert.Contains(t, string(out), strings.Repeat(printed, 2))
 }

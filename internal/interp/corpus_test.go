@@ -76,6 +76,8 @@ func TestCorpusCases(t *testing.T) {
 func TestCorpusKernels(t *testing.T) {
 	for _, file := range corpus(t, "real/*.ptx") {
 		source := string(testutil.Must(os.ReadFile(file))(t))
+		_, err := cudatest.Simulated(t).LoadModule([]byte(source))
+		assert.NoError(t, err, file)
 		for f := range testutil.Must(ptx.Parse(source))(t).Functions() {
 			if !f.Kernel {
 				continue
@@ -90,6 +92,7 @@ func TestCorpusKernels(t *testing.T) {
 				}
 				config.SharedMemory = 96 << 10
 				err := newRig(t, dev, source).run(f.Name, config, guessArguments(f)...)
+				assert.NotErrorIs(t, err, cu.ErrorUnknown, "the interpreter itself failed")
 				if errors.Is(err, cu.ErrorNotSupported) {
 					assert.Regexp(t, `PTX line \d+.*(: tex|: txq|: su|\.texref|\.surfref)`, err.Error())
 				}

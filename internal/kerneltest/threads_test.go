@@ -1,6 +1,8 @@
 package kerneltest
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -23,6 +25,16 @@ func TestThreadsKnowWhereTheyAre(t *testing.T) {
 			block, grid, rank % 32, rank / 32,
 		}, got)
 	}
+}
+
+func TestARaceIsReportedAtItsGoLine(t *testing.T) {
+	dev, sim := gputest.Simulated(t)
+	s := gputest.Stream(t, dev)
+	twoRows := driver.LaunchConfig{Grid: driver.Dim{X: 1, Y: 2}, Block: driver.Dim{X: 1}} // both have Index 0
+	require.NoError(t, launchScaleOne(s, twoRows, gputest.Upload(t, s, []float32{1}), 2))
+	report := errors.Join(s.Wait(t.Context()), errors.Join(sim.Violations()...))
+	assert.ErrorContains(t, report, "race")
+	assert.ErrorContains(t, report, fmt.Sprintf("cpu.go:%d", lineOf(t, "cpu.go", "x[i] *= a")))
 }
 
 func TestRangeStridesOverTheGrid(t *testing.T) {

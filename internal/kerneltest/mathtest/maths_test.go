@@ -14,8 +14,8 @@ import (
 	"github.com/purecuda/purecuda/kernel"
 )
 
-// arguments returns pairs of special values, and random ones of every size.
-func arguments() (pairs [][2]float32) {
+// arguments returns pairs of special values, and 2n random pairs of every size.
+func arguments(n int) (pairs [][2]float32) {
 	special := []float32{0, 0x1p-149, 0x1p-126, 0.49999997, 0.5, 0.75, 1, 2.5, 3, math.Pi, 88.7, 103, 32768, 1e9, math.MaxFloat32, kernel.Inf(1), kernel.NaN()}
 	for _, x := range special {
 		for _, y := range []float32{0, -0.5, 3, kernel.Inf(-1), kernel.NaN()} {
@@ -23,7 +23,7 @@ func arguments() (pairs [][2]float32) {
 		}
 	}
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
+	for range n {
 		bits := r.Uint32()
 		moderate := float32(r.NormFloat64() * math.Exp2(float64(r.IntN(10)-3)))
 		pairs = append(pairs, [2]float32{math.Float32frombits(bits), secondArgument(bits)}, [2]float32{moderate, secondArgument(bits &^ 1)})
@@ -32,7 +32,11 @@ func arguments() (pairs [][2]float32) {
 }
 
 func TestMathsKeepsItsStatedError(t *testing.T) {
-	pairs, config, s := arguments(), driver.Cover(128, 128), gputest.Stream(t, cudatest.Device(t))
+	dev, n := cudatest.Device(t), 200
+	if !dev.Simulated() {
+		n = 1 << 16
+	}
+	pairs, config, s := arguments(n), driver.Cover(128, 128), gputest.Stream(t, dev)
 	in, out, worst := gputest.Upload(t, s, pairs), gputest.Make[float32](t, s, len(pairs)), gputest.Make[uint64](t, s, 1)
 	for function, name := range functionNames {
 		native := make([]float32, len(pairs))
@@ -70,5 +74,8 @@ func TestMathsKeepsItsStatedErrorForEveryFloat(t *testing.T) {
 		share, x := math.Float32frombits(uint32(found>>32)), math.Float32frombits(uint32(found))
 		t.Logf("%s uses %.3f of its allowance, at %v", name, share, x)
 		assert.LessOrEqual(t, share, float32(1), "%s(%v, %v)", name, x, secondArgument(uint32(found)))
+		if _, c := evaluate(function, 1, 1); c.ulps > 0 || c.absolute > 0 {
+			assert.Positive(t, share, "%s rounds, so a sweep that finds no error has tried nothing", name)
+		}
 	}
 }
