@@ -187,7 +187,9 @@ func TestEveryPageAndInternalPackageIsListed(t *testing.T) {
 		require.NotEmpty(t, paths)
 		for _, path := range paths {
 			entry := fmt.Sprintf(c.entry, filepath.Base(path))
-			assert.True(t, strings.Contains(string(index), entry), "%s does not list %s", c.index, entry)
+			if !strings.Contains(string(index), entry) {
+				t.Errorf("%s does not list %s", c.index, entry)
+			}
 		}
 	}
 }

@@ -5,6 +5,8 @@ package gputest
 import (
 	"context"
 	"math/rand/v2"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -82,7 +84,9 @@ func Stall(t testing.TB, s *driver.Stream) (release func()) {
 		case <-released:
 		case <-ended:
 		case <-time.After(5 * time.Second):
-			t.Error("a stalled stream was not released in time")
+			var stacks strings.Builder
+			_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a Builder does not fail
+			t.Errorf("a stalled stream was not released in time\n%s", &stacks)
 		}
 	}))
 	return sync.OnceFunc(func() { close(released) })
