@@ -15,6 +15,7 @@ import (
 //
 // A [Supplier] or a [Pool] takes memory from the driver. A [Cache], [Budget],
 // [Limit], [Meter] or [Debug] wraps another resource, and they stack in any order.
+// But a Budget cannot wait for room under a resource of your own, which has no context.
 //
 // If a method of your own resource panics or calls [runtime.Goexit], that reaches
 // the caller of Make or Close, and the resources above it stay usable. While a

@@ -8,7 +8,7 @@ type Stats struct {
 	Cached int64 // bytes kept for reuse, by the resource or the nearest cache or pool below it
 
 	// Peak is the most bytes that the resource has held at once: live ones for a
-	// Meter, Limit or Debug, live and cached together for a cache or a pool.
+	// Meter, Limit, Budget or Debug, live and cached together for a cache or a pool.
 	Peak int64
 
 	Allocations int64 // calls to Allocate that succeeded

@@ -173,7 +173,7 @@ func (m *mapRun[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In
 		}
 	}
 	// compute has no context, and must not be the one to find the stream blocked.
-	if err := bridge.CoreStream(m.stream).WaitUntilReady(ctx); err != nil {
+	if err := bridge.CoreStream(m.stream).WaitForRoom(ctx); err != nil {
 		return err
 	}
 	in, _ := m.in.chunk(i)

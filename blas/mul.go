@@ -16,7 +16,8 @@ import (
 // overlap a or b, though they may be blocks of one matrix.
 //
 // The first product of each shape on a GPU chooses a kernel and may load it, which can wait
-// for running work. Later ones do not allocate.
+// for running work. Later ones allocate no Go memory. A kernel that needs a
+// workspace takes it from the device's [alloc.DefaultCache].
 func Mul[Out Output, In Input](s *driver.Stream, c Matrix[Out], a, b Matrix[In], options ...Option) error {
 	p := product{op: "multiply matrices", c: c.v, a: a.v, b: b.v}
 	return p.run(s, options)

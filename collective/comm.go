@@ -17,7 +17,8 @@ type Comm struct {
 	object     core.Object // operations and graphs use it, so that it outlasts them
 	dev        *core.Device
 	rank, size int
-	grace      time.Duration // see closeGrace
+
+	closeTimeout time.Duration
 
 	// library holds the library's communicator while nobody is calling it. Whoever frees it takes
 	// it out for good. Nothing that waits for the GPU is done while it is out.
@@ -60,8 +61,8 @@ func (c *Comm) check() error {
 	return cmp.Or(context.Cause(c.alive), c.object.Check())
 }
 
-// Close releases c. Wait for its streams first: operations that are still queued get five seconds,
-// and are then aborted, which is an error. So Close returns even if other ranks have gone. A graph
+// Close releases c. Wait for its streams first: operations that are still queued get the
+// [CloseTimeout], and are then aborted, which is an error. So Close returns even if other ranks have gone. A graph
 // that has captured an operation keeps the communicator until the graph is closed too.
 func (c *Comm) Close() error {
 	const op = "close communicator"

@@ -56,7 +56,7 @@ func ExampleJoinAll() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	devs := fourGPUs()
-	comms, err := collective.JoinAll(ctx, devs...)
+	comms, err := collective.JoinAll(ctx, devs)
 	check(err)
 
 	gradients := [][]float32{{1, 0}, {2, 0}, {3, 0}, {4, 8}}
@@ -78,7 +78,7 @@ func ExampleSend() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	devs := fourGPUs()
-	comms, err := collective.JoinAll(ctx, devs...)
+	comms, err := collective.JoinAll(ctx, devs)
 	check(err)
 
 	words := [][]byte{[]byte("zero"), []byte("one "), []byte("two "), []byte("last")}

@@ -118,7 +118,6 @@ func TestARankNeverJoins(t *testing.T) {
 
 // withASilentRank runs body in rank 0, while rank 1 stays in the communicator and runs nothing.
 func withASilentRank(t *testing.T, before, body func(*testing.T, *rank)) {
-	collective.ShortenGrace(t, patience())
 	inRanks(t, 2, func(t *testing.T, r *rank) {
 		before(t, r)
 		if r.Rank() == 1 {
@@ -127,7 +126,7 @@ func withASilentRank(t *testing.T, before, body func(*testing.T, *rank)) {
 		}
 		defer r.signal(t, "done")
 		body(t, r)
-	})
+	}, collective.CloseTimeout(patience()))
 }
 
 func connect(t *testing.T, r *rank) { warmUp(t, r) }

@@ -102,13 +102,13 @@ func (o *Op) check(c *Comm) (call calls.Collective, err error) {
 		return call, cudaerr.Invalid("the Op is the zero value")
 	case o.peer < 0 || o.peer >= c.size:
 		return call, cudaerr.Invalid("there is no rank %d among %d", o.peer, c.size)
-	case o.reduction < Sum || o.reduction > Average:
+	case !o.reduction.valid():
 		return call, cudaerr.Invalid("there is no reduction %d", o.reduction)
 	case o.reduction == Average && !o.number.IsFloat():
 		return call, cudaerr.Unsupported("%v cannot be averaged; sum it instead", o.number)
 	}
 
-	call = calls.Collective{Kind: o.kind, Number: o.number, Reduction: calls.Reduction(o.reduction), Peer: o.peer}
+	call = calls.Collective{Kind: o.kind, Number: o.number, Reduction: o.reduction.internal(), Peer: o.peer}
 	if o.hasSrc() {
 		call.Src, err = o.src.Addr(), checkMemory(c, "src", o.src)
 	}

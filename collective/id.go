@@ -62,6 +62,11 @@ func (id ID) check() error {
 	return nil
 }
 
+// String returns a checksum that tells IDs apart in a log, and does not give the secret away.
+func (id ID) String() string {
+	return fmt.Sprintf("communicator ID %08x", crc32.ChecksumIEEE(id.raw[:]))
+}
+
 // MarshalText implements [encoding.TextMarshaler].
 func (id ID) MarshalText() ([]byte, error) {
 	if err := id.check(); err != nil {

@@ -3,6 +3,7 @@ package collective_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -43,6 +44,10 @@ func TestStoredID(t *testing.T) {
 	var fromJSON collective.ID
 	require.NoError(t, json.Unmarshal(testutil.Must(json.Marshal(want))(t), &fromJSON))
 	assert.Equal(t, want, fromJSON)
+}
+
+func TestPrintingAnIDKeepsItSecret(t *testing.T) {
+	assert.Regexp(t, `^communicator ID [0-9a-f]{8}$`, fmt.Sprint(collective.IDFromRaw(sampleRaw())))
 }
 
 func TestDamagedIDs(t *testing.T) {

@@ -25,7 +25,7 @@ type Job struct {
 //
 //	           torchrun       Slurm
 //	Rank       RANK           SLURM_PROCID
-//	Size       WORLD_SIZE     SLURM_STEP_NUM_TASKS, or else SLURM_NTASKS
+//	Size       WORLD_SIZE     SLURM_STEP_NUM_TASKS
 //	LocalRank  LOCAL_RANK     SLURM_LOCALID
 //	the host   MASTER_ADDR    MASTER_ADDR, or else the first of the step's nodes
 //	the port   MASTER_PORT+1  MASTER_PORT+1, or else one for the job and step
@@ -33,7 +33,8 @@ type Job struct {
 // That port is 20000 + (16·SLURM_JOB_ID + SLURM_STEP_ID) mod 10000. torchrun itself listens on
 // MASTER_PORT. PURECUDA_RENDEZVOUS, as host:port, replaces Addr.
 //
-// A process that no launcher has started is the only rank of its job. One from mpirun gets an error.
+// A process that no launcher has started is the only rank of its job, in a Slurm batch script too.
+// One from mpirun gets an error.
 func JobFromEnv() (Job, error) {
 	job, err := readJob(func(name string) string { return strings.TrimSpace(os.Getenv(name)) })
 	if err != nil {
@@ -43,19 +44,16 @@ func JobFromEnv() (Job, error) {
 }
 
 func readJob(getenv func(string) string) (job Job, err error) {
-	// number reads the first of the variables that is set, and records the first error.
-	number := func(names ...string) int {
-		for _, name := range names {
-			if text := getenv(name); text != "" {
-				n, parseErr := strconv.ParseUint(text, 10, 31)
-				if parseErr != nil {
-					err = cmp.Or(err, cudaerr.Invalid("%s is %.20q, which is not a whole number from 0 to 2³¹-1", name, text))
-				}
-				return int(n)
-			}
+	// number reads a variable, and records the first error.
+	number := func(name string) int {
+		text := getenv(name)
+		n, parseErr := strconv.ParseUint(text, 10, 31)
+		if text == "" {
+			err = cmp.Or(err, cudaerr.Invalid("%s is not set", name))
+		} else if parseErr != nil {
+			err = cmp.Or(err, cudaerr.Invalid("%s is %.20q, which is not a whole number from 0 to 2³¹-1", name, text))
 		}
-		err = cmp.Or(err, cudaerr.Invalid("%s is not set", strings.Join(names, " or ")))
-		return 0
+		return int(n)
 	}
 
 	host, slurm := getenv("MASTER_ADDR"), false
@@ -65,17 +63,13 @@ func readJob(getenv func(string) string) (job Job, err error) {
 		if getenv("LOCAL_RANK") != "" { // launchers that give each process a host leave it out
 			job.LocalRank = number("LOCAL_RANK")
 		}
-	case getenv("SLURM_PROCID") != "":
-		job = Job{Rank: number("SLURM_PROCID"), Size: number("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), LocalRank: number("SLURM_LOCALID")}
+	case getenv("SLURM_STEP_NUM_TASKS") != "": // a batch script has the other variables, but not this one
+		job = Job{Rank: number("SLURM_PROCID"), Size: number("SLURM_STEP_NUM_TASKS"), LocalRank: number("SLURM_LOCALID")}
+		err = cmp.Or(err, checkNoOtherLauncher(getenv, job.Size, "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"))
 		host, slurm = cmp.Or(host, firstNode(cmp.Or(getenv("SLURM_STEP_NODELIST"), getenv("SLURM_JOB_NODELIST")))), true
 	default:
-		// Each process of a job that is not understood must not take itself for the only one.
-		for _, name := range []string{"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"} {
-			if size := getenv(name); size != "" && size != "1" {
-				return job, cudaerr.Invalid("%s is set, but neither RANK nor SLURM_PROCID; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT as torchrun does", name)
-			}
-		}
-		return Job{Size: 1}, nil
+		job = Job{Size: 1}
+		err = checkNoOtherLauncher(getenv, job.Size, "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 	}
 	if err = cmp.Or(err, checkRank(job.Rank, job.Size)); err != nil {
 		return job, err
@@ -97,6 +91,17 @@ func readJob(getenv func(string) string) (job Job, err error) {
 	}
 	job.Addr = net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
 	return job, err
+}
+
+// checkNoOtherLauncher returns an error if one of the variables gives the job another size. The
+// processes of a launcher that is not understood would otherwise all take the same rank.
+func checkNoOtherLauncher(getenv func(string) string, size int, names ...string) error {
+	for _, name := range names {
+		if other := getenv(name); other != "" && other != strconv.Itoa(size) {
+			return cudaerr.Invalid("%s is set, but neither torchrun nor srun started this process; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT as torchrun does", name)
+		}
+	}
+	return nil
 }
 
 // firstNode returns gpu07-a1 for Slurm's list "gpu[07-09,12]-a[1,2],other".

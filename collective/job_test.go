@@ -23,7 +23,7 @@ func environment(words string) func(string) string {
 
 const (
 	torchrun = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 MASTER_ADDR=head MASTER_PORT=29500 "
-	slurm    = "SLURM_PROCID=2 SLURM_NTASKS=4 SLURM_LOCALID=0 SLURM_JOB_ID=1230042 SLURM_JOB_NODELIST=gpu[07-09,12],other "
+	slurm    = "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=0 SLURM_JOB_ID=1230042 SLURM_JOB_NODELIST=gpu[07-09,12],other "
 )
 
 func TestReadJob(t *testing.T) {
@@ -38,6 +38,8 @@ func TestReadJob(t *testing.T) {
 		slurm:                                    {2, 4, 0, "gpu07:20672"},
 		slurm + "MASTER_ADDR=head MASTER_PORT=7": {2, 4, 0, "head:8"},
 		slurm + "SLURM_STEP_ID=4294967290":       {2, 4, 0, "gpu07:27962"},
+		slurm + "PMI_SIZE=4":                     {2, 4, 0, "gpu07:20672"}, // srun --mpi=pmi2
+		"SLURM_PROCID=0 SLURM_NTASKS=8":          {0, 1, 0, ""},            // a batch script
 
 		slurm + "SLURM_STEP_ID=3 SLURM_STEP_NUM_TASKS=3 SLURM_STEP_NODELIST=r[2,4]-n[10-11]": {2, 3, 0, "r2-n10:20675"},
 		slurm + "SLURM_JOB_NODELIST=a1,b[1-2]":                                               {2, 4, 0, "a1:20672"},
@@ -48,7 +50,7 @@ func TestReadJob(t *testing.T) {
 	}
 
 	for words, want := range map[string]string{
-		"WORLD_SIZE=2":                 "neither RANK nor SLURM_PROCID",
+		"WORLD_SIZE=2":                 "neither torchrun nor srun",
 		"OMPI_COMM_WORLD_SIZE=2":       "OMPI_COMM_WORLD_SIZE is set",
 		"RANK=0":                       "WORLD_SIZE is not set",
 		torchrun + "RANK=8":            "no rank 8 among 8",
@@ -56,7 +58,8 @@ func TestReadJob(t *testing.T) {
 		torchrun + "MASTER_ADDR=":      "MASTER_ADDR is not set",
 		torchrun + "MASTER_PORT=":      "MASTER_PORT is not set",
 		torchrun + "MASTER_PORT=65535": "under 65535",
-		slurm + "SLURM_NTASKS=":        "SLURM_STEP_NUM_TASKS or SLURM_NTASKS is not set",
+		slurm + "SLURM_PROCID=":        "SLURM_PROCID is not set",
+		slurm + "PMI_SIZE=32":          "PMI_SIZE is set", // mpirun, whose daemons srun has started
 		slurm + "SLURM_JOB_NODELIST=":  "MASTER_ADDR is not set",
 	} {
 		_, err := readJob(environment(words))

@@ -5,11 +5,15 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/cudaerr"
+	"github.com/purecuda/purecuda/internal/funcopt"
 )
 
 // maxRanks is far more than any cluster has, and keeps a wrong size from taking all memory.
@@ -24,17 +28,45 @@ func checkRank(rank, size int) error {
 
 const joinOp = "join communicator"
 
+// JoinOption is an option of [Join], [JoinAll] and [Job.Join].
+type JoinOption func(*joinOptions)
+
+type joinOptions struct{ closeTimeout *time.Duration }
+
+// CloseTimeout sets how long closing the communicator, or its device, waits for queued operations
+// before it aborts them. The default is five seconds.
+func CloseTimeout(d time.Duration) JoinOption { return func(o *joinOptions) { o.closeTimeout = &d } }
+
 // Join makes dev the given rank, of size in all, in the communicator that id names. It returns
 // when all ranks have joined, or ctx ends. Each rank needs a GPU of its own. The caller closes the
 // Comm, or leaves that to the device.
 //
 // If NCCL cannot be loaded, the error matches [driver.ErrUnavailable].
-func Join(ctx context.Context, dev *driver.Device, id ID, rank, size int) (*Comm, error) {
-	if err := cmp.Or(checkRank(rank, size), id.check(), core.ContextErr(ctx)); err != nil {
+func Join(ctx context.Context, dev *driver.Device, id ID, rank, size int, options ...JoinOption) (*Comm, error) {
+	if err := id.check(); err != nil {
+		return nil, cudaerr.Wrap(joinOp, err)
+	}
+	return join(ctx, dev, rank, size, options, func(t calls.Table, c cu.Context) (calls.Communicator, error) {
+		return libraryFor(t).StartJoin(c, id.raw, rank, size)
+	})
+}
+
+// A joiner begins to join the communicator of some library.
+type joiner func(calls.Table, cu.Context) (calls.Communicator, error)
+
+func join(ctx context.Context, dev *driver.Device, rank, size int, options []JoinOption, begin joiner) (*Comm, error) {
+	closeTimeout := defaultCloseTimeout
+	if d := funcopt.Apply(options).closeTimeout; d != nil {
+		closeTimeout = *d
+	}
+	if closeTimeout <= 0 {
+		return nil, cudaerr.Wrap(joinOp, cudaerr.Invalid("the close timeout %v is not positive", closeTimeout))
+	}
+	if err := cmp.Or(checkRank(rank, size), core.ContextErr(ctx)); err != nil {
 		return nil, cudaerr.Wrap(joinOp, err)
 	}
 	joined := make(chan error, 1)
-	c, err := start(bridge.CoreDevice(dev), id, rank, size, joined)
+	c, err := start(bridge.CoreDevice(dev), rank, size, closeTimeout, begin, joined)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +90,7 @@ func (c *Comm) abandon(cause error) {
 
 // JoinAll makes a communicator of GPUs in this process. The Comm at each index is the rank of that
 // number, on the device at that index. Run can wait for the other ranks, so give each a goroutine.
-func JoinAll(ctx context.Context, devs ...*driver.Device) ([]*Comm, error) {
+func JoinAll(ctx context.Context, devs []*driver.Device, options ...JoinOption) ([]*Comm, error) {
 	if err := cmp.Or(checkRank(0, len(devs)), core.ContextErr(ctx), checkDistinct(devs)); err != nil {
 		return nil, cudaerr.Wrap(joinOp, err)
 	}
@@ -76,7 +108,7 @@ func JoinAll(ctx context.Context, devs ...*driver.Device) ([]*Comm, error) {
 	for rank, dev := range devs {
 		wg.Go(func() {
 			var failure error
-			if comms[rank], failure = Join(ctx, dev, id, rank, len(devs)); failure != nil {
+			if comms[rank], failure = Join(ctx, dev, id, rank, len(devs), options...); failure != nil {
 				first.Do(func() { err = failure })
 				cancel()
 			}

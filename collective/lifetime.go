@@ -24,15 +24,14 @@ const (
 	// freeTime is how long closing waits for the library, which can wait for other ranks of this
 	// host. It then finishes in the background.
 	freeTime = 5 * time.Second
+
+	defaultCloseTimeout = 5 * time.Second
 )
 
-// closeGrace is how long closing waits for queued operations. Tests shorten it.
-var closeGrace = 5 * time.Second
-
 // start returns a Comm that has begun to join. joined gets the outcome of that.
-func start(dev *core.Device, id ID, rank, size int, joined chan<- error) (*Comm, error) {
+func start(dev *core.Device, rank, size int, closeTimeout time.Duration, begin joiner, joined chan<- error) (*Comm, error) {
 	c := &Comm{
-		dev: dev, rank: rank, size: size, grace: closeGrace, library: make(chan calls.Communicator, 1),
+		dev: dev, rank: rank, size: size, closeTimeout: closeTimeout, library: make(chan calls.Communicator, 1),
 		ended: make(chan bool, 1), released: make(chan struct{}), freed: make(chan struct{}),
 	}
 	return c, dev.Call(joinOp, func(t calls.Table, handle cu.Context) error {
@@ -45,7 +44,7 @@ func start(dev *core.Device, id ID, rank, size int, joined chan<- error) (*Comm,
 		_ = c.object.Track(dev, core.Communicator, (*commOwner)(c), core.Mark{}) // cannot fail within Call
 		hook := dev.OnClose(core.Caches, func() error { c.waitUntilFreed(freeTime); return nil })
 		go func() {
-			c.serve(t, handle, id, joined)
+			c.serve(t, handle, begin, joined)
 			_ = keeper.Close() // it owns nothing
 			close(c.freed)
 			_ = hook.Run() // only to remove it
@@ -55,7 +54,7 @@ func start(dev *core.Device, id ID, rank, size int, joined chan<- error) (*Comm,
 }
 
 // serve takes the library's communicator from its beginning to its end.
-func (c *Comm) serve(t calls.Table, handle cu.Context, id ID, joined chan<- error) {
+func (c *Comm) serve(t calls.Table, handle cu.Context, begin joiner, joined chan<- error) {
 	runtime.LockOSThread() // as a Communicator requires
 	defer runtime.UnlockOSThread()
 	var (
@@ -63,7 +62,7 @@ func (c *Comm) serve(t calls.Table, handle cu.Context, id ID, joined chan<- erro
 		err     error
 	)
 	gate.NoteStalls(t, func() { // joining loads kernels
-		if library, err = libraryFor(t).StartJoin(handle, id.raw, c.rank, c.size); err == nil {
+		if library, err = begin(t, handle); err == nil {
 			err = await(c.alive, func() (bool, error) {
 				if err := c.dev.Check(joinOp); err != nil {
 					return false, err
@@ -105,7 +104,7 @@ func (c *Comm) watch() {
 			c.fail(c.dev.Health())
 		case !c.holdsUpAClose():
 			lastOpen = time.Now()
-		case time.Since(lastOpen) > c.grace:
+		case time.Since(lastOpen) > c.closeTimeout:
 			c.fail(c.unfinished("device"))
 		}
 		select {
@@ -130,7 +129,7 @@ func (c *Comm) holdsUpAClose() bool {
 }
 
 func (c *Comm) unfinished(closed string) error {
-	return fmt.Errorf("%w, and its operations did not finish within %v", cudaerr.Closed(closed), c.grace)
+	return fmt.Errorf("%w, and its operations did not finish within %v", cudaerr.Closed(closed), c.closeTimeout)
 }
 
 // free first sends what is still in buffers, which other ranks may be waiting for, unless the
@@ -158,7 +157,7 @@ func (c *Comm) fail(cause error) (first bool) {
 
 // drain waits for the queued operations. If they take too long it aborts them, and says so.
 func (c *Comm) drain() error {
-	ctx, cancel := context.WithTimeout(c.alive, c.grace)
+	ctx, cancel := context.WithTimeout(c.alive, c.closeTimeout)
 	defer cancel()
 	err := c.object.Pending().Wait(ctx)
 	if err != nil && ctx.Err() != nil {

@@ -1,6 +1,8 @@
 package collective
 
 import (
+	"fmt"
+
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
@@ -41,12 +43,23 @@ type Reduction int
 
 // The reductions.
 const (
-	Sum Reduction = iota
+	Sum Reduction = iota + 1
 	Product
 	Max
 	Min
 	Average // the sum divided by the number of ranks; for floating-point types only
 )
+
+// String returns the name of the constant.
+func (r Reduction) String() string {
+	if !r.valid() {
+		return fmt.Sprintf("Reduction(%d)", int(r))
+	}
+	return r.internal().String()
+}
+
+func (r Reduction) valid() bool               { return r >= Sum && r <= Average }
+func (r Reduction) internal() calls.Reduction { return calls.Reduction(r - Sum) }
 
 // Op is this rank's part in an operation, for [Comm.Run]. It is a plain value that may be run any
 // number of times. The ranks must agree on the kind of operation, the lengths, the type, the
@@ -54,7 +67,7 @@ const (
 type Op struct {
 	kind      calls.CollectiveKind
 	number    calls.Number // Uint8 where the type does not matter
-	reduction Reduction
+	reduction Reduction    // Sum where there is none
 	dst, src  core.Span
 	peer      int
 }
@@ -90,10 +103,10 @@ func AllGather[T any](dst, src alloc.Buffer[T]) Op {
 // Send sends src to a rank, which runs a [Receive] of the same size. It may not finish until that
 // does, so two ranks that exchange data each give both operations to one call of Run.
 func Send[T any](src alloc.Buffer[T], to int) Op {
-	return Op{kind: calls.Send, number: calls.Uint8, src: core.SpanOf(src), peer: to}
+	return Op{kind: calls.Send, number: calls.Uint8, reduction: Sum, src: core.SpanOf(src), peer: to}
 }
 
 // Receive sets dst to what a rank sends. Messages from one rank arrive in the order of sending.
 func Receive[T any](dst alloc.Buffer[T], from int) Op {
-	return Op{kind: calls.Receive, number: calls.Uint8, dst: core.SpanOf(dst), peer: from}
+	return Op{kind: calls.Receive, number: calls.Uint8, reduction: Sum, dst: core.SpanOf(dst), peer: from}
 }

@@ -135,18 +135,18 @@ func (r *rank) die(t testing.TB) {
 }
 
 // inRanks runs body in each rank of a new communicator.
-func inRanks(t *testing.T, size int, body func(*testing.T, *rank)) {
+func inRanks(t *testing.T, size int, body func(*testing.T, *rank), options ...collective.JoinOption) {
 	const dirVariable = "PURECUDA_TEST_RANKS_DIR"
 	switch {
 	case testutil.IsChild(t):
 		dev := device(t)
-		comm := testutil.Must(testutil.Must(collective.JobFromEnv())(t).Join(limited(t), dev))(t)
+		comm := testutil.Must(testutil.Must(collective.JobFromEnv())(t).Join(limited(t), dev, options...))(t)
 		runRank(t, &rank{Comm: comm, dev: dev, dir: os.Getenv(dirVariable)}, body)
 	case onGPU() || size == 1: // a simulated rank can be a process if it is alone
 		inProcesses(t, size, dirVariable+"="+t.TempDir())
 	default:
 		devs, _ := simulatedGPUs(t, size)
-		inGoroutines(t, devs, body)
+		inGoroutines(t, devs, body, options...)
 	}
 }
 
@@ -156,10 +156,10 @@ func runRank(t *testing.T, r *rank, body func(*testing.T, *rank)) {
 	body(t, r)
 }
 
-func inGoroutines(t *testing.T, devs []*driver.Device, body func(*testing.T, *rank)) {
+func inGoroutines(t *testing.T, devs []*driver.Device, body func(*testing.T, *rank), options ...collective.JoinOption) {
 	var ranks sync.WaitGroup
 	dir := t.TempDir()
-	for i, comm := range testutil.Must(collective.JoinAll(limited(t), devs...))(t) {
+	for i, comm := range testutil.Must(collective.JoinAll(limited(t), devs, options...))(t) {
 		ranks.Go(func() {
 			t.Run(fmt.Sprint("rank ", i), func(t *testing.T) { runRank(t, &rank{Comm: comm, dev: devs[i], dir: dir}, body) })
 		})

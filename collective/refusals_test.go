@@ -74,7 +74,7 @@ func testRefusals(t *testing.T, r *rank) {
 // TestGroupsThatOverlapAreRefused compares the check of a group with one of every pair of elements.
 func TestGroupsThatOverlapAreRefused(t *testing.T) {
 	devs, _ := simulatedGPUs(t, 1)
-	comm, s := testutil.Must(collective.JoinAll(limited(t), devs...))(t)[0], gputest.Stream(t, devs[0])
+	comm, s := testutil.Must(collective.JoinAll(limited(t), devs))(t)[0], gputest.Stream(t, devs[0])
 	const n = 48
 	ctx, buf, random, refusals := limited(t), gputest.Make[int32](t, s, n), rand.New(rand.NewPCG(1, 2)), 0
 	const trials = 1000
@@ -118,13 +118,14 @@ func TestJoinRefuses(t *testing.T) {
 	id := testutil.Must(collective.NewID(dev))(t)
 	for text, err := range map[string]error{
 		"no rank 2 among 2":        testutil.ErrOf(collective.Join(ctx, dev, id, 2, 2)),
-		"no rank 0 among 0":        testutil.ErrOf(collective.JoinAll(ctx)),
+		"no rank 0 among 0":        testutil.ErrOf(collective.JoinAll(ctx, nil)),
 		"no rank 0 among 16777216": testutil.ErrOf(collective.Join(ctx, dev, id, 0, 1<<24)),
 		"the ID is the zero value": testutil.ErrOf(collective.Join(ctx, dev, collective.ID{}, 0, 1)),
 		"the device is nil":        testutil.ErrOf(collective.Join(ctx, nil, id, 0, 1)),
-		"never opened":             testutil.ErrOf(collective.JoinAll(ctx, dev, nil)),
+		"never opened":             testutil.ErrOf(collective.JoinAll(ctx, []*driver.Device{dev, nil})),
 		"ID: the device is nil":    testutil.ErrOf(collective.NewID(nil)),
-		"both on GPU 0":            testutil.ErrOf(collective.JoinAll(ctx, dev, dev)),
+		"both on GPU 0":            testutil.ErrOf(collective.JoinAll(ctx, []*driver.Device{dev, dev})),
+		"0s is not positive":       testutil.ErrOf(collective.Join(ctx, dev, id, 0, 1, collective.CloseTimeout(0))),
 		"not host:port":            testutil.ErrOf(collective.Job{Size: 2, Addr: "29500"}.Join(ctx, dev)),
 		"Context is nil":           testutil.ErrOf(collective.Join(nil, dev, id, 0, 1)), //nolint:staticcheck // the mistake under test
 	} {
@@ -159,6 +160,6 @@ func TestWithoutTheLibrary(t *testing.T) {
 	}
 	t.Setenv("PURECUDA_LIBNCCL", filepath.Join(t.TempDir(), "absent"))
 	dev := cudatest.GPU(t)
-	refused(t, testutil.ErrOf(collective.JoinAll(limited(t), dev)), driver.ErrUnavailable, "PURECUDA_LIBNCCL")
+	refused(t, testutil.ErrOf(collective.JoinAll(limited(t), []*driver.Device{dev})), driver.ErrUnavailable, "PURECUDA_LIBNCCL")
 	refused(t, testutil.ErrOf(collective.Join(limited(t), dev, collective.IDFromRaw(sampleRaw()), 0, 1)), driver.ErrUnavailable, "PURECUDA_LIBNCCL")
 }

@@ -31,20 +31,22 @@ const (
 // Join gets a new communicator's ID from rank 0, and then does as the function [Join] does. Every
 // rank calls it, in any order. Rank 0 listens until all the others have asked, and gives the ID to
 // whoever does: on every interface, unless Addr's host is a loopback address or localhost.
-func (j Job) Join(ctx context.Context, dev *driver.Device) (*Comm, error) {
+//
+// A job of one rank needs no NCCL: its operations are plain copies.
+func (j Job) Join(ctx context.Context, dev *driver.Device, options ...JoinOption) (*Comm, error) {
+	if j.Size == 1 {
+		return join(ctx, dev, j.Rank, j.Size, options, joinAlone)
+	}
 	id, err := j.meet(ctx, dev)
 	if err != nil {
 		return nil, cudaerr.Wrap(joinOp, err)
 	}
-	return Join(ctx, dev, id, j.Rank, j.Size)
+	return Join(ctx, dev, id, j.Rank, j.Size, options...)
 }
 
 func (j Job) meet(ctx context.Context, dev *driver.Device) (ID, error) {
 	if err := cmp.Or(checkRank(j.Rank, j.Size), core.ContextErr(ctx), bridge.CoreDevice(dev).Check(joinOp)); err != nil {
 		return ID{}, err
-	}
-	if j.Size == 1 {
-		return NewID(dev)
 	}
 	host, port, err := net.SplitHostPort(j.Addr)
 	if err != nil || host == "" || port == "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 )
 
@@ -77,4 +78,49 @@ func ExampleDevice_Capture() {
 	err := errors.Join(s.LaunchGraph(addThree), s.LaunchGraph(addThree), async.Download(context.Background(), s, result, sum))
 	fmt.Println(result, err)
 	// Output: [6] <nil>
+}
+
+func ExampleDevice_LinkModule() {
+	const header = ".version 7.0\n.target sm_52\n.address_size 64\n"
+	const library = header + ".visible .global .u32 answer = 42;"
+	const program = header + `
+.extern .global .u32 answer;
+.visible .entry fetch(.param .u64 out) {
+	.reg .u64 %out;
+	.reg .u32 %value;
+	ld.param.u64 %out, [out];
+	ld.global.u32 %value, [answer];
+	st.u32 [%out], %value;
+	ret;
+}`
+	dev := must(open())
+	defer dev.Close()
+	s := must(dev.NewStream())
+	fetch := must(must(dev.LinkModule([]byte(program), []byte(library))).Kernel("fetch"))
+
+	out, result := must(alloc.Make[int32](s, 1)), make([]int32, 1)
+	defer out.Close()
+	err := errors.Join(
+		s.Launch(fetch, driver.Cover(1, 1), out),
+		async.Download(context.Background(), s, result, out))
+	fmt.Println(result, err)
+	// Output: [42] <nil>
+}
+
+func ExampleStream_Do() {
+	dev := must(open())
+	defer dev.Close()
+	s := must(dev.NewStream())
+	buf := must(alloc.Make[int32](s, 1))
+	defer buf.Close() // safe while the library's work is still queued
+
+	err := s.Do(func(handle cu.Stream) error {
+		// A program gives handle and buf.Addr() to another library here.
+		fmt.Println(handle == s.Raw())
+		return nil
+	}, buf)
+	fmt.Println(err)
+	// Output:
+	// true
+	// <nil>
 }

@@ -25,8 +25,9 @@ import (
 //	err = graph.Update()
 //
 // So fn must do nothing but queue work, on the stream that it is given, and the
-// variables that it reads must not be reused for something else. Capture calls it a
-// second time to check that. fn may go on using buffers that are closed meanwhile.
+// variables that it reads must not be reused for something else. If fn only launches
+// kernels, Capture calls it a second time, and fails if a buffer or a number among the
+// arguments has changed. fn may go on using buffers that are closed meanwhile.
 //
 // If fn only launches kernels, an update is quick and allocates nothing. Any other
 // work has to be captured again, which takes tens of microseconds.

@@ -76,7 +76,8 @@ func (s *Stream) Device() *Device {
 }
 
 // Raw returns the CUstream, for another library to queue work on, or 0 once
-// the stream is closed. Declare the buffers of such work with [Stream.Use].
+// the stream is closed. Declare the buffers of such work with [Stream.Use], or let
+// [Stream.Do] give you the handle and do that.
 func (s *Stream) Raw() cu.Stream { return s.core().Expose() }
 
 // Wait waits for the work queued before it was called, and returns the first

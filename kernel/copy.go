@@ -13,11 +13,11 @@ import (
 // dst has 4, 8 or 16 bytes, and on a GPU both slices start on a multiple of that.
 // Otherwise it panics. Leave dst alone until [Thread.WaitCopies] has returned.
 //
-//	kernel.CopyAsync(tile[y][x:x+4], in[i:])
+//	kernel.CopyAsync(t, tile[y][x:x+4], in[i:])
 //	t.CommitCopies()
 //	t.WaitCopies(0)
 //	t.Sync() // now every thread can read the tile
-func CopyAsync[T any](dst, src []T) {
+func CopyAsync[T any](_ Thread, dst, src []T) {
 	var element T
 	size := int(unsafe.Sizeof(element))
 	bytes := len(dst) * size
@@ -50,9 +50,9 @@ func copyOnGPU[T any](instruction string, bytes int, dst, src []T, size int) {
 
 // CopyAsyncFill is [CopyAsync] with another value than zero, such as NaN, for the
 // part of dst that src does not cover.
-func CopyAsyncFill[T any](dst, src []T, fill T) {
+func CopyAsyncFill[T any](t Thread, dst, src []T, fill T) {
 	if len(src) >= len(dst) {
-		CopyAsync(dst, src)
+		CopyAsync(t, dst, src)
 		return
 	}
 	for i := range dst {

@@ -13,7 +13,9 @@
 //
 // "go generate" compiles it to PTX and writes two functions. launchScale queues
 // it on a GPU's stream, and runScale calls it on this machine's cores, once for
-// each thread. Everything in this package means the same in both places.
+// each thread. Everything in this package means the same in both places, except
+// that the last bits of a float can differ, and that the CPU finishes asynchronous
+// copies at once and needs no alignment.
 //
 // A kernel means what Go says it means: int has 64 bits, and indices are checked.
 // A thread that panics ends, the others go on, and the caller gets a [PanicError].

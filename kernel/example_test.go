@@ -3,6 +3,7 @@ package kernel_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/kernel"
@@ -66,4 +67,37 @@ func ExamplePanicError() {
 	// Output:
 	// thread (3, 0, 0) had an index out of range [3] with length 3
 	// [7 7 7]
+}
+
+func ExampleTensorMap() {
+	// One thread copies the second row of a 2×4 tensor over the first.
+	x := []int32{1, 2, 3, 4, 5, 6, 7, 8}
+	rows, err := kernel.NewTensorMap(x, []int{2, 4}, []int{1, 4})
+	if err == nil {
+		err = run(driver.Cover(1, 1), func(t kernel.Thread) {
+			box, loaded := kernel.Shared[[4]int32](t), kernel.Shared[kernel.Barrier](t)
+			loaded.Init(t, 1)
+			rows.Load(t, box[:], loaded, 1, 0)
+			loaded.Arrive(t)
+			loaded.Wait(t, 0)
+
+			rows.Store(t, box[:], 0, 0)
+			t.CommitBulk()
+			t.WaitBulk(0)
+		})
+	}
+	fmt.Println(x, err)
+	// Output: [5 6 7 8 5 6 7 8] <nil>
+}
+
+func ExampleMatrixMulAdd() {
+	const n = kernel.MatrixTileSize
+	halves, product := slices.Repeat([]kernel.BFloat16{kernel.ToBFloat16(0.5)}, n*n), make([]float32, n*n)
+	err := run(driver.Cover(32, 32), func(t kernel.Thread) { // one warp
+		var sum kernel.MatrixAccumulator
+		kernel.MatrixMulAdd(t, &sum, halves, n, halves, n)
+		sum.Store(t, product, n)
+	})
+	fmt.Println(product[:4], err)
+	// Output: [4 4 4 4] <nil>
 }

@@ -2,15 +2,15 @@ package kernel
 
 import "github.com/purecuda/purecuda/internal/intrinsic"
 
-// TileSize is the side of the square tiles that [MulAdd] multiplies.
-const TileSize = 16
+// MatrixTileSize is the side of the square tiles that [MatrixMulAdd] multiplies.
+const MatrixTileSize = 16
 
-// Accumulator is a 16×16 tile of float32s, spread over the lanes of a warp. Each
+// MatrixAccumulator is a 16×16 tile of float32s, spread over the lanes of a warp. Each
 // lane declares one, and holds eight of the elements. The zero value is all zeros.
 //
-// In its methods and in [MulAdd], a tile in memory starts at a slice's first
+// In its methods and in [MatrixMulAdd], a tile in memory starts at a slice's first
 // element, and its rows are stride elements apart.
-type Accumulator struct{ elements [8]float32 }
+type MatrixAccumulator struct{ elements [8]float32 }
 
 // position returns the row and column of a lane's ith element. The layout is that
 // of two of the tensor cores' 16×8 results, side by side.
@@ -19,7 +19,7 @@ func position(lane, i int) (row, column int) {
 }
 
 // Load reads the tile from c. Every lane of the warp calls it.
-func (a *Accumulator) Load(t Thread, c []float32, stride int) {
+func (a *MatrixAccumulator) Load(t Thread, c []float32, stride int) {
 	checkTile(c, stride)
 	for i := range a.elements {
 		row, column := position(t.Lane(), i)
@@ -28,7 +28,7 @@ func (a *Accumulator) Load(t Thread, c []float32, stride int) {
 }
 
 // Store writes the tile to c. Every lane of the warp calls it.
-func (a *Accumulator) Store(t Thread, c []float32, stride int) {
+func (a *MatrixAccumulator) Store(t Thread, c []float32, stride int) {
 	checkTile(c, stride)
 	for i := range a.elements {
 		row, column := position(t.Lane(), i)
@@ -39,26 +39,26 @@ func (a *Accumulator) Store(t Thread, c []float32, stride int) {
 // checkTile makes all the lanes panic if any would, before one has been left
 // alone at an instruction that needs them all.
 func checkTile[T any](tile []T, stride int) {
-	if stride < TileSize || stride > len(tile) || (TileSize-1)*stride+TileSize > len(tile) {
+	if stride < MatrixTileSize || stride > len(tile) || (MatrixTileSize-1)*stride+MatrixTileSize > len(tile) {
 		panic("a 16×16 tile does not fit in its slice, or its stride is less than 16")
 	}
 }
 
-// MulAdd adds the product of the 16×16 tiles a and b to sum, on the tensor cores.
+// MatrixMulAdd adds the product of the 16×16 tiles a and b to sum, on the tensor cores.
 // All 32 lanes of a warp call it with the same tiles. It needs compute capability 8.0.
 //
 // The products are exact. GPUs differ in how they round the sum, and from the CPU.
-func MulAdd[T Float16 | BFloat16](t Thread, sum *Accumulator, a []T, aStride int, b []T, bStride int) {
+func MatrixMulAdd[T Float16 | BFloat16](t Thread, sum *MatrixAccumulator, a []T, aStride int, b []T, bStride int) {
 	checkTile(a, aStride)
 	checkTile(b, bStride)
 	if t.Ballot(true) != allLanes {
-		panic("MulAdd needs all 32 lanes of a warp")
+		panic("MatrixMulAdd needs all 32 lanes of a warp")
 	}
 	if !intrinsic.GPU {
 		for i := range sum.elements {
 			row, column := position(t.Lane(), i)
 			total := float64(sum.elements[i])
-			for k := range TileSize {
+			for k := range MatrixTileSize {
 				total += float64(widen(a[row*aStride+k])) * float64(widen(b[k*bStride+column]))
 			}
 			sum.elements[i] = float32(total)

@@ -86,7 +86,7 @@ func TestMistakesAreErrorsAndNeverHang(t *testing.T) {
 		"before its Init":    func(t kernel.Thread) { kernel.Shared[kernel.Barrier](t).Arrive(t) },
 		"from 1 to":          func(t kernel.Thread) { kernel.Shared[kernel.Barrier](t).Init(t, 0) },
 		"refers to Go":       func(t kernel.Thread) { kernel.DynamicShared[[]int](t) },
-		"4, 8 or 16 bytes":   func(kernel.Thread) { kernel.CopyAsync(make([]float32, 3), nil) },
+		"4, 8 or 16 bytes":   func(t kernel.Thread) { kernel.CopyAsync(t, make([]float32, 3), nil) },
 		"at most one hint":   func(kernel.Thread) { kernel.Load4(make([]float32, 4), 0, kernel.ReadOnly, kernel.SkipL1) },
 		"groups is negative": func(t kernel.Thread) { t.WaitCopies(-1) },
 	} {

@@ -69,13 +69,14 @@ func (m TensorMap[T]) Load(t Thread, dst []T, done *Barrier, at ...int) {
 }
 
 // Store starts to copy src, in shared memory, to a box of the tensor. What lies
-// past the tensor's end is dropped, and no coordinate may be negative.
+// past the tensor's end is dropped. No coordinate may be negative, and the tensor's
+// rows must be multiples of 16 bytes.
 //
 // Before it, each thread that wrote src calls [Thread.FenceBulk] and then
 // [Thread.Sync]. After it, this thread calls [Thread.CommitBulk] and
 // [Thread.WaitBulk], before src is written again or the block ends.
-func (m TensorMap[T]) Store(src []T, at ...int) {
-	c := m.check(src, at, 0)
+func (m TensorMap[T]) Store(_ Thread, src []T, at ...int) {
+	c := m.checkStore(src, at)
 	if !intrinsic.GPU {
 		m.slice.store(src, at)
 		return
@@ -92,8 +93,8 @@ func (m TensorMap[T]) Store(src []T, at ...int) {
 
 // Reduce is Store that combines each element, atomically, with the one in the
 // tensor. op must suit T.
-func (m TensorMap[T]) Reduce(op ReduceOp, src []T, at ...int) {
-	c := m.check(src, at, 0)
+func (m TensorMap[T]) Reduce(_ Thread, op ReduceOp, src []T, at ...int) {
+	c := m.checkStore(src, at)
 	if !m.shape.CanReduce(int(op - ReduceAdd)) {
 		panic("the copy engine does not have this reduction for the tensor's type")
 	}
@@ -165,6 +166,14 @@ func (m TensorMap[T]) check(box []T, at []int, least int) (c [maxRank]int32) {
 		panic("the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle")
 	}
 	return c
+}
+
+// checkStore is check for a copy to the tensor.
+func (m TensorMap[T]) checkStore(box []T, at []int) [maxRank]int32 {
+	if m.shape.Ragged() {
+		panic("a bulk store needs a tensor whose rows are multiples of 16 bytes")
+	}
+	return m.check(box, at, 0)
 }
 
 // issue executes the instruction for the given rank.

@@ -25,15 +25,16 @@ type mapOptions struct {
 // A TensorMapOption changes what [NewTensorMap] makes.
 type TensorMapOption struct{ apply func(*mapOptions) }
 
-// Swizzle is tile.Swizzle for [NewTensorMap].
+// Swizzle lays a box out in shared memory as tile.Swizzle does, with the 16-byte pieces of
+// each row of span bytes shuffled. span is 32, 64 or 128.
 func Swizzle(span int) TensorMapOption {
 	return TensorMapOption{func(o *mapOptions) { o.swizzle = span }}
 }
 
-// PadNaN is tile.Tensor.PadNaN for [NewTensorMap].
+// PadNaN makes a load give NaN, and not zero, for what lies outside the tensor.
 func PadNaN() TensorMapOption { return TensorMapOption{func(o *mapOptions) { o.nan = true }} }
 
-// NewTensorMap returns a tensor map of Go memory, for a kernel that runs on the CPU.
+// NewTensorMap returns a tensor map of Go memory, to pass to a kernel that runs on the CPU.
 // It is the counterpart of tile.NewTensorMap(tile.Of(buffer, shape...), box).
 func NewTensorMap[T Number](data []T, shape, box []int, options ...TensorMapOption) (TensorMap[T], error) {
 	s := &sliceTensor[T]{data: data, shape: slices.Clone(shape), box: slices.Clone(box)}
@@ -46,7 +47,8 @@ func NewTensorMap[T Number](data []T, shape, box []int, options ...TensorMapOpti
 	if err := s.check(isFloat[T]() || dataType == tensormap.Float16 || dataType == tensormap.BFloat16); err != nil {
 		return TensorMap[T]{}, cudaerr.Wrap("make tensor map", err)
 	}
-	return TensorMap[T]{shape: tensormap.New(dataType, len(shape), int(product(box)), s.swizzle), slice: s}, nil
+	rowSize := shape[len(shape)-1] * int(unsafe.Sizeof(data[0]))
+	return TensorMap[T]{shape: tensormap.New(dataType, len(shape), int(product(box)), s.swizzle, rowSize), slice: s}, nil
 }
 
 // product is a float, so that it cannot overflow.

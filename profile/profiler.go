@@ -59,7 +59,8 @@ func New(dev *driver.Device) (*Profiler, error) {
 	return p, nil
 }
 
-// Close stops the profiler, and a recording that is running. That keeps what has finished.
+// Close stops the profiler, and a recording that is running. The recording can still be
+// written, with the work that had finished.
 func (p *Profiler) Close() error {
 	if p == nil || p.hook == nil {
 		return cudaerr.Wrap("close profiler", errNoProfiler)

@@ -67,11 +67,12 @@ type limits struct {
 }
 
 // MaxOperations limits a recording to n operations and ranges, each of which takes about
-// 200 bytes. The default is 500,000.
+// 200 bytes. The default, which 0 also gives, is 500,000.
 func MaxOperations(n int) RecordOption { return func(l *limits) { l.operations = n } }
 
-// MaxLength limits a recording to what is queued within d of its start. The default is a minute.
-func MaxLength(d time.Duration) RecordOption { return func(l *limits) { l.length = d } }
+// MaxDuration limits a recording to what is queued within d of its start. The default,
+// which 0 also gives, is a minute.
+func MaxDuration(d time.Duration) RecordOption { return func(l *limits) { l.length = d } }
 
 const (
 	defaultOperations = 500_000
@@ -83,7 +84,8 @@ const (
 var errRecording = cudaerr.Invalid("the profiler is already recording")
 
 // Record starts timing all work that is queued on the GPU's streams, until the caller calls
-// [Recording.Stop]. A Profiler makes one recording at a time.
+// [Recording.Stop] or the recording reaches [MaxDuration] or [MaxOperations]. A Profiler makes one
+// recording at a time.
 func (p *Profiler) Record(options ...RecordOption) (*Recording, error) {
 	if err := p.check(recordOp); err != nil {
 		return nil, err

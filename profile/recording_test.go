@@ -159,7 +159,7 @@ func TestARecordingSaysWhatItDropped(t *testing.T) {
 		assert.Equal(t, 7, rec.Dropped())
 	}
 	check(r.record(func() { launch(10) }, profile.MaxOperations(3)), 3, "dropped 7 operations: the recording holds at most 3")
-	check(r.record(func() { time.Sleep(2 * time.Millisecond); launch(7) }, profile.MaxLength(time.Millisecond)),
+	check(r.record(func() { time.Sleep(2 * time.Millisecond); launch(7) }, profile.MaxDuration(time.Millisecond)),
 		0, "dropped 7 operations: the recording lasts at most 1ms")
 
 	rec := testutil.Must(r.Record())(t)

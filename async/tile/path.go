@@ -15,7 +15,7 @@ const (
 	// Plain uses loads and stores, and is always possible.
 	Plain Path = iota + 1
 	// Pipelined uses cp.async. It needs compute capability 8.0, and an alignment
-	// of 4 bytes, or 16 to transpose.
+	// of 4 bytes. A transpose needs 16, unless it is large and of elements of 4 or 8 bytes.
 	Pipelined
 	// Bulk uses bulk tensor copies. It needs compute capability 9.0 and an
 	// alignment of 16 bytes.

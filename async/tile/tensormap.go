@@ -67,7 +67,8 @@ const fillNaN = 1
 const opMap = "make tensor map"
 
 // NewTensorMap maps t for bulk copies of boxes of the given shape. Like t's, the shape
-// is outermost first; the coordinates that a kernel gives are innermost first.
+// is outermost first. So are the coordinates that a kernel in Go gives, but those of a
+// kernel in C++ are innermost first.
 // A load pads what lies outside t with zero, or NaN after [Tensor.PadNaN].
 //
 // The GPU has compute capability 9.0 or later, and T is 1, 2, 4 or 8 bytes. The
@@ -76,7 +77,7 @@ const opMap = "make tensor map"
 //
 // The rows of t may have any length, and loads respect it. But stores and
 // reductions write whole pieces of 16 bytes, and so run past the end of a row
-// that is not a multiple of that.
+// that is not a multiple of that. A kernel in Go panics instead.
 func NewTensorMap[T any](t Tensor[T], box []int, options ...TensorMapOption) (TensorMap, error) {
 	o := funcopt.Apply(options)
 	if err := t.w.checkInside(); err != nil {
@@ -115,7 +116,7 @@ func newMap(w *window, dataType uint32, box []int, o *mapOptions) (core.Packed, 
 		return core.Packed{}, cudaerr.Invalid("the box %v has %d bytes, and a block's shared memory holds %d", box, bytes, room)
 	}
 	p, err := encode(dev, w.memory, &t)
-	return core.WithNote(p, uint64(tensormap.New(dataType, w.rank, int(bytes)/w.width, o.swizzle))), err
+	return core.WithNote(p, uint64(tensormap.New(dataType, w.rank, int(bytes)/w.width, o.swizzle, w.dims[0].n*w.width))), err
 }
 
 func describeTensor(t *calls.Tiling, w *window) error {

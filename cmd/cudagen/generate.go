@@ -25,6 +25,9 @@ func generateFor(pkg *loadedPackage, o options) (output, error) {
 	}
 
 	file := newGoFile(pkg.Types)
+	if file.constraint, err = pkg.sharedConstraint(marked); err != nil {
+		return nil, err
+	}
 	var errs []error
 	for _, k := range marked {
 		if err := file.addGoKernel(k); err != nil {
@@ -70,7 +73,7 @@ func generateFor(pkg *loadedPackage, o options) (output, error) {
 
 	files := output{}
 	for _, image := range file.images {
-		files[image.file] = image.ptx
+		files[image.file] = append([]byte(ptxHeader), image.ptx...)
 	}
 	files[goFileName], err = file.source()
 	return files, err

@@ -1,11 +1,12 @@
 package main
 
 import (
-	"go/ast"
 	"go/parser"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 
@@ -38,14 +39,41 @@ var dependencies = sync.OnceValues(func() (*loadedPackage, error) { return load(
 // declarations start on line 2.
 func generateSource(t *testing.T, declarations string, cudaFiles ...cudaFile) (output, error) {
 	t.Helper()
+	return generateFiles(t, map[string]string{"k.go": packageClause + declarations}, cudaFiles...)
+}
+
+const packageClause = `package main; import ("math"; "` + kernelPath + `"; "` + cuPath + `"); var (_ kernel.Thread; _ cu.DevicePtr; _ = math.Pi)` + "\n"
+
+func generateFiles(t *testing.T, sources map[string]string, cudaFiles ...cudaFile) (output, error) {
+	t.Helper()
 	needGo(t)
 	shared := testutil.Must(dependencies())(t)
 	inner := *shared.Package
 	pkg := &loadedPackage{Package: &inner, dir: t.TempDir()}
-	source := `package main; import ("math"; "` + kernelPath + `"; "` + cuPath + `"); var (_ kernel.Thread; _ cu.DevicePtr; _ = math.Pi)` + "\n" + declarations
-	pkg.Syntax = []*ast.File{testutil.Must(parser.ParseFile(pkg.Fset, filepath.Join(pkg.dir, "k.go"), source, parser.ParseComments))(t)}
+	pkg.Syntax = nil
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		pkg.Syntax = append(pkg.Syntax, testutil.Must(parser.ParseFile(pkg.Fset, filepath.Join(pkg.dir, name), sources[name], parser.ParseComments))(t))
+	}
 	_ = pkg.recheck([]byte("package main")) // as after load, there may be errors
 	return generateFor(pkg, options{dir: pkg.dir, cudaFiles: cudaFiles})
+}
+
+func TestOutputHasTheKernelsBuildConstraint(t *testing.T) {
+	kernel := func(name string) string {
+		return packageClause + "//cuda:kernel\nfunc " + name + "(t kernel.Thread) {}"
+	}
+	for _, c := range []struct{ file, line, want string }{
+		{"k.go", "", ""},
+		{"linux.go", "", ""},
+		{"k_linux.go", "", "//go:build linux\n\n"},
+		{"k.go", "//go:build gpu\n\n", "//go:build gpu\n\n"},
+		{"k_linux_amd64.go", "//go:build a || b\n\n", "//go:build linux && amd64 && (a || b)\n\n"},
+	} {
+		files := testutil.Must(generateFiles(t, map[string]string{c.file: c.line + kernel("f")}))(t)
+		assert.Contains(t, string(files[goFileName]), header+"\n"+c.want+"package main", c.file)
+	}
+	_, err := generateFiles(t, map[string]string{"a.go": kernel("f"), "b_linux.go": kernel("g")})
+	assert.ErrorContains(t, err, `b_linux.go:3:6: kernel g has the build constraint "linux", and kernel f has ""`)
 }
 
 func TestMistakesAreExplained(t *testing.T) {

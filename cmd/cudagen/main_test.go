@@ -52,7 +52,7 @@ func TestAUsersModule(t *testing.T) {
 	dir := newModule(t, "user")
 	// The old output does not compile, and embeds a file that is no longer wanted.
 	write(t, dir, goFileName, header+"\npackage renamed\nimport \"gone\"\n<<<<<<< a merge conflict\n")
-	write(t, dir, "zkernels_sm80.ptx", "old")
+	write(t, dir, "zkernels_sm80.ptx", header+"old")
 
 	status, stderr := cudagen(dir)
 	require.Zero(t, status, stderr)
@@ -72,22 +72,24 @@ func TestAUsersModule(t *testing.T) {
 
 func TestCheckAndWrite(t *testing.T) {
 	dir := t.TempDir()
-	files := output{goFileName: []byte(header), "zkernels_sm70.ptx": []byte("new")}
+	files := output{goFileName: []byte(header), "zkernels_sm70.ptx": []byte(header + "new")}
 	assert.ErrorContains(t, files.check(dir), "zkernels.go, zkernels_sm70.ptx; run go generate")
 	assert.Empty(t, testutil.Must(os.ReadDir(dir))(t), "checking writes nothing")
 	require.NoError(t, files.write(dir))
 	assert.NoError(t, files.check(dir))
 
-	write(t, dir, "zkernels_sm70.ptx", "old")
-	write(t, dir, "zkernels_sm90.ptx", "left over")
+	write(t, dir, "zkernels_sm70.ptx", header+"old")
+	write(t, dir, "zkernels_sm90.ptx", header+"left over")
 	write(t, dir, "own.ptx", "the user's")
 	assert.ErrorContains(t, files.check(dir), ": zkernels_sm70.ptx, zkernels_sm90.ptx;")
 	require.NoError(t, output{}.write(dir))
 	assert.Len(t, testutil.Must(os.ReadDir(dir))(t), 1)
 
-	write(t, dir, goFileName, "package mine")
-	assert.ErrorContains(t, files.write(dir), "was not written by cudagen")
-	assert.Equal(t, "package mine", read(t, dir, goFileName))
+	for _, name := range []string{"zkernels_mine.ptx", goFileName} {
+		write(t, dir, name, "the user's")
+		assert.ErrorContains(t, files.write(dir), name+" was not written by cudagen")
+		assert.Equal(t, "the user's", read(t, dir, name))
+	}
 }
 
 func TestCommandLine(t *testing.T) {

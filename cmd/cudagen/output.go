@@ -39,9 +39,9 @@ func existingOutput(dir string) (output, error) {
 		}
 		// Git may have checked the file out with Windows's line ends.
 		files[name] = []byte(textfile.Decode(string(text)))
-	}
-	if text := files[goFileName]; len(text) > 0 && !bytes.Contains(text, []byte(header)) {
-		return nil, fmt.Errorf("cudagen: %s was not written by cudagen, which needs that name; rename it", filepath.Join(dir, goFileName))
+		if len(files[name]) > 0 && !bytes.Contains(files[name], []byte(header)) {
+			return nil, fmt.Errorf("cudagen: %s was not written by cudagen, which needs that name; rename it", filepath.Join(dir, name))
+		}
 	}
 	return files, nil
 }

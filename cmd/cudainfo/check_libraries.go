@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/blas"
 	"github.com/purecuda/purecuda/collective"
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/nvrtc"
 	"github.com/purecuda/purecuda/internal/loader"
 	cudaruntime "github.com/purecuda/purecuda/runtime"
@@ -133,7 +134,7 @@ func (r *session) checkNCCL(ctx context.Context) error {
 		return err
 	}
 	defer both.Close()
-	comms, err := collective.JoinAll(ctx, r.dev)
+	comms, err := collective.JoinAll(ctx, []*driver.Device{r.dev})
 	if err != nil {
 		return fmt.Errorf("%w; NCCL_DEBUG=WARN makes it say more", err)
 	}

@@ -145,7 +145,7 @@ func TestBadOptions(t *testing.T) {
 	for i, option := range []cudatest.Option{
 		cudatest.Devices(0), cudatest.Devices(1000), cudatest.Visible(1), cudatest.Memory(0), cudatest.PinnedMemory(-1),
 		cudatest.DriverVersion(11, 8), cudatest.ComputeCapability(0, 0), cudatest.ComputeCapability(9, 10),
-		cudatest.KernelTimeout(0), cudatest.Output(nil), cudatest.Kernel("k", nil), cudatest.Kernel("k", func([]byte) {}),
+		cudatest.KernelTimeout(0), cudatest.KernelOutput(nil), cudatest.Kernel("k", nil), cudatest.Kernel("k", func([]byte) {}),
 	} {
 		_, err := cudatest.New(option)
 		assert.ErrorIs(t, err, driver.ErrInvalid, "option %d", i)

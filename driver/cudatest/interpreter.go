@@ -21,8 +21,8 @@ func KernelTimeout(limit time.Duration) Option {
 	}
 }
 
-// Output sets where the printf of an interpreted kernel writes. The default is [os.Stdout].
-func Output(w io.Writer) Option {
+// KernelOutput sets where the printf of an interpreted kernel writes. The default is [os.Stdout].
+func KernelOutput(w io.Writer) Option {
 	return func(s *settings) {
 		s.require(w != nil, "the writer for kernels' output is nil")
 		s.Output = w

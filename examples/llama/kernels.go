@@ -11,7 +11,6 @@ import (
 type bf16 = kernel.BFloat16
 
 const (
-	wideBlock   = 1024 // the threads of a kernel that is one block
 	attendBlock = 512
 	maxHeadDim  = 256
 )

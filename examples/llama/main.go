@@ -152,14 +152,11 @@ func openDevice(ordinal int, status io.Writer) (*driver.Device, error) {
 	return sim.Open(ordinal)
 }
 
-// join meets the job's other processes. If there are none it returns nil, and needs no NCCL.
-func join(ctx context.Context, job collective.Job, dev *driver.Device) (comm *collective.Comm, err error) {
-	if job.Size > 1 {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-		defer cancel()
-		comm, err = job.Join(ctx, dev)
-	}
-	return comm, err
+// join meets the job's other processes, if there are any.
+func join(ctx context.Context, job collective.Job, dev *driver.Device) (*collective.Comm, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	return job.Join(ctx, dev)
 }
 
 // printTokens prints each token as it comes, and then the rate from the first to the last.

@@ -40,7 +40,7 @@ type model struct {
 	*config
 	*weights
 	*buffers
-	comm  *collective.Comm // nil for a single process
+	comm  *collective.Comm
 	part  part
 	heads heads
 
@@ -58,10 +58,7 @@ type model struct {
 
 // newModel loads a model with room for a sequence of the given length. The caller closes it.
 func newModel(ctx context.Context, s *driver.Stream, comm *collective.Comm, c *checkpoint, length int, progress func(done, total int64)) (*model, error) {
-	p := part{0, 1}
-	if comm != nil {
-		p = part{comm.Rank(), comm.Size()}
-	}
+	p := part{comm.Rank(), comm.Size()}
 	if c.KVHeads%p.size != 0 || c.Intermediate%p.size != 0 {
 		return nil, fmt.Errorf("%d processes cannot share %d key-value heads and an intermediate size of %d equally", p.size, c.KVHeads, c.Intermediate)
 	}
@@ -115,8 +112,8 @@ func (m *model) attention(ctx context.Context, s *driver.Stream, layer int) erro
 		blas.MulVec(s, blas.VectorOf(m.qkv), w.qkv, blas.VectorOf(m.normed)),
 		s.Updatable(func(s *driver.Stream) error {
 			return cmp.Or(
-				launchRotate(s, blocks(h.Queries+2*h.KV, h.Dim/2), m.qkv, keys, values, m.frequencies, h, m.position),
-				launchAttend(s, blocks(h.Queries, attendBlock), m.attended, m.qkv, keys, values, m.scores, h, m.position+1))
+				launchRotate(s, driver.LaunchConfig{Grid: driver.Dim{X: h.Queries + 2*h.KV}, Block: driver.Dim{X: h.Dim / 2}}, m.qkv, keys, values, m.frequencies, h, m.position),
+				launchAttend(s, blocks(h.Queries), m.attended, m.qkv, keys, values, m.scores, h, m.position+1))
 		}),
 		m.addProduct(ctx, s, w.attention, m.attended))
 }
@@ -136,18 +133,18 @@ func (m *model) predict(ctx context.Context, s *driver.Stream) error {
 	return cmp.Or(
 		m.normalize(s, m.norm),
 		blas.MulVec(s, blas.VectorOf(m.logits.Slice(own.start, own.end)), m.output, blas.VectorOf(m.normed)),
-		m.share(ctx, s, collective.AllGather(m.logits, m.logits.Slice(m.part.rank*each, (m.part.rank+1)*each))),
+		m.comm.Run(ctx, s, collective.AllGather(m.logits, m.logits.Slice(m.part.rank*each, (m.part.rank+1)*each))),
 		s.Updatable(func(s *driver.Stream) error {
-			next, config := m.position+1, blocks(1, wideBlock)
+			next, config := m.position+1, blocks(1)
 			if next < m.given {
-				config = blocks(0, wideBlock)
+				config = blocks(0)
 			}
 			return launchPick(s, config, m.tokens.Slice(next, next+1), m.logits.Slice(0, m.Vocabulary))
 		}))
 }
 
 func (m *model) normalize(s *driver.Stream, weights alloc.Buffer[bf16]) error {
-	return launchRmsNorm(s, blocks(1, wideBlock), m.normed, m.x, weights, m.Epsilon)
+	return launchRmsNorm(s, blocks(1), m.normed, m.x, weights, m.Epsilon)
 }
 
 // addProduct adds w·v to the hidden state. Each process has some terms of that sum, and the first
@@ -159,15 +156,8 @@ func (m *model) addProduct(ctx context.Context, s *driver.Stream, w blas.Matrix[
 	}
 	return cmp.Or(
 		blas.MulVec(s, blas.VectorOf(m.x), w, blas.VectorOf(v), old),
-		m.share(ctx, s, collective.AllReduce(m.x, m.x, collective.Sum)))
+		m.comm.Run(ctx, s, collective.AllReduce(m.x, m.x, collective.Sum)))
 }
 
-func (m *model) share(ctx context.Context, s *driver.Stream, op collective.Op) error {
-	if m.comm == nil {
-		return nil
-	}
-	return m.comm.Run(ctx, s, op)
-}
-
-// blocks returns a launch of n blocks.
-func blocks(n, threads int) driver.LaunchConfig { return driver.Cover(n*threads, threads) }
+// blocks returns a launch of n blocks, of the size that the kernel declares.
+func blocks(n int) driver.LaunchConfig { return driver.LaunchConfig{Grid: driver.Dim{X: n}} }

@@ -58,6 +58,12 @@ func tryGenerate(ctx context.Context, dev *driver.Device, comm *collective.Comm,
 		return got, err
 	}
 	defer s.Close()
+	if comm == nil {
+		if comm, err = (collective.Job{Size: 1}).Join(ctx, dev); err != nil {
+			return got, err
+		}
+		defer comm.Close()
+	}
 	m, err := newModel(ctx, s, comm, c, len(r.prompt)+r.count, func(_, _ int64) {})
 	if err != nil {
 		return got, err
@@ -128,7 +134,7 @@ func generateSplit(t *testing.T, size int, c *checkpoint, r request) ([]result, 
 		defer dev.Close()
 		devs = append(devs, dev)
 	}
-	comms, err := collective.JoinAll(t.Context(), devs...)
+	comms, err := collective.JoinAll(t.Context(), devs)
 	require.NoError(t, err)
 	results, errs := make([]result, size), make([]error, size)
 	var ranks sync.WaitGroup
@@ -189,7 +195,7 @@ func TestAttentionOverMorePositionsThanThreads(t *testing.T) {
 	b := &buffers{stream: s}
 	defer b.Close()
 	out := makeBuffer[bf16](b, len(q))
-	require.NoError(t, launchAttend(s, blocks(h.Queries, attendBlock), out, uploaded(t, b, widen(q16)), uploaded(t, b, k16), uploaded(t, b, v16),
+	require.NoError(t, launchAttend(s, blocks(h.Queries), out, uploaded(t, b, widen(q16)), uploaded(t, b, k16), uploaded(t, b, v16),
 		makeBuffer[float32](b, h.Queries*h.Positions), h, n))
 	got := make([]bf16, len(q))
 	require.NoError(t, async.Download(t.Context(), s, got, out))

@@ -68,7 +68,7 @@ func loadKernels(dev *driver.Device) error { return cudagenKernels.Load(dev) }
 //go:embed zkernels_sm70.ptx
 var cudagenPTX0 string
 
-var cudagenKernels = launch.New(launch.FormatV1{
+var cudagenKernels = launch.NewV1(launch.FormatV1{
 	Images: []launch.Image{
 		{Capability: 70, PTX: cudagenPTX0},
 	},

@@ -94,7 +94,7 @@ const printed = "100%: 259 3 false 64.75 18446744073709551615\n"
 
 func TestPrintln(t *testing.T) {
 	var output strings.Builder
-	runKernel(t, cudatest.Simulated(t, cudatest.Output(&output)), "prints", 1, 259, func([]int64, string) {})
+	runKernel(t, cudatest.Simulated(t, cudatest.KernelOutput(&output)), "prints", 1, 259, func([]int64, string) {})
 	assert.Equal(t, strings.Repeat(printed, 2), output.String())
 }
 

@@ -168,6 +168,18 @@ func (s *Stream) Responsive() bool {
 	return true
 }
 
+// WaitForRoom is WaitUntilReady for a caller that is about to queue any number of
+// operations. It first waits for a long backlog to shrink, since a queue that takes one
+// more operation may not take two. The backlog must not depend on what the caller does next.
+func (s *Stream) WaitForRoom(ctx context.Context) error {
+	if queued := s.queued.Load(); !s.hasRoom(1) && queued > maxPromptOperations/2 {
+		if err := (Mark{s, queued - maxPromptOperations/2}).Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return s.WaitUntilReady(ctx)
+}
+
 // WaitUntilReady waits while queueing work on s would block. It is for a call that
 // has a deadline, before it calls a function that queues work and has none.
 func (s *Stream) WaitUntilReady(ctx context.Context) error {

@@ -19,7 +19,7 @@ func FuzzKernel(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		dev := cudatest.Simulated(t, cudatest.KernelTimeout(20*time.Millisecond), cudatest.Output(io.Discard), cudatest.Memory(64<<20))
+		dev := cudatest.Simulated(t, cudatest.KernelTimeout(20*time.Millisecond), cudatest.KernelOutput(io.Discard), cudatest.Memory(64<<20))
 		defer cudatest.SimulatorOf(dev).Violations()
 		module, err := dev.LoadModule([]byte(kernel(body)))
 		if err != nil {

@@ -126,7 +126,7 @@ func TestPrintf(t *testing.T) {
 		}
 		var out strings.Builder
 		y := []uint32{99}
-		require.NoError(t, newRig(t, cudatest.Simulated(t, cudatest.Output(&out)), kernel(
+		require.NoError(t, newRig(t, cudatest.Simulated(t, cudatest.KernelOutput(&out)), kernel(
 			".extern .func (.param .b32 n) vprintf(.param .b64 format, .param .b64 args);\n"+
 				stringConstant("format", c.format)+stringConstant("text", "text")+"\n---\n"+
 				".local .align 8 .b8 args[64]; cvta.global.u64 %d1, text;\n"+stores+`cvta.global.u64 %d0, format; cvta.local.u64 %d1, args;

@@ -128,7 +128,7 @@ func transpose(t kernel.Thread, out, in []float32, n int) {
 
 	row, col := id/8, id%8*4
 	from := (top+row)*n + left + col
-	kernel.CopyAsync(tile[row][col:col+4], in[from:from+4])
+	kernel.CopyAsync(t, tile[row][col:col+4], in[from:from+4])
 	t.CommitCopies()
 	t.WaitCopies(0)
 	t.Sync()

@@ -325,7 +325,7 @@ var cudagenPTX0 string
 //go:embed zkernels_sm80.ptx
 var cudagenPTX1 string
 
-var cudagenKernels = launch.New(launch.FormatV1{
+var cudagenKernels = launch.NewV1(launch.FormatV1{
 	Images: []launch.Image{
 		{Capability: 70, PTX: cudagenPTX0},
 		{Capability: 80, PTX: cudagenPTX1},

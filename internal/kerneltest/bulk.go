@@ -21,7 +21,7 @@ func relay(t kernel.Thread, out, in []float32) {
 	for phase := range len(out) / 32 {
 		i := phase*32 + lane
 		if t.Warp() == 0 {
-			kernel.CopyAsync(stage[lane:lane+1], in[i:i+1])
+			kernel.CopyAsync(t, stage[lane:lane+1], in[i:i+1])
 			full.ArriveAfterCopies(t)
 			empty.Wait(t, phase)
 		} else {
@@ -71,7 +71,7 @@ func stage[T kernel.Number](t kernel.Thread, in []T) []T {
 //cuda:kernel
 func storeBox(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32, row, col int) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
-		out.Store(box, row, col)
+		out.Store(t, box, row, col)
 		t.CommitBulk()
 		t.WaitBulkRead(0)
 	}
@@ -83,7 +83,7 @@ func storeBox(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32, row, c
 func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
 		for row := range len(in) * 2 { // which the compiler cannot unroll
-			out.Reduce(kernel.ReduceAdd+kernel.ReduceOp(row), box, row, 0)
+			out.Reduce(t, kernel.ReduceAdd+kernel.ReduceOp(row), box, row, 0)
 		}
 		t.CommitBulk()
 		t.WaitBulk(0)
@@ -96,11 +96,11 @@ func reduceRows(t kernel.Thread, out kernel.TensorMap[uint32], in []uint32) {
 func reduceHalves(t kernel.Thread, out kernel.TensorMap[kernel.Float16], in []kernel.Float16, xor bool) {
 	if box := stage(t, in); t.ThreadIdx().X == 0 {
 		if xor {
-			out.Reduce(kernel.ReduceXor, box, 0, 0)
+			out.Reduce(t, kernel.ReduceXor, box, 0, 0)
 		}
-		out.Reduce(kernel.ReduceAdd, box, 0, 0)
-		out.Reduce(kernel.ReduceMin, box, 1, 0)
-		out.Reduce(kernel.ReduceMax, box, 2, 0)
+		out.Reduce(t, kernel.ReduceAdd, box, 0, 0)
+		out.Reduce(t, kernel.ReduceMin, box, 1, 0)
+		out.Reduce(t, kernel.ReduceMax, box, 2, 0)
 		t.CommitBulk()
 		t.WaitBulk(0)
 	}
@@ -149,7 +149,7 @@ func doubleBoxes(t kernel.Thread, image kernel.TensorMap[float32]) {
 	t.FenceBulk()
 	t.Sync()
 	if id == 0 {
-		image.Store(box[:], row, column)
+		image.Store(t, box[:], row, column)
 		t.CommitBulk()
 		t.WaitBulkRead(0)
 	}

@@ -130,6 +130,19 @@ func TestBulkStoreDropsWhatSticksOut(t *testing.T) {
 	assert.Contains(t, asPanic(t, s.Wait(t.Context())).Message, "negative")
 }
 
+func TestBulkStoreRefusesToOverrunARaggedRow(t *testing.T) {
+	s, data, in := newStream(t), make([]uint32, 8), []uint32{1, 2, 3, 4}
+	buffer := gputest.Upload(t, s, data)
+	onDevice, err := tile.NewTensorMap(tile.Of(buffer, 1, 8).Box([]int{0, 0}, []int{1, 5}), []int{1, 4})
+	requireLaunched(t, err)
+	require.NoError(t, launchStoreBox(s, oneBlock, onDevice, gputest.Upload(t, s, in), 0, 4))
+	assert.Contains(t, asPanic(t, s.Wait(t.Context())).Message, "rows are multiples of 16 bytes")
+	assert.Equal(t, data, gputest.Download(t, s, buffer))
+
+	onCPU := testutil.Must(kernel.NewTensorMap(data[:5], []int{5}, []int{4}))(t)
+	assert.Contains(t, asPanic(t, runStoreBox(oneBlock, onCPU, in, 0, 4)).Message, "rows are multiples of 16 bytes")
+}
+
 func TestBulkReduce(t *testing.T) {
 	s, data, in := newStream(t), slices.Repeat([]uint32{0, 3, 6, 9}, 8), []uint32{5, 5, 6, 5}
 	onCPU, onDevice, buffer := mapBoth(t, s, data, []int{8, 4}, []int{1, 4})

@@ -77,7 +77,7 @@ var cudagenPTX0 string
 //go:embed testdata/formatv1_sm90.ptx
 var cudagenPTX1 string
 
-var cudagenKernels = launch.New(launch.FormatV1{
+var cudagenKernels = launch.NewV1(launch.FormatV1{
 	Images: []launch.Image{
 		{Capability: 70, PTX: cudagenPTX0},
 		{Capability: 90, PTX: cudagenPTX1},

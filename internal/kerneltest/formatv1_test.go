@@ -6,6 +6,7 @@ package kerneltest_test
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 	"github.com/purecuda/purecuda/kernel"
+	"github.com/purecuda/purecuda/kernel/launch"
 )
 
 type rows struct {
@@ -37,7 +39,7 @@ func storeBox(t kernel.Thread, to kernel.TensorMap[float32], value float32) {
 		box[i] = value
 	}
 	t.FenceBulk()
-	to.Store(box[:], 0)
+	to.Store(t, box[:], 0)
 	t.CommitBulk()
 	t.WaitBulk(0)
 }
@@ -82,4 +84,37 @@ func TestFormatV1TakesATensorMap(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, launchStoreBox(s, one, onDevice, 7))
 	assert.Equal(t, want, gputest.Download(t, s, buffer))
+}
+
+// reporter is a kernel with one entry point, as those in CUDA C have. It fills in a
+// panic record the way that version 1 does.
+const reporter = `.version 8.0
+.target sm_70
+.address_size 64
+.visible .entry report(.param .u64 x, .param .u64 y, .param .u64 record, .param .u64 tag) {
+	.reg .u64 %record, %value;
+	ld.param.u64 %record, [record];
+	st.u32 [%record+4], 0;
+	ld.param.u64 %value, [x];
+	st.u64 [%record+8], %value;
+	ld.param.u64 %value, [y];
+	st.u64 [%record+16], %value;
+	ld.param.u64 %value, [tag];
+	st.u64 [%record+48], %value;
+	st.u32 [%record], 2;
+	ret;
+}`
+
+func TestFormatV1Placeholders(t *testing.T) {
+	module := launch.NewV1(launch.FormatV1{
+		Images:  []launch.Image{{Capability: 70, PTX: reporter}},
+		Kernels: []launch.Kernel{{Name: "report", Entry: "report"}},
+		Sites:   []launch.Site{{Text: "{x} {y} {ux} {uy} {fx} {bx} {{x}"}},
+	})
+	s := gputest.Stream(t, cudatest.Device(t))
+	call := module.Call(0, s, driver.Cover(1, 1))
+	require.NoError(t, call.Launch(math.Float64bits(-2), int64(-1), call.PanicRecord(), call.PanicTag()))
+	var p *kernel.PanicError
+	require.ErrorAs(t, s.Wait(t.Context()), &p)
+	assert.Equal(t, "-4611686018427387904 -1 13835058055282163712 18446744073709551615 -2 true {x}", p.Message)
 }

@@ -55,11 +55,11 @@ func halves(t kernel.Thread, out []halved, in []float32) {
 
 // product adds a×b to c, with a warp for each 16×16 tile. c has n columns.
 func product[T kernel.Float16 | kernel.BFloat16](t kernel.Thread, c []float32, a, b []T, n, depth int) {
-	row, col := t.BlockIdx().Y*kernel.TileSize, t.BlockIdx().X*kernel.TileSize
-	var sum kernel.Accumulator
+	row, col := t.BlockIdx().Y*kernel.MatrixTileSize, t.BlockIdx().X*kernel.MatrixTileSize
+	var sum kernel.MatrixAccumulator
 	sum.Load(t, c[row*n+col:], n)
-	for k := 0; k < depth; k += kernel.TileSize {
-		kernel.MulAdd(t, &sum, a[row*depth+k:], depth, b[k*n+col:], n)
+	for k := 0; k < depth; k += kernel.MatrixTileSize {
+		kernel.MatrixMulAdd(t, &sum, a[row*depth+k:], depth, b[k*n+col:], n)
 	}
 	sum.Store(t, c[row*n+col:], n)
 }
@@ -82,19 +82,19 @@ func copyAsync(t kernel.Thread, out [][4]float32, in []float32) {
 	stages := kernel.Shared[[4][128]float32](t)
 	from := func(i int) []float32 { return in[min(i, len(in)):] }
 	i := 4 * t.Index()
-	kernel.CopyAsync(stages[0][i:i+4], from(i))
+	kernel.CopyAsync(t, stages[0][i:i+4], from(i))
 	t.CommitCopies()
 	for k := i; k < i+4; k += 2 {
-		kernel.CopyAsync(stages[1][k:k+2], from(k))
+		kernel.CopyAsync(t, stages[1][k:k+2], from(k))
 	}
 	t.CommitCopies()
 	t.WaitCopies(1)
 	t.Sync()
 	for k := i; k < i+4; k++ {
 		out[k][0] = stages[0][127-k]
-		kernel.CopyAsync(stages[2][k:k+1], from(k))
+		kernel.CopyAsync(t, stages[2][k:k+1], from(k))
 	}
-	kernel.CopyAsyncFill(stages[3][i:i+4], from(i), -1)
+	kernel.CopyAsyncFill(t, stages[3][i:i+4], from(i), -1)
 	t.WaitCopies(0)
 	t.Sync()
 	for k := i; k < i+4; k++ {

@@ -841,7 +841,7 @@ var cudagenPTX1 string
 //go:embed zkernels_sm90.ptx
 var cudagenPTX2 string
 
-var cudagenKernels = launch.New(launch.FormatV1{
+var cudagenKernels = launch.NewV1(launch.FormatV1{
 	Images: []launch.Image{
 		{Capability: 70, PTX: cudagenPTX0},
 		{Capability: 80, PTX: cudagenPTX1},
@@ -926,6 +926,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "bulk.go", Line: 51, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
 		{File: "bulk.go", Line: 62, Text: "slice bounds out of range [:{x}] with length {y}"},
 		{File: "bulk.go", Line: 62, Text: "slice bounds out of range [:{x}]"},
+		{File: "bulk.go", Line: 74, Text: "panic: a bulk store needs a tensor whose rows are multiples of 16 bytes"},
 		{File: "bulk.go", Line: 74, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
 		{File: "bulk.go", Line: 74, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 74, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
@@ -934,17 +935,20 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "bulk.go", Line: 74, Text: "panic: the last coordinate of a bulk copy is not on a multiple of 16 bytes"},
 		{File: "bulk.go", Line: 74, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
 		{File: "bulk.go", Line: 86, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 86, Text: "panic: a bulk store needs a tensor whose rows are multiples of 16 bytes"},
 		{File: "bulk.go", Line: 86, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
 		{File: "bulk.go", Line: 86, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 86, Text: "index out of range [{x}] with length {y}"},
 		{File: "bulk.go", Line: 86, Text: "index out of range [{x}]"},
 		{File: "bulk.go", Line: 86, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 99, Text: "panic: a bulk store needs a tensor whose rows are multiples of 16 bytes"},
 		{File: "bulk.go", Line: 99, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
 		{File: "bulk.go", Line: 99, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 99, Text: "index out of range [{x}] with length {y}"},
 		{File: "bulk.go", Line: 99, Text: "index out of range [{x}]"},
 		{File: "bulk.go", Line: 99, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
 		{File: "bulk.go", Line: 99, Text: "panic: the copy engine does not have this reduction for the tensor's type"},
+		{File: "bulk.go", Line: 101, Text: "panic: a bulk store needs a tensor whose rows are multiples of 16 bytes"},
 		{File: "bulk.go", Line: 101, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
 		{File: "bulk.go", Line: 101, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 101, Text: "index out of range [{x}] with length {y}"},
@@ -963,6 +967,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "bulk.go", Line: 142, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 142, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
 		{File: "bulk.go", Line: 142, Text: "panic: the slice of a bulk copy is not aligned to 128 bytes, or to 8 times its swizzle"},
+		{File: "bulk.go", Line: 152, Text: "panic: a bulk store needs a tensor whose rows are multiples of 16 bytes"},
 		{File: "bulk.go", Line: 152, Text: "panic: a bulk copy needs one coordinate for each dimension of its tensor map"},
 		{File: "bulk.go", Line: 152, Text: "panic: the slice of a bulk copy is shorter than the tensor map's box"},
 		{File: "bulk.go", Line: 152, Text: "panic: a coordinate of a bulk copy is too large, or is negative in a store"},
@@ -1014,7 +1019,7 @@ var cudagenKernels = launch.New(launch.FormatV1{
 		{File: "memory.go", Line: 52, Text: "index out of range [{x}]"},
 		{File: "memory.go", Line: 62, Text: "index out of range [{x}] with length {y}"},
 		{File: "memory.go", Line: 62, Text: "index out of range [{x}]"},
-		{File: "memory.go", Line: 62, Text: "panic: MulAdd needs all 32 lanes of a warp"},
+		{File: "memory.go", Line: 62, Text: "panic: MatrixMulAdd needs all 32 lanes of a warp"},
 		{File: "memory.go", Line: 62, Text: "slice bounds out of range [{x}:{y}]"},
 		{File: "memory.go", Line: 62, Text: "slice bounds out of range [{x}:]"},
 		{File: "memory.go", Line: 62, Text: "panic: a 16×16 tile does not fit in its slice, or its stride is less than 16"},

@@ -34,10 +34,16 @@ const (
 )
 
 // New describes a map whose box has the given number of elements. swizzle is its
-// span in bytes, or 0.
-func New(dataType uint32, rank, boxLen, swizzle int) Shape {
-	return Shape(boxLen) | Shape(rank)<<32 | Shape(swizzle)<<40 | Shape(reductions(dataType))<<48 | Shape(dataType)<<56
+// span in bytes, or 0. rowSize is the bytes in a row of the tensor.
+func New(dataType uint32, rank, boxLen, swizzle, rowSize int) Shape {
+	s := Shape(boxLen) | Shape(rank)<<32 | Shape(swizzle)<<40 | Shape(reductions(dataType))<<48 | Shape(dataType)<<56
+	if rowSize%16 != 0 {
+		s |= ragged
+	}
+	return s
 }
+
+const ragged Shape = 1 << 31
 
 // reductions returns a bit for each reduction that the copy engine has for a type.
 func reductions(dataType uint32) uint8 {
@@ -58,7 +64,11 @@ func reductions(dataType uint32) uint8 {
 }
 
 // BoxLen returns the number of elements in a box.
-func (s Shape) BoxLen() int { return int(uint32(s)) }
+func (s Shape) BoxLen() int { return int(s & (ragged - 1)) }
+
+// Ragged reports whether the tensor's rows end within a piece of 16 bytes. The copy
+// engine stores whole pieces, and so would write past such a row.
+func (s Shape) Ragged() bool { return s&ragged != 0 }
 
 // Rank returns the number of dimensions, which is 0 for no map at all.
 func (s Shape) Rank() int { return int(uint8(s >> 32)) }

@@ -33,6 +33,11 @@ func (r *rig) stack(config alloc.StackConfig) *alloc.Stack {
 	return own(r, lent, must(alloc.NewStack(r.dev, config)))
 }
 
+// budget returns one that has room for a single buffer of few elements.
+func (r *rig) budget() *alloc.Budget {
+	return must(alloc.NewBudget(must(alloc.DefaultCache(r.dev)), 4*few))
+}
+
 // spent leaves freed memory in a resource, with work on r.s still using it.
 func (r *rig) spent(from alloc.Resource) {
 	b := must(alloc.Make[float32](r.s, few, alloc.From(from)))
@@ -73,6 +78,7 @@ var sources = slices.Concat(sharedSources, []source{
 	resource("a Limit of a Meter", 0, func(r *rig) alloc.Resource {
 		return must(alloc.NewLimit(must(alloc.NewMeter(must(alloc.DefaultCache(r.dev)))), 4*few))
 	}),
+	resource("a Budget", 0, func(r *rig) alloc.Resource { return r.budget() }),
 	resource("a Stack with Debug", slow, func(r *rig) alloc.Resource { return r.stack(alloc.StackConfig{Debug: true}).Main }),
 	dedicated("", alloc.DeviceMemory),
 	dedicated("", alloc.PinnedMemory, alloc.SameAddress()),
@@ -145,6 +151,16 @@ func allocOperations() []operation {
 			r.spent(cache)
 			return r.newBuffer(make([]float32, few), func(context.Context) (buffer, error) {
 				return alloc.Make[float32](r.s, few, alloc.From(cache))
+			})
+		}},
+		{"MakeContext", 0, func(r *rig) trial {
+			return r.newBuffer(make([]float32, r.n), func(ctx context.Context) (buffer, error) { return alloc.MakeContext[float32](ctx, r.s, r.n) })
+		}},
+		{"MakeContext that waits for a Budget", 0, func(r *rig) trial {
+			budget := r.budget()
+			r.spent(budget)
+			return r.newBuffer(make([]float32, few), func(ctx context.Context) (buffer, error) {
+				return alloc.MakeContext[float32](ctx, r.s, few, alloc.From(budget))
 			})
 		}},
 		{"Cache.Trim", slow, func(r *rig) trial {

@@ -84,6 +84,13 @@ var timedCalls = []timedCall{
 			return same(got, x)
 		}
 	}},
+	{"MakeContext", func(r *rig) call {
+		return func(ctx context.Context) error { return closeIfMade(alloc.MakeContext[float32](ctx, r.s, r.n)) }
+	}},
+	{"MakeContext from a Budget", func(r *rig) call {
+		from := alloc.From(r.budget())
+		return func(ctx context.Context) error { return closeIfMade(alloc.MakeContext[float32](ctx, r.s, few, from)) }
+	}},
 	{"Copy", func(r *rig) call {
 		dst, src := r.zeros("target"), r.zeros("source")
 		return func(ctx context.Context) error { return async.Copy(ctx, r.s, dst, src) }

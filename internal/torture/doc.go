@@ -1,5 +1,6 @@
 // Package torture holds only tests. They take one table of the operations of
-// driver, alloc, async, async/tile, blas and collective, and put each through the same tests:
+// driver, alloc, async, async/tile, blas, collective, profile and a generated launcher,
+// and put each through the same tests:
 //
 //   - every driver call that it makes fails in turn, on the simulator;
 //   - each of its handles, or its device, is closed under it, or the GPU faults;

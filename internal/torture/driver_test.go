@@ -2,6 +2,8 @@ package torture
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/codeimage/sample"
 	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 )
@@ -156,6 +159,16 @@ var driverOperations = []operation{
 		other.Raw()
 		return r.yields(b, x, func(context.Context) error { return other.Use(b) })
 	}},
+	{"Stream.Do", 0, func(r *rig) trial {
+		b, other := r.zeros("buffer"), r.stream("other stream")
+		return asking(func() (handle cu.Stream, err error) {
+			err = other.Do(func(h cu.Stream) error {
+				handle = h
+				return nil
+			}, b)
+			return handle, err
+		}, func(handle cu.Stream) bool { return handle != 0 })
+	}},
 	{"Stream.Close", once, func(r *rig) trial {
 		return r.closing(r.s.Close, func(b buffer) error { return r.double(r.s, b) })
 	}},
@@ -226,6 +239,15 @@ var driverOperations = []operation{
 			return err
 		}}
 	}},
+	{"Device.LinkModule and Module.KernelNames", slow, func(r *rig) trial {
+		return asking(func() ([]string, error) {
+			m, err := r.dev.LinkModule(sample.File("caller.ptx"), sample.File("callee.ptx"))
+			if err != nil {
+				return nil, err
+			}
+			return own(r, "result", m).KernelNames()
+		}, func(names []string) bool { return slices.Equal(names, []string{"caller"}) })
+	}},
 	{"Module.Kernel", slow, func(r *rig) trial {
 		m := r.module()
 		b, x := r.filled("buffer")
@@ -289,6 +311,26 @@ var driverOperations = []operation{
 			return inTurn(func() error { return r.s.LaunchGraph(g) }, func() error { return r.contains(dst, doubled(doubled(x))) })
 		}}
 	}},
+	{"Device.Capture of a graph and of temporaries", 0, func(r *rig) trial {
+		src, x := r.filled("source")
+		middle, dst := r.zeros("middle"), r.zeros("target")
+		inner := own(r, "graph", must(r.capture(background, middle, src)))
+		var g *driver.Graph
+		return trial{creating(r, &g, func(ctx context.Context) (*driver.Graph, error) {
+			return r.dev.Capture(func(s *driver.Stream) error {
+				return inTurn(
+					func() error { return s.LaunchGraph(inner) },
+					func() error { return r.doubleInScratch(ctx, s, dst, middle, alloc.Temporary()) },
+					func() error { return r.doubleInScratch(ctx, s, dst, dst, alloc.Temporary()) })
+			})
+		}), func() error {
+			return inTurn(func() error { return r.s.LaunchGraph(g) }, func() error { return r.contains(dst, doubled(doubled(doubled(x)))) })
+		}}
+	}},
+	{"Graph.DOT", 0, func(r *rig) trial {
+		g := own(r, "graph", must(r.capture(background, r.zeros("target"), r.zeros("source"))))
+		return asking(g.DOT, func(dot string) bool { return strings.Contains(dot, "scale") })
+	}},
 	{"Graph.Update", 0, func(r *rig) trial {
 		src, x := r.filled("source")
 		dst := r.zeros("first target")
@@ -336,16 +378,19 @@ func (r *rig) captureUpdatable(ctx context.Context, dst *buffer, src buffer) (*d
 
 // capture records dst = 2 × src, by way of a buffer that only the graph keeps.
 func (r *rig) capture(ctx context.Context, dst, src buffer) (*driver.Graph, error) {
-	return r.dev.Capture(func(s *driver.Stream) error {
-		scratch, err := alloc.Make[float32](s, r.n)
-		if err != nil {
-			return err
-		}
-		defer scratch.Close()
-		return inTurn(
-			func() error { return async.Copy(ctx, s, scratch, src) },
-			func() error { return r.double(s, scratch) },
-			func() error { return s.LaunchFunc(func() {}) },
-			func() error { return async.Copy(ctx, s, dst, scratch) })
-	})
+	return r.dev.Capture(func(s *driver.Stream) error { return r.doubleInScratch(ctx, s, dst, src) })
+}
+
+// doubleInScratch queues dst = 2 × src, by way of a buffer that it makes and closes.
+func (r *rig) doubleInScratch(ctx context.Context, s *driver.Stream, dst, src buffer, options ...alloc.MakeOption) error {
+	scratch, err := alloc.Make[float32](s, r.n, options...)
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	return inTurn(
+		func() error { return async.Copy(ctx, s, scratch, src) },
+		func() error { return r.double(s, scratch) },
+		func() error { return s.LaunchFunc(func() {}) },
+		func() error { return async.Copy(ctx, s, dst, scratch) })
 }

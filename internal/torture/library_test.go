@@ -30,7 +30,7 @@ func (r *rig) product() (c buffer, want []float32, mul func(*driver.Stream) erro
 // rank what queues its part of a sum that leaves want there. Ranks that are connected do not wait for
 // each other to queue, so one goroutine can be both.
 func (r *rig) allReduce() (dst buffer, want []float32, ours func(context.Context, *driver.Stream) error, theirs call) {
-	comms := must(collective.JoinAll(background, r.dev, r.peer))
+	comms := must(collective.JoinAll(background, []*driver.Device{r.dev, r.peer}))
 	own(r, "communicator", comms[0])
 	src, x := r.filled("source")
 	dst = r.zeros("target")
@@ -72,9 +72,28 @@ var libraryOperations = []operation{
 		c, want, mul := r.product()
 		return r.yields(c, want, func(context.Context) error { return r.replayed(mul) })
 	}},
+	{"blas.MulBatch", library, func(r *rig) trial {
+		x, two := r.data()[:side], r.holding("left", []float32{2})
+		b, c := r.holding("right", x), r.holding("result", make([]float32, side))
+		scalars := func(b buffer) blas.Batch[float32] { return blas.BatchOf(b, side, 1, 1) }
+		return r.yields(c, doubled(x), func(context.Context) error {
+			return blas.MulBatch(r.s, scalars(c), blas.MatrixOf(two, 1, 1).Batch(side, 0), scalars(b))
+		})
+	}},
+	{"Job.Join alone, and Comm.Run", once, func(r *rig) trial {
+		src, x := r.filled("source")
+		dst := r.zeros("target")
+		return r.yields(dst, x, func(ctx context.Context) error {
+			comm, err := collective.Job{Size: 1}.Join(ctx, r.dev)
+			if err != nil {
+				return err
+			}
+			return own(r, "result", comm).Run(ctx, r.s, collective.AllReduce(dst, src, collective.Sum))
+		})
+	}},
 	{"collective.JoinAll", library | twoGPUs, func(r *rig) trial {
 		return trial{run: func(ctx context.Context) error {
-			comms, err := collective.JoinAll(ctx, r.dev, r.peer)
+			comms, err := collective.JoinAll(ctx, []*driver.Device{r.dev, r.peer})
 			for _, comm := range comms {
 				own(r, "result", comm)
 			}
@@ -104,7 +123,7 @@ func TestCollectivesKeepTheirDeadlinesBesideEachTrigger(t *testing.T) {
 			if s.sim == nil {
 				t.Skip("the device is real")
 			}
-			comm, b := own(s.rig, "communicator", must(collective.JoinAll(t.Context(), s.dev))[0]), s.zeros("buffer")
+			comm, b := own(s.rig, "communicator", must(collective.JoinAll(t.Context(), []*driver.Device{s.dev}))[0]), s.zeros("buffer")
 			run := func(ctx context.Context) error { return comm.Run(ctx, s.s, collective.AllReduce(b, b, collective.Sum)) }
 			id := must(collective.NewID(s.dev))
 			release := gputest.Stall(t, s.s)

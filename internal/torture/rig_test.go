@@ -36,11 +36,14 @@ const (
 	hopper
 	// library is one that calls cuBLAS or NCCL, past the table that counts what a soak holds.
 	library
+	// exclusive is one that a GPU allows only one of at a time, so that a soak cannot mix it.
+	exclusive
 )
 
 func (o operation) is(t trait) bool { return o.traits&t != 0 }
 
-var operations = slices.Concat(driverOperations, allocOperations(), asyncOperations(), tileOperations(), libraryOperations)
+var operations = slices.Concat(driverOperations, allocOperations(), asyncOperations(), tileOperations(),
+	kernelOperations, libraryOperations, profileOperations)
 
 // trial is an operation that is ready to go.
 type trial struct {

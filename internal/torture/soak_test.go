@@ -26,6 +26,7 @@ import (
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/staging"
 	"github.com/purecuda/purecuda/internal/testutil"
+	"github.com/purecuda/purecuda/profile"
 )
 
 const (
@@ -78,15 +79,15 @@ func TestSoak(t *testing.T) {
 
 	compared.Store(0)
 	var took time.Duration
-	half := func() stock {
+	half := func(run func(end time.Time)) stock {
 		percent, start := debug.SetGCPercent(1), time.Now()
-		s.run(start.Add(length / 2))
+		run(start.Add(length / 2))
 		took += time.Since(start)
 		debug.SetGCPercent(percent)
 		goleak.VerifyNone(t, goroutines) // first, since it gives the library's idle goroutines time to end
 		return takeStock(t, dev, counts)
 	}
-	halfway, after := half(), half()
+	halfway, after := half(s.run), half(s.runRecorded)
 	pprof.StopCPUProfile()
 
 	name := info.Name
@@ -166,8 +167,9 @@ func endIdleThreads() {
 // the device is open: the staging ring, and the events kept for reuse. Each has a
 // bound that does not depend on how long the work went on.
 func (before stock) assertRestored(t *testing.T, after stock) {
-	assert.Zero(t, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
-	assert.LessOrEqual(t, after.driver.Pinned, ringSize, "pinned memory")
+	outsideRing := before.driver.Pinned % staging.SlotSize // the records of kernels' panics
+	assert.Equal(t, outsideRing, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
+	assert.LessOrEqual(t, after.driver.Pinned-outsideRing, ringSize, "pinned memory")
 	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
 	assert.LessOrEqual(t, after.goThreads, maxThreads(), "threads of Go's")
 	spare := 4 + runtime.GOMAXPROCS(0) // that the scheduler starts meanwhile
@@ -194,7 +196,7 @@ type soak struct {
 func newSoak(t *testing.T, b bench, info driver.Info) *soak {
 	s := &soak{t: t, slow: make(chan struct{}, slowAtOnce), disturber: b.newRig(workers)}
 	s.operations = slices.DeleteFunc(slices.Clone(operations), func(o operation) bool {
-		return o.is(twoGPUs|library) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
+		return o.is(twoGPUs|library|exclusive) || o.is(hopper) && !info.Capability.AtLeast(9, 0)
 	})
 	s.seen = make([]atomic.Bool, len(s.operations))
 	for i := range uint64(workers) {
@@ -231,6 +233,14 @@ func (s *soak) run(end time.Time) {
 		}
 	})
 	all.Wait()
+}
+
+// runRecorded is run while a profiler records the GPU's work and memory.
+func (s *soak) runRecorded(end time.Time) {
+	p := must(profile.New(s.disturber.dev))
+	recording := must(p.Record())
+	s.run(end)
+	assert.NoError(s.t, errors.Join(recording.Stop(background), recording.WriteTime(io.Discard), p.WriteMemory(io.Discard), p.Close()))
 }
 
 // disturb fires a trigger beside a kernel, which stalls the workers.

@@ -32,12 +32,12 @@ type Call struct {
 
 // Call begins a launch of the kernel with the given index.
 func (m *Module) Call(index int, s *driver.Stream, config driver.LaunchConfig) Call {
-	g, b := config.Grid, config.Block
-	widest := max(int64(g.X)*int64(b.X), int64(g.Y)*int64(b.Y), int64(g.Z)*int64(b.Z))
-	c := Call{module: m, index: index, stream: s, config: config, general: widest > fastLimit}
+	c := Call{module: m, index: index, stream: s, config: config}
 	if c.err = bridge.CoreStream(s).Check(m.ops[index]); c.err == nil {
-		c.err = m.format.Kernels[index].checkBlock(b)
+		c.err = m.format.Kernels[index].chooseBlock(&c.config.Block)
 	}
+	g, b := &c.config.Grid, &c.config.Block
+	c.general = max(int64(g.X)*int64(b.X), int64(g.Y)*int64(b.Y), int64(g.Z)*int64(b.Z)) > fastLimit
 	return c
 }
 

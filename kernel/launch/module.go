@@ -1,5 +1,8 @@
 // Package launch supports the Go files that cudagen writes. Programs call the
 // functions in those files, and have no need of this package themselves.
+//
+// Users commit those files, so all that they call here keeps its meaning, down to the
+// sizes at which a [Call] chooses a kernel's fast entry point.
 package launch
 
 import (
@@ -67,8 +70,8 @@ type loadedModule struct {
 
 type entries struct{ general, fast *driver.Kernel }
 
-// New returns the module that f describes. It loads nothing.
-func New(f FormatV1) *Module {
+// NewV1 returns the module that f describes. It loads nothing.
+func NewV1(f FormatV1) *Module {
 	m := &Module{format: f, loaded: core.NewPerDevice(func(*core.Device) (*loadedModule, error) {
 		return &loadedModule{
 			images:  make([]*driver.Module, len(f.Images)),
@@ -150,15 +153,20 @@ func (image *Image) load(dev *driver.Device) (*driver.Module, error) {
 // Run is [kernel.Run] for the kernel with the given index.
 func (m *Module) Run(index int, config driver.LaunchConfig, body func(*kernel.Batch)) error {
 	k := &m.format.Kernels[index]
-	if err := k.checkBlock(config.Block); err != nil {
+	if err := k.chooseBlock(&config.Block); err != nil {
 		return cudaerr.Wrap("run "+k.Name, err)
 	}
 	return kernel.Run(k.Name, config, body)
 }
 
-func (k *Kernel) checkBlock(b driver.Dim) error {
-	if k.Block == [3]int{} || k.Block == [3]int{b.X, max(b.Y, 1), max(b.Z, 1)} {
-		return nil
+// chooseBlock sets a zero block to the one that the kernel declares, and refuses any other.
+func (k *Kernel) chooseBlock(b *driver.Dim) error {
+	declared := driver.Dim{X: k.Block[0], Y: k.Block[1], Z: k.Block[2]}
+	switch {
+	case *b == driver.Dim{}:
+		*b = declared
+	case declared != driver.Dim{} && declared != driver.Dim{X: b.X, Y: max(b.Y, 1), Z: max(b.Z, 1)}:
+		return cudaerr.Invalid("the block is %v, and the kernel declares %v", *b, declared)
 	}
-	return cudaerr.Invalid("the block is %v, and the kernel declares %v", b, driver.Dim{X: k.Block[0], Y: k.Block[1], Z: k.Block[2]})
+	return nil
 }

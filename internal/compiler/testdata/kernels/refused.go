@@ -172,8 +172,8 @@ func refuseAtomicOnEither(_ kernel.Thread, x []int32) {
 	x[2] = atomic.AddInt32(p, 1) // want may point to a local variable
 }
 
-func refuseCopyToGlobal(_ kernel.Thread, x []float32) {
-	kernel.CopyAsync(x[:4], x[4:]) // want needs shared memory
+func refuseCopyToGlobal(t kernel.Thread, x []float32) {
+	kernel.CopyAsync(t, x[:4], x[4:]) // want needs shared memory
 }
 
 func refuseVariableWait(t kernel.Thread, n int) {
