@@ -47,7 +47,7 @@ func testRefusals(t *testing.T, r *rank) {
 		"all-gather: dst has":                     run(collective.AllGather(a, b.Slice(0, 7))),
 		"reduce-scatter: dst has":                 run(collective.ReduceScatter(a.Slice(0, 9%n), b, sum)),
 		"dst and src overlap":                     run(collective.AllReduce(a.Slice(0, 4), a.Slice(1, 5), sum)),
-		"there is no reduction 5":                 run(collective.AllReduce(a, b, 5)),
+		"there is no reduction 0":                 run(collective.AllReduce(a, b, 0)),
 		"there is no rank -1":                     run(collective.Broadcast(a, -1)),
 		"operation 2 of 2: there is no rank":      run(good, collective.Receive(b, r.Size())),
 		"operations 1 and 2 run at the same time": run(good, collective.AllReduce(b, a, sum)),
