@@ -103,6 +103,7 @@ func BenchmarkLoneTransfer(b *testing.B) {
 	table, c := gputest.Calls(dev)
 	for size := 512 << 10; size <= most; size *= 2 {
 		buf, src, dst := all.Slice(0, size), data[:size], make([]byte, size)
+		require.NoError(b, async.Upload(b.Context(), s, buf, src))
 		compare := func(name string, ours, theirs func() error) {
 			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
 				var times [2][]time.Duration
@@ -125,6 +126,8 @@ func BenchmarkLoneTransfer(b *testing.B) {
 			func() error { return table.MemcpyHtoDAsync(c, buf.Addr(), src, raw) })
 		compare("down", func() error { return async.Download(b.Context(), s, dst, buf) },
 			func() error { return table.MemcpyDtoHAsync(c, dst, buf.Addr(), raw) })
+		clear(dst)
+		require.NoError(b, async.Download(b.Context(), s, dst, buf))
 		require.True(b, bytes.Equal(src, dst), "the data changed on its way")
 	}
 }

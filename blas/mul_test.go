@@ -180,16 +180,19 @@ func TestManyStreams(t *testing.T) {
 	a, out := ones(t, first, n, k), gputest.Make[float32](t, first, 40*n*n)
 	c := blas.BatchOf(out, 40, n, n)
 	require.NoError(t, blas.Mul(first, c.At(0), a, a.T())) // loads the kernel, which would wait for the stall
-
-	release, gate := gputest.Stall(t, first), testutil.Must(dev.NewEvent())(t)
-	require.NoError(t, first.Record(gate))
 	var streams []*driver.Stream
+	for range c.Len() {
+		streams = append(streams, gputest.Stream(t, dev)) // which can wait for the stall too
+	}
+
+	gate := testutil.Must(dev.NewEvent())(t)
+	release := gputest.Stall(t, first)
+	require.NoError(t, first.Record(gate))
 	var want []float32
-	for i := range c.Len() {
-		s := gputest.Stream(t, dev)
+	for i, s := range streams {
 		require.NoError(t, s.WaitEvent(gate))
 		require.NoError(t, blas.Mul(s, c.At(i), a, a.T(), blas.Scale(float64(i))))
-		streams, want = append(streams, s), append(want, float32(i*k))
+		want = append(want, float32(i*k))
 	}
 	release()
 	for _, s := range streams {

@@ -98,7 +98,7 @@ func JoinAll(ctx context.Context, devs []*driver.Device, options ...JoinOption) 
 	if err != nil {
 		return nil, cudaerr.Wrap(joinOp, err)
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	joining, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var (
 		comms = make([]*Comm, len(devs))
@@ -108,7 +108,7 @@ func JoinAll(ctx context.Context, devs []*driver.Device, options ...JoinOption) 
 	for rank, dev := range devs {
 		wg.Go(func() {
 			var failure error
-			if comms[rank], failure = Join(ctx, dev, id, rank, len(devs), options...); failure != nil {
+			if comms[rank], failure = Join(joining, dev, id, rank, len(devs), options...); failure != nil {
 				first.Do(func() { err = failure })
 				cancel()
 			}
@@ -120,6 +120,12 @@ func JoinAll(ctx context.Context, devs []*driver.Device, options ...JoinOption) 
 	for _, c := range comms {
 		if c != nil {
 			c.abandon(err)
+		}
+	}
+	if ctx.Err() == nil {
+		// A GPU's fault makes the other ranks fail too, and one of them may be the first to say so.
+		for _, dev := range devs {
+			err = cmp.Or(cudaerr.Wrap(joinOp, dev.Health()), err)
 		}
 	}
 	return nil, err

@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"errors"
+
 	"fmt"
 	"strings"
 
@@ -117,6 +119,11 @@ func (d *Device) Health() error {
 		return err
 	}
 	s, err := d.core().UtilityStream()
+	if errors.Is(err, ErrOutOfMemory) {
+		// A full GPU may have no room for a stream, and is healthy all the same. This call shows a fault too.
+		_, _, err = d.MemoryInfo()
+		return cudaerr.Wrap(op, err)
+	}
 	if err != nil {
 		return cudaerr.Wrap(op, err)
 	}

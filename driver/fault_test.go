@@ -84,6 +84,13 @@ func TestHealthFindsAFaultThatNobodyWaitedFor(t *testing.T) {
 	assert.ErrorIs(t, s.Wait(t.Context()), cu.ErrorIllegalAddress)
 }
 
+func TestAGPUWithNoRoomForAStreamIsHealthy(t *testing.T) {
+	dev, sim := gputest.Simulated(t)
+	stop := testutil.Must(sim.Fail("cuStreamCreate", 0, cu.ErrorOutOfMemory))(t)
+	assert.NoError(t, dev.Health())
+	assert.Equal(t, "cuStreamCreate", stop())
+}
+
 func TestOrdinaryErrorsAreNotFaults(t *testing.T) {
 	dev, sim := gputest.Simulated(t)
 	s, k := gputest.Stream(t, dev), gputest.Load(t, dev)
