@@ -36,7 +36,7 @@ func UploadStores(size int) Stores {
 // non-temporal if the result would not stay in the caller's cache anyway: because it is
 // too large, or because other cores write most of it.
 func DownloadStores(size int) Stores {
-	return Stores{nonTemporal: size > privateCacheSize || hasWorkers(size)}
+	return Stores{nonTemporal: size > privateCacheSize || hasWorkers(size, false)}
 }
 
 // Copy is copy for the bytes at an offset of the transfer. A [Transfer.Host] that

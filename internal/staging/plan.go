@@ -12,7 +12,8 @@ import (
 
 const (
 	// A smaller transfer never gets workers: one core has copied it before others could
-	// help. Up to maxLoneSize that is also so if they must first be woken.
+	// help. For an upload of up to maxLoneSize that is also so if they must first be woken.
+	// In a download they wake while the GPU copies the first chunk.
 	minParallelSize = 512 << 10
 	maxLoneSize     = 1 << 20
 
@@ -50,7 +51,7 @@ func planTransfer(size int, up bool, mode Mode) plan {
 	switch {
 	case mode == Serial:
 		p.depth = serialDepth
-	case mode == 0 && hasWorkers(size):
+	case mode == 0 && hasWorkers(size, up):
 		p.workers = workersFor(size, up)
 	}
 	switch {
@@ -98,8 +99,8 @@ func (p plan) nextChunk(offset, size int) int {
 }
 
 // hasWorkers reports whether a transfer of size bytes that began now would get workers.
-func hasWorkers(size int) bool {
-	return size >= minParallelSize && (size > maxLoneSize || followsAnother()) && core.Cores() > 1
+func hasWorkers(size int, up bool) bool {
+	return size >= minParallelSize && (!up || size > maxLoneSize || followsAnother()) && core.Cores() > 1
 }
 
 // workersFor returns how many workers a transfer of size bytes can use.

@@ -30,7 +30,7 @@ func TestChunksCoverATransferInWholePages(t *testing.T) {
 	}
 }
 
-func TestOnlyATransferThatFollowsAnotherWakesWorkersForLittle(t *testing.T) {
+func TestOnlyAnUploadThatFollowsAnotherWakesWorkersForLittle(t *testing.T) {
 	if core.Cores() == 1 {
 		t.Skip("one core has no workers")
 	}
@@ -39,12 +39,13 @@ func TestOnlyATransferThatFollowsAnotherWakesWorkersForLittle(t *testing.T) {
 		NoteTransfer(minParallelSize)
 		assert.True(t, BeatsDriver(maxLoneSize))
 		assert.False(t, BeatsDriver(minParallelSize-1))
-		assert.Positive(t, planTransfer(maxLoneSize, false, 0).workers)
+		assert.Positive(t, planTransfer(maxLoneSize, true, 0).workers)
 
 		time.Sleep(spinTime)
 		NoteTransfer(minParallelSize - 1)
 		assert.False(t, BeatsDriver(maxLoneSize))
-		assert.Zero(t, planTransfer(maxLoneSize, false, 0).workers)
-		assert.Positive(t, planTransfer(maxLoneSize+1, false, 0).workers)
+		assert.Zero(t, planTransfer(maxLoneSize, true, 0).workers)
+		assert.Positive(t, planTransfer(maxLoneSize+1, true, 0).workers)
+		assert.Positive(t, planTransfer(minParallelSize, false, 0).workers, "a download")
 	})
 }
