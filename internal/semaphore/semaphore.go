@@ -13,7 +13,7 @@ import (
 
 // Semaphore is a number of tokens. The zero Semaphore has none.
 type Semaphore struct {
-	system //nolint:unused // empty on Linux
+	system //nolint:unused,nolintlint // unused on Linux only, where it is empty
 	tokens atomic.Uint32
 }
 
