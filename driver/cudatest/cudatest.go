@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/isolate"
 	"github.com/purecuda/purecuda/internal/libcuda"
 	"github.com/purecuda/purecuda/internal/sim"
 )
@@ -118,10 +120,21 @@ var keepContext = sync.OnceFunc(func() {
 	}
 })
 
+// leaks describes the buffers that a test has left open. A call whose context has ended
+// may still have some, which it closes in the background, so that is given a while.
+func leaks(dev *driver.Device) error {
+	for start := time.Now(); ; time.Sleep(time.Millisecond) {
+		busy := isolate.Abandoned() && time.Since(start) < time.Second
+		if err := bridge.CoreDevice(dev).Leaks(); err == nil || !busy {
+			return err
+		}
+	}
+}
+
 func closeDevice(t testing.TB, dev *driver.Device) {
 	t.Helper()
 	// A test that has failed or been skipped may have ended before its Close calls.
-	if err := bridge.CoreDevice(dev).Leaks(); err != nil && !t.Failed() && !t.Skipped() {
+	if err := leaks(dev); err != nil && !t.Failed() && !t.Skipped() {
 		t.Errorf("the test leaks device memory: %v", err)
 	}
 	if err := dev.Close(); err != nil {

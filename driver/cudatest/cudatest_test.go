@@ -1,6 +1,7 @@
 package cudatest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -18,6 +19,8 @@ import (
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/bridge"
+	"github.com/purecuda/purecuda/internal/isolate"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // verdict stands in for a test whose failure is the point.
@@ -222,4 +225,17 @@ func TestAParallelTestDoesNotKeepItsDevice(t *testing.T) {
 	t.Cleanup(func() {
 		assert.Eventually(t, func() bool { runtime.GC(); return dev.Value() == nil }, 10*time.Second, time.Millisecond)
 	})
+}
+
+func TestABufferOfAnAbandonedCallIsNoLeak(t *testing.T) {
+	s := testutil.Must(cudatest.Simulated(t).NewStream())(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := isolate.CallContext(ctx, func() (alloc.Buffer[byte], error) {
+		buf, err := alloc.Make[byte](s, 1)
+		cancel()
+		time.Sleep(50 * time.Millisecond) // the test ends meanwhile
+		return buf, err
+	}, func(late alloc.Buffer[byte]) { _ = late.Close() })
+	assert.ErrorIs(t, err, context.Canceled)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/internal/cudaerr"
 )
@@ -58,6 +59,7 @@ func CallContext[T any](ctx context.Context, fn func() (T, error), discard func(
 			select {
 			case result <- o:
 			case <-abandoned:
+				defer abandonedCalls.Add(-1)
 				if o.returned && o.err == nil && discard != nil {
 					_ = Call(func() error { discard(o.value); return nil }) // nobody is left to tell
 				}
@@ -76,10 +78,17 @@ func CallContext[T any](ctx context.Context, fn func() (T, error), discard func(
 		}
 		return o.value, o.err
 	case <-ctx.Done():
+		abandonedCalls.Add(1)
 		close(abandoned)
 		return zero, ctx.Err()
 	}
 }
+
+var abandonedCalls atomic.Int32
+
+// Abandoned reports whether a function that [CallContext] has stopped waiting for is
+// still running, or its result has yet to be discarded.
+func Abandoned() bool { return abandonedCalls.Load() > 0 }
 
 // outcome is how a function ended. If it neither returned nor panicked, it called Goexit.
 type outcome[T any] struct {
