@@ -24,12 +24,15 @@ import (
 type Pool struct {
 	dev        *core.Device
 	handle     cu.MemoryPool
+	threshold  int64
+	idle       *idlePools   // where the handle goes in the end
 	freeStream *core.Stream // frees the blocks that no user's stream should wait for
 	hook       *core.Hook
 
 	mu      sync.Mutex
 	closed  bool
-	refs    int // live blocks and calls in flight, which keep the handle valid
+	emptied bool // closed, and giving back its memory has begun
+	refs    int  // live blocks and calls in flight, which keep the handle this pool's
 	live    map[cu.DevicePtr]poolBlock
 	freeing []*core.Stream // those with a free that the driver may not have seen finish
 	stats   Stats
@@ -40,26 +43,28 @@ type poolBlock struct {
 	size      int
 }
 
+const createPoolOp = "create pool"
+
 // NewPool returns a pool for the streams of dev. Whenever the host waits for the
 // GPU, the driver may shrink the pool to releaseThreshold bytes; math.MaxInt64
 // keeps everything. The caller closes it, or leaves that to the device.
 func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 	d := bridge.CoreDevice(dev)
-	p := &Pool{dev: d, live: map[cu.DevicePtr]poolBlock{}}
-	err := d.Call("create pool", func(t calls.Table, c cu.Context) (err error) {
+	p := &Pool{dev: d, threshold: releaseThreshold, live: map[cu.DevicePtr]poolBlock{}}
+	err := d.Call(createPoolOp, func(calls.Table, cu.Context) (err error) {
 		if releaseThreshold < 0 {
 			return cudaerr.Invalid("the release threshold of %d bytes is negative", releaseThreshold)
+		}
+		if p.idle, err = contextIdlePools.Get(d.ContextOwner()); err != nil {
+			return err
 		}
 		if p.freeStream, err = d.NewStream(0); err != nil {
 			return err
 		}
-		p.handle, err = core.RetryOutOfMemory(d, func() (cu.MemoryPool, error) {
-			return t.MemPoolCreate(c, d.GPU(), uint64(releaseThreshold))
-		})
-		if err != nil {
+		if p.handle, err = p.idle.take(d, releaseThreshold); err != nil {
 			return errors.Join(err, p.freeStream.Close())
 		}
-		p.hook = d.OnClose(core.Suppliers, p.destroy)
+		p.hook = d.OnClose(core.Suppliers, p.release)
 		d.AddCache((*poolAsCache)(p))
 		return nil
 	})
@@ -71,7 +76,7 @@ func NewPool(dev *driver.Device, releaseThreshold int64) (*Pool, error) {
 
 func (p *Pool) valid() bool { return p != nil && p.dev != nil }
 
-// withHandle runs fn, and keeps the driver's pool from being destroyed meanwhile.
+// withHandle runs fn, unless the pool is closed, and keeps it from being emptied meanwhile.
 func (p *Pool) withHandle(op string, fn func(calls.Table, cu.Context) error) error {
 	if !p.valid() {
 		return cudaerr.Wrap(op, errNoResource)
@@ -90,18 +95,6 @@ func (p *Pool) withHandle(op string, fn func(calls.Table, cu.Context) error) err
 		}
 		return err
 	})
-}
-
-// unref drops a reference, and destroys a closed pool with the last.
-func (p *Pool) unref() error {
-	p.mu.Lock()
-	p.refs--
-	last := p.closed && p.refs == 0
-	p.mu.Unlock()
-	if last {
-		return p.hook.Run()
-	}
-	return nil
 }
 
 // Allocate implements [Resource].
@@ -209,7 +202,10 @@ func (p *Pool) Free(b Block, after Fence) error {
 // only one stream uses the block it is that one, where the driver can reuse the
 // memory at once. Otherwise it is freeStream, after waiting for the others.
 func (p *Pool) queueFree(addr cu.DevicePtr, allocated core.Mark, after core.Fence) (*core.Stream, error) {
-	free := func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) }
+	freeOn := func(s *core.Stream) error {
+		s.ForbidReuse() // once s is closed, only destroying it makes the driver count the free as finished
+		return s.Enqueue(freeOp, func(t calls.Table, c cu.Context, h cu.Stream) error { return t.MemFreeAsync(c, addr, h) })
+	}
 	m, single := after.Single()
 	if m.Stream() == nil {
 		// The allocation itself may not have run yet. If it has, the block is idle, and
@@ -218,7 +214,7 @@ func (p *Pool) queueFree(addr cu.DevicePtr, allocated core.Mark, after core.Fenc
 			m, after = tail, core.FenceAt(tail)
 		}
 	}
-	if s := m.Stream(); s != nil && single && s.Device() == p.dev && s.CheckNotCapturing(freeOp) == nil && s.Enqueue(freeOp, free) == nil {
+	if s := m.Stream(); s != nil && single && s.Device() == p.dev && s.CheckNotCapturing(freeOp) == nil && freeOn(s) == nil {
 		return s, nil
 	}
 	for m := range after.Marks() {
@@ -226,7 +222,7 @@ func (p *Pool) queueFree(addr cu.DevicePtr, allocated core.Mark, after core.Fenc
 			return nil, err
 		}
 	}
-	return p.freeStream, p.freeStream.Enqueue(freeOp, free)
+	return p.freeStream, freeOn(p.freeStream)
 }
 
 // Stats returns the pool's statistics.
@@ -321,7 +317,8 @@ func (p *poolAsCache) PendingFrees() (pending []core.Mark) {
 
 func (p *poolAsCache) ReleaseIdle(bool) {
 	// If this fails, the call that needed the memory reports that it has none.
-	_ = (*Pool)(p).withHandle("trim pool", func(t calls.Table, c cu.Context) error {
+	// A pool that is closed can still have memory, and its handle is valid while the device is open.
+	_ = p.dev.Call("trim pool", func(t calls.Table, c cu.Context) error {
 		before, _, err := t.MemPoolUsage(c, p.handle)
 		if err != nil || before == 0 {
 			return err
@@ -335,33 +332,4 @@ func (p *poolAsCache) ReleaseIdle(bool) {
 		}
 		return err
 	})
-}
-
-// Close refuses further allocation, and does not wait. Blocks that are live stay
-// valid, and the pool goes when the last of them has been freed.
-func (p *Pool) Close() error {
-	const op = "close pool"
-	if !p.valid() {
-		return cudaerr.Wrap(op, errNoResource)
-	}
-	p.mu.Lock()
-	p.closed = true
-	p.refs++
-	p.mu.Unlock()
-	return cudaerr.Wrap(op, p.unref())
-}
-
-// destroy runs once, and finds live blocks only if the device is closing. The
-// driver keeps a pool for as long as frees are queued.
-func (p *Pool) destroy() error {
-	p.dev.RemoveCache((*poolAsCache)(p))
-	t, c := p.dev.Calls()
-	errs := []error{p.freeStream.Close()}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for addr := range p.live {
-		errs = append(errs, t.MemFree(c, addr))
-	}
-	p.closed, p.stats.Live = true, 0
-	return errors.Join(append(errs, t.MemPoolDestroy(c, p.handle))...)
 }

@@ -27,6 +27,8 @@ type Device struct {
 	hooks    [stages]map[*Hook]struct{}
 	lastHook uint64
 
+	background atomic.Int32 // see InBackground
+
 	values  valueTable
 	objects objectRegistry
 }

@@ -65,3 +65,13 @@ func (d *Device) runHooks() error {
 	}
 	return errors.Join(errs...)
 }
+
+// InBackground runs the rest of a clean-up that has to wait for the GPU on a goroutine
+// of its own.
+func (d *Device) InBackground(cleanUp func()) {
+	d.background.Add(1)
+	go func() {
+		defer d.background.Add(-1)
+		cleanUp()
+	}()
+}

@@ -23,6 +23,7 @@ type Stream struct {
 
 	// exposed is set once other code has the handle and may queue work that core does not see.
 	exposed  atomic.Bool
+	noReuse  atomic.Bool            // see ForbidReuse
 	closed   atomic.Bool            // it takes no more work
 	failure  atomic.Pointer[error]  // for the next Wait to report
 	joinedTo atomic.Pointer[Stream] // the stream that reports its failures from now on

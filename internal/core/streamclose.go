@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -49,11 +50,10 @@ func (s *Stream) Close() error {
 // canReleasePromptly reports whether release will not block in creating an event or
 // destroying the handle. The caller has called tryLock.
 func (s *Stream) canReleasePromptly() bool {
-	exposed := s.exposed.Load()
-	if (exposed || s.done.Load() < s.queued.Load()) && !s.reserveCheckpoint() {
+	if (s.exposed.Load() || s.done.Load() < s.queued.Load()) && !s.reserveCheckpoint() {
 		return false
 	}
-	return s.dev.primary.gate.Alone() || !exposed && s.dev.keptHandles() < maxKeptHandles-gate.MaxCalls
+	return s.dev.primary.gate.Alone() || s.reusable() && s.dev.keptHandles() < maxKeptHandles-gate.MaxCalls
 }
 
 // close is Close that blocks for as long as the driver does.
@@ -83,8 +83,7 @@ func (s *Stream) release(t calls.Table) (err error) {
 	}
 	d.collectDrained()
 
-	// Other code may still know an exposed handle, or have changed its attributes.
-	s.keepsHandle = err == nil && s.capture == nil && !s.exposed.Load() && d.reserveKeptHandle()
+	s.keepsHandle = err == nil && s.capture == nil && s.reusable() && d.reserveKeptHandle()
 	if !s.keepsHandle && !s.borrowed {
 		err = errors.Join(err, t.StreamDestroy(d.primary.handle, s.handle))
 	}
@@ -96,6 +95,13 @@ func (s *Stream) release(t calls.Table) (err error) {
 	d.closed.add(s)
 	return d.IgnoreIfFaulted(err)
 }
+
+// ForbidReuse has the handle of s destroyed when s is closed.
+func (s *Stream) ForbidReuse() { s.noReuse.Store(true) }
+
+// reusable reports whether another stream may have the handle of s. Other code may
+// still know an exposed one, or have changed its attributes.
+func (s *Stream) reusable() bool { return !s.exposed.Load() && !s.noReuse.Load() }
 
 func (d *Device) reserveKeptHandle() bool {
 	d.mu.Lock()
@@ -139,8 +145,11 @@ func (d *Device) collectDrained() {
 }
 
 // KeptHandles returns how many of the driver's streams d keeps for reuse, once the
-// streams that are being closed in the background have been.
+// streams and pools that are being closed in the background have been.
 func (d *Device) KeptHandles() int {
+	for d.background.Load() > 0 {
+		time.Sleep(100 * time.Microsecond)
+	}
 	for _, s := range d.unreleasedStreams() {
 		if s.Closed() {
 			_ = s.close() // as in the background

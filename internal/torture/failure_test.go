@@ -41,7 +41,7 @@ func TestEachDriverCallFailsInTurn(t *testing.T) {
 }
 
 // atRest counts what an open device holds when it has no work and has trimmed its
-// cache, apart from the streams, events and staging memory that it keeps for reuse.
+// cache, apart from the streams, events, pools and staging memory that it keeps for reuse.
 func (w world) atRest(t *testing.T) sim.Objects {
 	require.NoError(t, bridge.CoreDevice(w.dev).Leaks())
 	kept := 0
@@ -54,7 +54,7 @@ func (w world) atRest(t *testing.T) sim.Objects {
 	}
 	n := w.sim.Live()
 	n.Streams -= kept
-	n.Events, n.Allocations, n.PinnedBytes = 0, 0, n.PinnedBytes%staging.SlotSize
+	n.Events, n.Pools, n.Allocations, n.PinnedBytes = 0, 0, 0, n.PinnedBytes%staging.SlotSize
 	return n
 }
 

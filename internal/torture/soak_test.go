@@ -129,6 +129,7 @@ type stock struct {
 func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
 	assert.NoError(t, bridge.CoreDevice(dev).Leaks())
 	require.NoError(t, trimDefaultCache(dev))
+	kept := bridge.CoreDevice(dev).KeptHandles()
 	free, _, err := dev.MemoryInfo()
 	require.NoError(t, err)
 	var memory runtime.MemStats
@@ -137,7 +138,7 @@ func takeStock(t *testing.T, dev *driver.Device, counts *tally) stock {
 		driver: counts.read(), freeMiB: free >> 20, descriptors: entries("fd"), threads: entries("task"),
 		goroutines: runtime.NumGoroutine(), collections: int(memory.NumGC),
 	}
-	s.driver.Streams -= bridge.CoreDevice(dev).KeptHandles()
+	s.driver.Streams -= kept
 	s.goThreads = goThreads()
 	endIdleThreads()
 	s.lastingThreads = goThreads()
@@ -163,21 +164,22 @@ func endIdleThreads() {
 	}
 }
 
-// assertRestored checks that all is as it was, but for two pools that only grow while
-// the device is open: the staging ring, and the events kept for reuse. Each has a
-// bound that does not depend on how long the work went on.
+// assertRestored checks that all is as it was, but for what only grows while the device
+// is open: the staging ring, and the events and the driver's pools kept for reuse. Each
+// has a bound that does not depend on how long the work went on.
 func (before stock) assertRestored(t *testing.T, after stock) {
 	outsideRing := before.driver.Pinned % staging.SlotSize // the records of kernels' panics
 	assert.Equal(t, outsideRing, after.driver.Pinned%staging.SlotSize, "pinned memory outside the ring")
 	assert.LessOrEqual(t, after.driver.Pinned-outsideRing, ringSize, "pinned memory")
 	assert.LessOrEqual(t, after.driver.Events, 32*workers, "events")
+	assert.LessOrEqual(t, after.driver.Pools, workers, "the driver's pools")
 	assert.LessOrEqual(t, after.goThreads, maxThreads(), "threads of Go's")
 	spare := 4 + runtime.GOMAXPROCS(0) // that the scheduler starts meanwhile
 	assert.LessOrEqual(t, after.lastingThreads, before.lastingThreads+spare, "threads of Go's that are not idle")
 	assert.LessOrEqual(t, after.threads-after.goThreads, before.threads-before.goThreads, "threads that are not Go's")
 	assert.Equal(t, before.descriptors, after.descriptors, "descriptors")
 
-	after.driver.Pinned, after.driver.Events = before.driver.Pinned, before.driver.Events
+	after.driver.Pinned, after.driver.Events, after.driver.Pools = before.driver.Pinned, before.driver.Events, before.driver.Pools
 	assert.Equal(t, before.driver, after.driver)
 }
 
