@@ -91,6 +91,9 @@ func (p *panicPool) grow(owner *Device) error {
 		}
 		owner.OnClose(Suppliers, func() error {
 			p.mu.Lock()
+			for _, r := range p.records {
+				r.report() // for the waits that have yet to return
+			}
 			p.closed = true
 			p.mu.Unlock()
 			return t.MemFreeHost(c, page)

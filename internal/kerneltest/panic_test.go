@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
+	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 	"github.com/purecuda/purecuda/kernel"
@@ -182,6 +183,14 @@ func TestCompletionReportsAPanicUntilItsStreamHas(t *testing.T) {
 	asPanic(t, testutil.ErrOf(done.Poll()))
 	asPanic(t, s.Wait(t.Context()))
 	assert.NoError(t, done.Wait(t.Context()))
+}
+
+func TestClosingTheDeviceHidesNoPanicFromAWaiter(t *testing.T) {
+	s := gputest.Stream(t, cudatest.Simulated(t))
+	require.NoError(t, launchPoke(s, oneThread, gputest.Make[int32](t, s, 1), 1))
+	done := testutil.Must(async.Checkpoint(s))(t)
+	require.NoError(t, s.Device().Close())
+	asPanic(t, done.Wait(t.Context()))
 }
 
 func TestSlotDoesNotInheritAPanic(t *testing.T) {
