@@ -20,21 +20,7 @@ type Output interface {
 // Element is the element types of a matrix.
 type Element interface{ Input | Output }
 
-func numberOf[T Element]() calls.Number {
-	switch any((*T)(nil)).(type) {
-	case *float64:
-		return calls.Float64
-	case *float32:
-		return calls.Float32
-	case *alloc.Float16:
-		return calls.Float16
-	case *alloc.BFloat16:
-		return calls.BFloat16
-	case *int8:
-		return calls.Int8
-	}
-	return calls.Int32
-}
+func numberOf[T Element]() calls.Number { return calls.NumberOf[T, alloc.Float16, alloc.BFloat16]() }
 
 // Matrix is a buffer, or part of one, seen as rows and columns. It is a plain value,
 // valid for as long as its buffer. No side or stride may exceed 2³¹-1.

@@ -13,29 +13,7 @@ type Number interface {
 	int8 | uint8 | int32 | uint32 | int64 | uint64 | alloc.Float16 | alloc.BFloat16 | float32 | float64
 }
 
-func numberOf[T Number]() calls.Number {
-	switch any((*T)(nil)).(type) {
-	case *int8:
-		return calls.Int8
-	case *uint8:
-		return calls.Uint8
-	case *int32:
-		return calls.Int32
-	case *uint32:
-		return calls.Uint32
-	case *int64:
-		return calls.Int64
-	case *uint64:
-		return calls.Uint64
-	case *alloc.Float16:
-		return calls.Float16
-	case *alloc.BFloat16:
-		return calls.BFloat16
-	case *float32:
-		return calls.Float32
-	}
-	return calls.Float64
-}
+func numberOf[T Number]() calls.Number { return calls.NumberOf[T, alloc.Float16, alloc.BFloat16]() }
 
 // Reduction says how the ranks' elements are combined. Integers wrap around. The order in which
 // floats are combined is not specified, but every rank gets the same result.
