@@ -67,9 +67,9 @@ func benchmarkShapes[T float32 | alloc.BFloat16](b *testing.B) {
 			for j, got := range gputest.Download(b, s, out.Slice(last*side, last*side+64)) {
 				var want float64
 				for k := range side {
-					want += value(x[last*side+k]) * value(w[k*rowStep+j*colStep])
+					want += gputest.ToFloat(x[last*side+k]) * gputest.ToFloat(w[k*rowStep+j*colStep])
 				}
-				require.InDelta(b, want, value(got), epsilon[T]()*math.Abs(want)+1e-3)
+				require.InDelta(b, want, gputest.ToFloat(got), epsilon[T]()*math.Abs(want)+1e-3)
 			}
 			took := measure.Quantile(times, 0.5)
 			b.ReportMetric(float64(took), "ns/op")

@@ -29,34 +29,13 @@ func device(t testing.TB) *driver.Device {
 
 func stream(t testing.TB) *driver.Stream { return gputest.Stream(t, device(t)) }
 
-func from[T blas.Element](x float64) (element T) {
-	switch p := any(&element).(type) {
-	case *alloc.Float16:
-		*p = alloc.ToFloat16(float32(x))
-	case *alloc.BFloat16:
-		*p = alloc.ToBFloat16(float32(x))
-	default:
-		element = T(x)
-	}
-	return element
-}
-
-func value[T blas.Element](element T) float64 {
-	if half, ok := any(element).(interface{ Float32() float32 }); ok {
-		return float64(half.Float32())
-	}
-	return float64(element)
-}
-
-func isInteger[T blas.Element]() bool { return value(from[T](0.5)) == 0 }
-
 // epsilon is the distance from 1 to the next T.
 func epsilon[T blas.Element]() float64 {
-	if isInteger[T]() {
+	if !gputest.IsFloat[T]() {
 		return 0
 	}
 	e := 1.0
-	for value(from[T](1+e/2)) != 1 {
+	for gputest.ToFloat(gputest.FromFloat[T](1+e/2)) != 1 {
 		e /= 2
 	}
 	return e
@@ -64,12 +43,12 @@ func epsilon[T blas.Element]() float64 {
 
 // random returns n numbers from -1 to 1, or from all of int8 if T is an integer.
 func random[T blas.Element](r *rand.Rand, n int) []T {
-	data, integer := make([]T, n), isInteger[T]()
+	data, integer := make([]T, n), !gputest.IsFloat[T]()
 	for i := range data {
 		if integer {
 			data[i] = T(int8(r.Uint32()))
 		} else {
-			data[i] = from[T](2*r.Float64() - 1)
+			data[i] = gputest.FromFloat[T](2*r.Float64() - 1)
 		}
 	}
 	return data
@@ -116,7 +95,9 @@ func (o *operand[T]) index(matrix, i, j int) int {
 	return o.offset + matrix*o.batchStride + i*o.stride + j
 }
 
-func (o *operand[T]) at(matrix, i, j int) float64 { return value(o.data[o.index(matrix, i, j)]) }
+func (o *operand[T]) at(matrix, i, j int) float64 {
+	return gputest.ToFloat(o.data[o.index(matrix, i, j)])
+}
 
 // A problem is one call of Mul or MulBatch.
 type problem struct {
@@ -163,11 +144,11 @@ func solve[Out blas.Output, In blas.Input](t testing.TB, s *driver.Stream, p pro
 					sum, size = sum+term, size+math.Abs(term)
 				}
 				// Some kernels round each of these three to the result's type before they add them.
-				rounded := math.Abs(sum) + math.Abs(p.beta*c.at(matrix, i, j)) + math.Abs(value(bias[j]))
-				sum += p.beta*c.at(matrix, i, j) + value(bias[j])
+				rounded := math.Abs(sum) + math.Abs(p.beta*c.at(matrix, i, j)) + math.Abs(gputest.ToFloat(bias[j]))
+				sum += p.beta*c.at(matrix, i, j) + gputest.ToFloat(bias[j])
 				want, at := activations[p.activation].f(sum), c.index(matrix, i, j)
 				tolerance := precision*(rounded+0.01) + 16*summing*(size+2) + activations[p.activation].slack
-				if !(math.Abs(value(got[at])-want) <= tolerance) {
+				if !(math.Abs(gputest.ToFloat(got[at])-want) <= tolerance) {
 					return fmt.Errorf("element (%d, %d) of matrix %d is %v, not %v", i, j, matrix, got[at], want)
 				}
 				got[at] = c.data[at]

@@ -49,34 +49,13 @@ func TestOperations(t *testing.T) {
 	}
 }
 
-func isFloat[T collective.Number]() bool { return toFloat(fromFloat[T](0.5)) != 0 }
-
-func fromFloat[T collective.Number](x float64) (element T) {
-	switch p := any(&element).(type) {
-	case *alloc.Float16:
-		*p = alloc.ToFloat16(float32(x))
-	case *alloc.BFloat16:
-		*p = alloc.ToBFloat16(float32(x))
-	default:
-		element = T(x)
-	}
-	return element
-}
-
-func toFloat[T collective.Number](element T) float64 {
-	if half, ok := any(element).(interface{ Float32() float32 }); ok {
-		return float64(half.Float32())
-	}
-	return float64(element)
-}
-
 // dataOf returns a rank's input. Integers take any value, so they overflow. Floats are whole numbers
 // from -4 to 4, which every type combines exactly among four ranks, in any order.
 func dataOf[T collective.Number](rank, n int) []T {
-	random, data, float := rand.New(rand.NewPCG(uint64(rank), 1)), make([]T, n), isFloat[T]()
+	random, data, float := rand.New(rand.NewPCG(uint64(rank), 1)), make([]T, n), gputest.IsFloat[T]()
 	for i := range data {
 		if data[i] = T(random.Uint64()); float {
-			data[i] = fromFloat[T](float64(random.IntN(9) - 4))
+			data[i] = gputest.FromFloat[T](float64(random.IntN(9) - 4))
 		}
 	}
 	return data
@@ -96,11 +75,11 @@ func combine[T collective.Number](how collective.Reduction, x, y T) T {
 
 // reduced returns the reduction of every rank's dataOf.
 func reduced[T collective.Number](how collective.Reduction, size, n int) []T {
-	result, float := dataOf[T](0, n), isFloat[T]()
+	result, float := dataOf[T](0, n), gputest.IsFloat[T]()
 	for rank := 1; rank < size; rank++ {
 		for i, x := range dataOf[T](rank, n) {
 			if float {
-				result[i] = fromFloat[T](combine(how, toFloat(result[i]), toFloat(x)))
+				result[i] = gputest.FromFloat[T](combine(how, gputest.ToFloat(result[i]), gputest.ToFloat(x)))
 			} else {
 				result[i] = combine(how, result[i], x)
 			}
@@ -108,7 +87,7 @@ func reduced[T collective.Number](how collective.Reduction, size, n int) []T {
 	}
 	if how == collective.Average {
 		for i := range result {
-			result[i] = fromFloat[T](toFloat(result[i]) / float64(size))
+			result[i] = gputest.FromFloat[T](gputest.ToFloat(result[i]) / float64(size))
 		}
 	}
 	return result
@@ -117,10 +96,10 @@ func reduced[T collective.Number](how collective.Reduction, size, n int) []T {
 // holds checks a buffer after the work on the rank's stream. The two zeros count as equal.
 func holds[T collective.Number](t testing.TB, r *rank, buf alloc.Buffer[T], want []T, what ...any) {
 	t.Helper()
-	got, float := gputest.Download(t, r.s, buf), isFloat[T]()
+	got, float := gputest.Download(t, r.s, buf), gputest.IsFloat[T]()
 	require.Len(t, got, len(want))
 	for i := range got {
-		if got[i] != want[i] && (!float || toFloat(got[i]) != toFloat(want[i])) {
+		if got[i] != want[i] && (!float || gputest.ToFloat(got[i]) != gputest.ToFloat(want[i])) {
 			require.Failf(t, "wrong result", "%v: element %d of %d is %v, not %v", what, i, len(got), got[i], want[i])
 		}
 	}
@@ -135,7 +114,7 @@ func testReductions[T collective.Number](t *testing.T, r *rank) {
 	var checks []func()
 	for how := collective.Sum; how <= collective.Average; how++ {
 		all, own, atRoot := gputest.Make[T](t, r.s, n), gputest.Make[T](t, r.s, part), gputest.Make[T](t, r.s, n)
-		if how == collective.Average && !isFloat[T]() {
+		if how == collective.Average && !gputest.IsFloat[T]() {
 			assert.ErrorIs(t, r.Run(limited(t), r.s, collective.AllReduce(all, src, how)), errors.ErrUnsupported)
 			continue
 		}
