@@ -2,7 +2,6 @@ package driver
 
 import (
 	"errors"
-
 	"fmt"
 	"strings"
 

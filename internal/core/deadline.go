@@ -172,8 +172,8 @@ func (s *Stream) Responsive() bool {
 // operations. It first waits for a long backlog to shrink, since a queue that takes one
 // more operation may not take two. The backlog must not depend on what the caller does next.
 func (s *Stream) WaitForRoom(ctx context.Context) error {
-	if queued := s.queued.Load(); !s.hasRoom(1) && queued > maxPromptOperations/2 {
-		if err := (Mark{s, queued - maxPromptOperations/2}).Wait(ctx); err != nil {
+	if !s.hasRoom(1) {
+		if err := (Mark{s, s.queued.Load() - maxPromptOperations/2}).Wait(ctx); err != nil {
 			return err
 		}
 	}
