@@ -263,13 +263,19 @@ func TestDoesNotAllocate(t *testing.T) {
 	c, bias := blas.MatrixOf(gputest.Make[float32](t, s, 8*8), 8, 8), gputest.Make[float32](t, s, 8)
 	for _, k := range []int{16, 2048, 8192} { // for no workspace, a small one and a large one
 		a := ones(t, s, 8, k)
-		assert.Zero(t, testing.AllocsPerRun(1, func() {
-			for range 100 {
+		multiply := func() {
+			for range 100 { // so that one allocation in many calls shows too
 				if err := blas.Mul(s, c, a, a.T(), blas.Bias(bias), blas.ReLU(), blas.Scale(2)); err != nil {
 					t.Error(err)
 				}
 			}
-		}), "k = %d", k)
+		}
+		// The count includes other goroutines' allocations. Those do not come in every round.
+		fewest := math.Inf(1)
+		for range 10 {
+			fewest = min(fewest, testing.AllocsPerRun(1, multiply))
+		}
+		assert.Zero(t, fewest, "k = %d", k)
 	}
 }
 
