@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 // drawRanges cuts disjoint ranges from the arenas, some of which touch, and
@@ -149,6 +150,20 @@ func TestBatchTakesFewCalls(t *testing.T) {
 }
 
 // The simulator fails the test if memory is freed while queued work uses it.
+func TestPreloadLeavesNothingToLoad(t *testing.T) {
+	dev, sim := gputest.Simulated(t)
+	s := gputest.Stream(t, dev)
+	pinned := testutil.Must(alloc.New[byte](dev, alloc.PinnedMemory, 2))(t)
+	defer pinned.Close()
+
+	require.NoError(t, async.Preload(dev))
+	assert.Equal(t, 1, sim.Calls("cuModuleLoadData"))
+	require.NoError(t, async.Copy(t.Context(), s, pinned.Slice(0, 1), pinned.Slice(1, 2)))
+	assert.Equal(t, 1, sim.Calls("cuLaunchKernel"))
+	assert.Equal(t, 1, sim.Calls("cuModuleLoadData"))
+	assert.ErrorIs(t, async.Preload(nil), driver.ErrInvalid)
+}
+
 func TestBatchKeepsClosedBuffersUntilItIsDone(t *testing.T) {
 	r := simulatedFixture(t)
 	var dst []alloc.Buffer[uint32]

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/core"
+	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/scatter"
 )
 
@@ -45,6 +48,20 @@ func routeOf(d *core.Device, dst, src core.Span) route {
 		return routeKernel
 	}
 	return routeEither
+}
+
+// Preload loads the kernel that copies batches, and copies within host memory.
+//
+// Calling it is optional: the first such copy loads the kernel. But loading can wait
+// for kernels that are running, so a server may prefer to do it at start-up.
+func Preload(dev *driver.Device) error {
+	const op = "load the copy kernel"
+	d := bridge.CoreDevice(dev)
+	if err := d.Check(op); err != nil {
+		return err
+	}
+	_, err := scatter.Load(context.Background(), d)
+	return cudaerr.Wrap(op, err)
 }
 
 // routeCounts counts the copies of an operation by route.

@@ -250,6 +250,9 @@ func serve(ctx context.Context, set *async.StreamSet, b buffer, got, x []float32
 
 func asyncOperations() []operation {
 	all := []operation{
+		{"async.Preload", 0, func(r *rig) trial {
+			return trial{run: func(context.Context) error { return async.Preload(r.dev) }}
+		}},
 		{"Upload on Blocking", 0, func(r *rig) trial {
 			queue, check := uploading(r)
 			return trial{func(ctx context.Context) error { return queue(ctx, async.Blocking(r.s)) }, check}
