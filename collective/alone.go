@@ -1,21 +1,34 @@
 package collective
 
 import (
+	"context"
+
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/gate"
+	"github.com/purecuda/purecuda/internal/scatter"
 )
 
 // alone is the communicator of a job with one rank, in which every operation copies its source to
-// its target.
+// its target. A kernel makes the copies, because the driver would block on one between two
+// buffers in host memory.
 type alone struct {
 	driver  calls.Table // past the gate, which the caller of StartGroup has entered
 	context cu.Context
+	kernel  *scatter.Kernel
 }
 
-func joinAlone(t calls.Table, c cu.Context) (calls.Communicator, error) {
-	return alone{gate.Unwrap(t), c}, nil
+func joinAlone(dev *driver.Device) joiner {
+	return func(t calls.Table, c cu.Context) (calls.Communicator, error) {
+		kernel, err := scatter.Load(context.Background(), bridge.CoreDevice(dev)) // Join need not wait for this
+		if err != nil {
+			return nil, err
+		}
+		return alone{gate.Unwrap(t), c, kernel}, nil
+	}
 }
 
 func (a alone) StartGroup(ops []calls.Collective, s cu.Stream) error {
@@ -40,15 +53,16 @@ func (a alone) StartGroup(ops []calls.Collective, s cu.Stream) error {
 		op.Dst = receives[i].Dst
 		copies = append(copies, op)
 	}
+	list := a.kernel.NewList(a.driver, a.context, s)
 	for _, op := range copies {
 		if op.Dst == op.Src {
 			continue
 		}
-		if err := a.driver.MemcpyAsync(a.context, op.Dst, op.Src, op.Count*op.Number.Size(), s); err != nil {
+		if err := list.Add(op.Dst, op.Src, op.Count*op.Number.Size()); err != nil {
 			return err
 		}
 	}
-	return nil
+	return list.Flush()
 }
 
 func (alone) Poll() (bool, error) { return true, nil }

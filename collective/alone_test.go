@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/alloc"
+	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/collective"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
@@ -34,6 +36,19 @@ func TestAJobOfOneRankNeedsNoNCCL(t *testing.T) {
 	defer graph.Close()
 	assert.Equal(t, []int32{0, 0}, gputest.Download(t, s, dst))
 	require.NoError(t, s.LaunchGraph(graph))
+	assert.Equal(t, []int32{1, 2}, gputest.Download(t, s, dst))
+}
+
+func TestAJobOfOneRankDoesNotWaitForItsStream(t *testing.T) {
+	comm, s := joinAlone(t)
+	pinned := testutil.Must(alloc.New[int32](s.Device(), alloc.PinnedMemory, 4))(t)
+	defer pinned.Close()
+	dst, src := pinned.Slice(0, 2), pinned.Slice(2, 4)
+	require.NoError(t, async.Upload(t.Context(), s, src, []int32{1, 2}))
+
+	release := gputest.Stall(t, s)
+	require.NoError(t, comm.Run(t.Context(), s, collective.AllReduce(dst, src, collective.Sum)))
+	release()
 	assert.Equal(t, []int32{1, 2}, gputest.Download(t, s, dst))
 }
 

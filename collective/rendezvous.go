@@ -35,7 +35,7 @@ const (
 // A job of one rank needs no NCCL: its operations are plain copies.
 func (j Job) Join(ctx context.Context, dev *driver.Device, options ...JoinOption) (*Comm, error) {
 	if j.Size == 1 {
-		return join(ctx, dev, j.Rank, j.Size, options, joinAlone)
+		return join(ctx, dev, j.Rank, j.Size, options, joinAlone(dev))
 	}
 	id, err := j.meet(ctx, dev)
 	if err != nil {

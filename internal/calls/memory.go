@@ -85,6 +85,7 @@ type PointerInfo struct {
 // of another GPU only by a peer copy.
 type Copies interface {
 	// MemcpyAsync copies between any two kinds of memory that have a device address.
+	// If both are pinned or registered, it waits for the stream.
 	MemcpyAsync(c cu.Context, dst, src cu.DevicePtr, size int, s cu.Stream) error
 	// MemcpyHtoDAsync has read a pageable src when it returns, and may wait for
 	// the stream first if src is longer than InlineCopy. It reads a pinned src later.

@@ -58,10 +58,14 @@ func (s *Sim) queueCopy(x *context, st *stream, dst, src uint64, size int) error
 	if dst != src && dst < src+uint64(size) && src < dst+uint64(size) {
 		return s.violate(cu.ErrorInvalidValue, "source and destination overlap in %v", to.region)
 	}
-	return s.submit(st, &work{what: s.call, regions: s.regionsOf(to, from), run: func(*op) error {
+	err = s.submit(st, &work{what: s.call, regions: s.regionsOf(to, from), run: func(*op) error {
 		to.store(from.bytes())
 		return nil
 	}})
+	if err == nil && to.kind > managedMemory && from.kind > managedMemory && st.capture == nil {
+		return s.drain(st) // the driver finishes a copy within host memory before it returns
+	}
+	return err
 }
 
 // MemcpyAsync implements [calls.Copies].
