@@ -16,9 +16,10 @@ type Fence struct {
 
 // FenceAt returns the fence of one mark.
 func FenceAt(m Mark) Fence {
-	var f Fence
-	f.add(m)
-	return f
+	if m.Reached() {
+		return Fence{}
+	}
+	return Fence{first: m}
 }
 
 func (f *Fence) add(m Mark) {

@@ -197,11 +197,11 @@ func (o *Object) Pending() Fence {
 	return o.fence()
 }
 
-func (o *Object) fence() (f Fence) {
+func (o *Object) fence() Fence {
 	if o.others == nil {
-		f.add(endOpenUse(o.home))
-		return f
+		return FenceAt(endOpenUse(o.home))
 	}
+	var f Fence
 	if o.home.seq != o.allocSeq { // otherwise only allocated there, which the other streams have waited for
 		f.add(endOpenUse(o.home))
 	}

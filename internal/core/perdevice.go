@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -41,53 +40,57 @@ func (p PerDevice[T]) GetContext(ctx context.Context, d *Device) (*T, error) {
 	return isolate.CallContext(ctx, func() (*T, error) { return p.createOnce(d) }, nil)
 }
 
-// load returns the value at an index, or nil if there is none yet.
-func (t *valueTable) load(index int) any {
-	if cells := t.cells.Load(); cells != nil && index < len(*cells) {
-		return (*cells)[index].value.Load()
-	}
-	return nil
-}
-
 func (p PerDevice[T]) createOnce(d *Device) (*T, error) {
-	cell := d.values.cell(p.index)
-	cell.creating.Lock()
-	defer cell.creating.Unlock()
-	if v, ok := cell.value.Load().(*T); ok {
+	creating := d.values.creationLock(p.index)
+	creating.Lock()
+	defer creating.Unlock()
+	if v, ok := d.values.load(p.index).(*T); ok {
 		return v, nil
 	}
 	v, err := p.create(d)
 	if err != nil {
 		return nil, err
 	}
-	cell.value.Store(v)
+	d.values.store(p.index, v)
 	return v, nil
 }
 
-// valueTable holds one device's PerDevice values. It grows by replacing its
+// valueTable holds one device's PerDevice values. Storing one replaces the whole
 // slice, so that reading needs no lock.
 type valueTable struct {
-	growing sync.Mutex
-	cells   atomic.Pointer[[]*valueCell]
+	values atomic.Pointer[[]any]
+
+	mu       sync.Mutex          // held to store a value, and guards creating
+	creating map[int]*sync.Mutex // one for each value, because creating one may get another
 }
 
-// valueCell has a lock of its own, because creating one value may get another.
-type valueCell struct {
-	creating sync.Mutex
-	value    atomic.Value
+// load returns the value at an index, or nil if there is none yet.
+func (t *valueTable) load(index int) any {
+	if values := t.values.Load(); values != nil && uint(index) < uint(len(*values)) {
+		return (*values)[index]
+	}
+	return nil
 }
 
-// cell returns the cell at an index, and grows the table to reach it.
-func (t *valueTable) cell(index int) *valueCell {
-	t.growing.Lock()
-	defer t.growing.Unlock()
-	var cells []*valueCell
-	if old := t.cells.Load(); old != nil {
-		cells = slices.Clip(*old)
+func (t *valueTable) store(index int, value any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	values := make([]any, perDeviceCount.Load())
+	if old := t.values.Load(); old != nil {
+		copy(values, *old)
 	}
-	for len(cells) <= index {
-		cells = append(cells, new(valueCell))
+	values[index] = value
+	t.values.Store(&values)
+}
+
+func (t *valueTable) creationLock(index int) *sync.Mutex {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.creating == nil {
+		t.creating = map[int]*sync.Mutex{}
 	}
-	t.cells.Store(&cells)
-	return cells[index]
+	if t.creating[index] == nil {
+		t.creating[index] = new(sync.Mutex)
+	}
+	return t.creating[index]
 }

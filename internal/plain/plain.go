@@ -14,8 +14,11 @@ import (
 
 // SizeOf returns the size of T, or an error if T cannot live in GPU memory.
 func SizeOf[T any]() (int, error) {
+	if isNarrow[T]() {
+		return Width[T](), nil
+	}
 	switch any((*T)(nil)).(type) {
-	case *byte, *float32, *int32, *uint32, *float64, *int64, *uint64:
+	case *float64, *int64, *uint64:
 	default:
 		if err := Check(reflect.TypeFor[T]()); err != nil {
 			return 0, err
@@ -24,8 +27,18 @@ func SizeOf[T any]() (int, error) {
 	return Width[T](), nil
 }
 
+// isNarrow reports whether T has a size, and less alignment than a pointer needs. Such a
+// type is plain, and the compiler knows the answer.
+func isNarrow[T any]() bool {
+	var zero T
+	return unsafe.Sizeof(zero) > 0 && unsafe.Alignof(zero) < unsafe.Alignof(&zero)
+}
+
 // ByteCount returns the size of n elements of T, checking T and n.
 func ByteCount[T any](n int) (int, error) {
+	if isNarrow[T]() && uint(n) <= math.MaxInt/uint(Width[T]()) {
+		return n * Width[T](), nil
+	}
 	size, err := SizeOf[T]()
 	switch {
 	case err != nil:
