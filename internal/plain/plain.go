@@ -36,7 +36,7 @@ func isNarrow[T any]() bool {
 
 // ByteCount returns the size of n elements of T, checking T and n.
 func ByteCount[T any](n int) (int, error) {
-	if isNarrow[T]() && uint(n) <= math.MaxInt/uint(Width[T]()) {
+	if isNarrow[T]() && !overflows(n, Width[T]()) {
 		return n * Width[T](), nil
 	}
 	size, err := SizeOf[T]()
@@ -51,6 +51,7 @@ func ByteCount[T any](n int) (int, error) {
 	return n * size, nil
 }
 
+// overflows reports whether n*size is too large for an int. A negative n counts as too large.
 func overflows(n, size int) bool {
 	high, low := bits.Mul(uint(n), uint(size))
 	return high != 0 || low > math.MaxInt
