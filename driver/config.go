@@ -55,22 +55,25 @@ var (
 
 // shape checks the configuration's dimensions and writes them to l.
 func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) error {
-	if err := c.Block.store(&l.Block, "block", 1, &maxBlock); err != nil {
-		return err
+	if !c.Block.within(1, &maxBlock) {
+		return c.Block.rangeError("block", 1, &maxBlock)
 	}
+	c.Block.store(&l.Block)
 	if n := int(l.Block[0] * l.Block[1] * l.Block[2]); n > maxThreads {
 		return cudaerr.Invalid("the block %v has %d threads, and this kernel allows %d", c.Block, n, maxThreads)
 	}
-	if err := c.Grid.store(&l.Grid, "grid", 0, &maxGrid); err != nil {
-		return err
+	if !c.Grid.within(0, &maxGrid) {
+		return c.Grid.rangeError("grid", 0, &maxGrid)
 	}
+	c.Grid.store(&l.Grid)
 	l.Cluster, l.Cooperative = [3]uint32{}, c.Cooperative
 	if c.Cluster == (Dim{}) {
 		return nil
 	}
-	if err := c.Cluster.store(&l.Cluster, "cluster", 1, &maxGrid); err != nil {
-		return err
+	if !c.Cluster.within(1, &maxGrid) {
+		return c.Cluster.rangeError("cluster", 1, &maxGrid)
 	}
+	c.Cluster.store(&l.Cluster)
 	for i, n := range l.Cluster {
 		if l.Grid[i]%n != 0 {
 			return cudaerr.Invalid("the cluster %v does not divide the grid %v", c.Cluster, c.Grid)
@@ -79,11 +82,15 @@ func (c *LaunchConfig) shape(l *calls.Launch, maxThreads int) error {
 	return nil
 }
 
-// store checks d's range and writes it to dst.
-func (d *Dim) store(dst *[3]uint32, what string, minX int, limit *Dim) error {
-	if d.X < minX || d.Y < 0 || d.Z < 0 || d.X > limit.X || d.Y > limit.Y || d.Z > limit.Z {
-		return cudaerr.Invalid("the %s %v is not between %v and %v", what, *d, Dim{X: minX}, *limit)
-	}
+// within reports whether d is in range. As unsigned numbers, negative sizes are too large.
+func (d *Dim) within(minX int, limit *Dim) bool {
+	return d.X >= minX && d.X <= limit.X && uint(d.Y) <= uint(limit.Y) && uint(d.Z) <= uint(limit.Z)
+}
+
+func (d *Dim) rangeError(what string, minX int, limit *Dim) error {
+	return cudaerr.Invalid("the %s %v is not between %v and %v", what, *d, Dim{X: minX}, *limit)
+}
+
+func (d *Dim) store(dst *[3]uint32) {
 	dst[0], dst[1], dst[2] = uint32(d.X), uint32(orOne(d.Y)), uint32(orOne(d.Z))
-	return nil
 }

@@ -29,6 +29,7 @@ type Kernel struct {
 	sharedLimit atomic.Int64                        // the dynamic shared memory that launches may ask for
 	launched    atomic.Bool                         // it has been given to the driver to run
 	bigClusters atomic.Bool                         // clusters may be larger than portable
+	spare       atomic.Pointer[launch]              // scratch space that is laid out for its last launch
 }
 
 func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, error) {

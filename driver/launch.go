@@ -2,6 +2,7 @@ package driver
 
 import (
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -28,41 +29,64 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	if k == nil || k.module == nil {
 		return cudaerr.Wrap("launch", errNoKernel)
 	}
-	if err := s.core().Check(k.op); err != nil {
-		return err
+	stream := s.core()
+	if !stream.Usable() {
+		return stream.Check(k.op)
 	}
-	l := launches.Get().(*launch)
-	err := l.prepare(s.core().Device(), k, &config, args)
-	logged := false
-	if err == nil && s.core().Capturing() {
-		logged, err = s.logLaunch(k, &config, l)
+	l := k.spare.Swap(nil)
+	if l == nil {
+		l = launches.Get().(*launch)
 	}
-	if err == nil && !logged {
-		work := func(t calls.Table, c cu.Context, h cu.Stream) error {
-			if config.SharedMemory != 0 || l.Cluster[0] != 0 {
-				if err := k.allow(t, c, config.SharedMemory, l.Cluster); err != nil {
-					return err
-				}
-			}
-			if l.Grid[0] == 0 {
-				return nil
-			}
-			l.First = !k.launched.Load()
-			err := t.LaunchKernel(c, &l.Launch, h)
-			if l.First && err == nil && !s.core().Capturing() {
-				k.launched.Store(true)
-			}
-			if err != nil {
-				return k.explainLaunch(err, l.Block)
-			}
-			return nil
+	err := l.prepare(stream.Device(), k, &config, args)
+	if err == nil {
+		done := false
+		if k.isReadyFor(&config) {
+			done, err = stream.TryLaunch(k.op, &l.Launch, l.uses)
 		}
-		// A launch allocates memory if the kernel needs a larger stack than any before it.
-		err = s.core().Device().RetryOutOfMemory(func() error { return s.core().Enqueue(k.op, work, l.uses...) })
+		if !done {
+			err = s.launchGeneral(k, &config, l)
+		} else if err != nil {
+			err = k.explainLaunch(err, l.Block)
+		}
 	}
-	clear(l.uses)
-	launches.Put(l)
+	for i := 0; i < len(l.uses); i++ { //nolint:intrange // the compiler would call clear, which is slower for so few
+		l.uses[i] = nil
+	}
+	if !k.spare.CompareAndSwap(nil, l) {
+		launches.Put(l)
+	}
 	return cudaerr.Wrap(k.op, err)
+}
+
+// isReadyFor reports whether a launch needs only the one call to the driver.
+func (k *Kernel) isReadyFor(config *LaunchConfig) bool {
+	return k.launched.Load() && config.Grid.X != 0 && config.Cluster.X == 0 &&
+		uint64(config.SharedMemory) <= uint64(k.sharedLimit.Load())
+}
+
+// launchGeneral queues any prepared launch: a kernel's first, one in a capture, or one
+// that must first raise the kernel's limits.
+func (s *Stream) launchGeneral(k *Kernel, config *LaunchConfig, l *launch) error {
+	stream := s.core()
+	if stream.Capturing() {
+		if logged, err := s.logLaunch(k, config, l); logged || err != nil {
+			return err
+		}
+	}
+	work := func(t calls.Table, c cu.Context, h cu.Stream) error {
+		if err := k.allow(t, c, config.SharedMemory, l.Cluster); err != nil || l.Grid[0] == 0 {
+			return err
+		}
+		l.First = !k.launched.Load()
+		err := t.LaunchKernel(c, &l.Launch, h)
+		if l.First && err == nil && !stream.Capturing() {
+			k.launched.Store(true)
+		}
+		l.First = false
+		return k.explainLaunch(err, l.Block)
+	}
+	// A launch allocates memory if the kernel needs a larger stack than any before it.
+	return stream.Device().RetryOutOfMemory(func() error { return stream.Enqueue(k.op, work, l.uses...) })
 }
 
 // launch is the scratch space of one call of Launch.
@@ -73,6 +97,7 @@ type launch struct {
 	layout *kernelarg.Signature // what Args was laid out for
 }
 
+// launches serves the calls that find their kernel's spare in use.
 var launches = sync.Pool{New: func() any { return new(launch) }}
 
 func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args []any) (err error) {
@@ -93,7 +118,9 @@ func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args [
 	if l.layout != signature {
 		l.layOut(signature)
 	}
-	l.uses, err = signature.Encode(l.Args, args, d, append(l.uses[:0], &k.module.object))
+	l.uses = l.uses[:1]
+	l.uses[0] = &k.module.object
+	l.uses, err = signature.Encode(l.Args, args, d, l.uses)
 	return err
 }
 
@@ -109,6 +136,7 @@ func (l *launch) layOut(signature *kernelarg.Signature) {
 		l.buffer = buffer[-reflect.ValueOf(buffer).Pointer()%wide:]
 	}
 	l.Args, l.layout = l.Args[:0], signature
+	l.uses = slices.Grow(l.uses[:0], 1+len(*signature))
 	end := 0
 	for _, t := range *signature {
 		align := narrow

@@ -51,6 +51,40 @@ func (s *Stream) enqueue(op string, work Work, uses []*Object, how usage) error 
 	return s.dev.Wrap(op, s.run(p.gated, work, seen))
 }
 
+// TryLaunch is Enqueue for a kernel's launch in the usual case, and otherwise returns
+// false. The caller has checked s.
+//
+// It repeats a few lines of enqueue because the driver's launch evicts all of our code
+// from the processor's fastest caches, so that every instruction run here counts.
+func (s *Stream) TryLaunch(op string, l *calls.Launch, uses []*Object) (done bool, err error) {
+	p := s.dev.primary
+	if s.capture != nil || p.observer.Load() != nil {
+		return false, nil
+	}
+	for _, o := range uses {
+		if !s.needNotWaitFor(o) {
+			if err := s.waitForAllocation(context.Background(), o); err != nil {
+				return true, err
+			}
+		}
+	}
+	s.queue.Lock()
+	defer s.queue.Unlock()
+	if s.eventWanted.Load() {
+		s.recordIfWanted(p.gated)
+	}
+	if !s.hasRoom(1) {
+		defer s.backlogged().Add(-1)
+	}
+	if err := s.begin(1, uses, whileOpen); err != nil {
+		return true, err
+	}
+	if err = p.gated.LaunchKernel(p.handle, l, s.handle); err == nil {
+		return true, nil
+	}
+	return !errors.Is(err, cu.ErrorOutOfMemory), p.noteError(op, err) // the caller may be able to find memory
+}
+
 // EnqueueContext is EnqueueHeld that returns when ctx ends. work queues at most n
 // operations. It must not wait for anything, nor use another table than its own.
 //
@@ -188,14 +222,19 @@ func (s *Stream) RecordUses(uses []*Object) {
 // until it has queued their work.
 func (s *Stream) WaitForAllocations(ctx context.Context, uses []*Object) error {
 	for _, o := range uses {
-		if o.dev == s.dev && (o.home.stream == s || o.home.stream == nil) {
-			continue // nothing to wait for, and the usual case
+		if s.needNotWaitFor(o) {
+			continue
 		}
 		if err := s.waitForAllocation(ctx, o); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// needNotWaitFor is a quick test for the usual case: o was allocated on s, or on no stream.
+func (s *Stream) needNotWaitFor(o *Object) bool {
+	return o.dev == s.dev && (o.home.stream == s || o.home.stream == nil)
 }
 
 func (s *Stream) waitForAllocation(ctx context.Context, o *Object) error {

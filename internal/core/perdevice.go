@@ -32,6 +32,12 @@ func (p PerDevice[T]) Get(d *Device) (*T, error) {
 	return p.createOnce(d)
 }
 
+// Peek returns d's value, or nil if it does not exist yet. It is small enough to be inlined.
+func (p PerDevice[T]) Peek(d *Device) *T {
+	v, _ := d.values.load(p.index).(*T)
+	return v
+}
+
 // GetContext is Get that returns when ctx ends. Creating the value then goes on.
 func (p PerDevice[T]) GetContext(ctx context.Context, d *Device) (*T, error) {
 	if v, ok := d.values.load(p.index).(*T); ok {

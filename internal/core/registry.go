@@ -27,9 +27,11 @@ type ObjectList struct {
 	releasesFinished atomic.Uint64
 }
 
+var errDeviceClosed = cudaerr.Closed("device")
+
 func (l *ObjectList) add(o *Object) error {
 	if l.deviceClosing {
-		return cudaerr.Closed("device")
+		return errDeviceClosed
 	}
 	if len(l.objects) == cap(l.objects) {
 		// Very short slices of different lists would share cache lines.

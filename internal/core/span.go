@@ -137,11 +137,14 @@ func (s Span) Host() []byte {
 
 // CheckAccess is Err, and also fails if a kernel on d would fault on s.
 func (s Span) CheckAccess(d *Device) error {
-	if s.object != nil && s.object.dev == d {
+	if s.BelongsTo(d) {
 		return nil
 	}
 	return s.checkForeign(d)
 }
+
+// BelongsTo reports whether s is a valid Span of d's own.
+func (s Span) BelongsTo(d *Device) bool { return s.object != nil && s.object.dev == d }
 
 func (s Span) checkForeign(d *Device) error {
 	if err := s.Err(); err != nil {
@@ -187,7 +190,7 @@ func (s Span) Virtual() bool {
 // Close closes the allocation that s is part of. A global belongs to its
 // module, and an invalid Span to nothing, so closing them does nothing.
 func (s Span) Close() error {
-	if s.Err() != nil || s.object.class != Buffer {
+	if s.object == nil || s.object.dev == nil || s.object.class != Buffer {
 		return nil
 	}
 	return s.object.Close()

@@ -131,10 +131,15 @@ func (s *Stream) Expose() cu.Stream {
 	return s.handle
 }
 
+// Usable reports whether Check would succeed. It is small enough to be inlined.
+func (s *Stream) Usable() bool {
+	return s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil
+}
+
 // Check returns an error unless s is open and its device healthy.
 func (s *Stream) Check(op string) error {
 	switch {
-	case s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil:
+	case s.Usable():
 		return nil
 	case !s.Valid():
 		return cudaerr.Wrap(op, cudaerr.Invalid("the stream is nil or did not come from a device"))

@@ -102,14 +102,17 @@ func (g *Gate) leaveStalling() {
 // semaphore is a counting semaphore that costs one atomic operation each way while
 // nobody has to wait.
 type semaphore struct {
-	users   atomic.Int32  // holders and waiters
-	handoff chan struct{} // passes a permit to a waiter; its capacity is the limit
+	users   atomic.Int32 // holders and waiters
+	limit   int32
+	handoff chan struct{} // passes a permit to a waiter
 }
 
-func newSemaphore(limit int) semaphore { return semaphore{handoff: make(chan struct{}, limit)} }
+func newSemaphore(limit int32) semaphore {
+	return semaphore{limit: limit, handoff: make(chan struct{}, limit)}
+}
 
 func (s *semaphore) acquire() {
-	if int(s.users.Add(1)) > cap(s.handoff) {
+	if s.users.Add(1) > s.limit {
 		<-s.handoff
 	}
 }
@@ -117,7 +120,7 @@ func (s *semaphore) acquire() {
 func (s *semaphore) tryAcquire() bool {
 	for {
 		n := s.users.Load()
-		if int(n) >= cap(s.handoff) {
+		if n >= s.limit {
 			return false
 		}
 		if s.users.CompareAndSwap(n, n+1) {
@@ -127,7 +130,7 @@ func (s *semaphore) tryAcquire() bool {
 }
 
 func (s *semaphore) release() {
-	if int(s.users.Add(-1)) >= cap(s.handoff) {
+	if s.users.Add(-1) >= s.limit {
 		s.handoff <- struct{}{}
 	}
 }

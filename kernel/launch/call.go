@@ -31,10 +31,12 @@ type Call struct {
 }
 
 // Call begins a launch of the kernel with the given index.
-func (m *Module) Call(index int, s *driver.Stream, config driver.LaunchConfig) Call {
-	c := Call{module: m, index: index, stream: s, config: config}
-	if c.err = bridge.CoreStream(s).Check(m.ops[index]); c.err == nil {
-		c.err = m.format.Kernels[index].chooseBlock(&c.config.Block)
+func (m *Module) Call(index int, s *driver.Stream, config driver.LaunchConfig) (c Call) {
+	c.module, c.index, c.stream, c.config = m, index, s, config
+	if stream, k := bridge.CoreStream(s), &m.format.Kernels[index]; !stream.Usable() {
+		c.err = stream.Check(m.ops[index])
+	} else if k.Block != [3]int{} {
+		c.err = k.chooseBlock(&c.config.Block)
 	}
 	g, b := &c.config.Grid, &c.config.Block
 	c.general = max(int64(g.X)*int64(b.X), int64(g.Y)*int64(b.Y), int64(g.Z)*int64(b.Z)) > fastLimit
@@ -47,9 +49,13 @@ func (c *Call) Launch(args ...any) error {
 	if c.err != nil {
 		return cudaerr.Wrap(op, c.err)
 	}
-	e, err := c.module.entries(bridge.CoreStream(c.stream).Device(), c.index)
-	if err != nil {
-		return cudaerr.Wrap(op, err)
+	d := bridge.CoreStream(c.stream).Device()
+	e := c.module.loadedEntries(d, c.index)
+	if e == nil {
+		var err error
+		if e, err = c.module.entries(d, c.index); err != nil {
+			return cudaerr.Wrap(op, err)
+		}
 	}
 	entry := e.fast
 	if c.general {

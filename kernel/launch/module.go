@@ -105,6 +105,14 @@ type tooOldError struct{ error }
 
 func (e tooOldError) Unwrap() error { return e.error }
 
+// loadedEntries returns a kernel's entry points on d, or nil if they have yet to be loaded.
+func (m *Module) loadedEntries(d *core.Device, index int) *entries {
+	if l := m.loaded.Peek(d); l != nil {
+		return l.kernels[index].Load()
+	}
+	return nil
+}
+
 // entries returns a kernel's entry points on d, and loads its image if need be.
 func (m *Module) entries(d *core.Device, index int) (*entries, error) {
 	l, err := m.loaded.Get(d)
