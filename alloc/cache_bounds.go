@@ -11,6 +11,10 @@ type bufferMarker interface {
 // itself knows only the whole segment.
 func (c *Cache) markBounds(p *cacheBlock) {
 	if c.marker != nil {
-		c.marker.MarkBuffer(uint64(p.Tag.segment.Addr)+uint64(p.Offset), p.Tag.size, fit.Round(p.Tag.size))
+		mark(c.marker, p)
 	}
+}
+
+func mark(marker bufferMarker, p *cacheBlock) {
+	marker.MarkBuffer(uint64(p.Tag.segment.Addr)+uint64(p.Offset), p.Tag.size, fit.Round(p.Tag.size))
 }

@@ -47,11 +47,14 @@ func (b *cachedBuffer) track(allocated core.Mark) error {
 	return b.object.TrackIn(&cs.ObjectList, c.dev, core.Buffer, b, allocated)
 }
 
-// makeReady is the fast path of Make. It makes a buffer from a free block in s's
-// shard of the default cache, taking one lock, and reports whether there was one.
-func makeReady(s *core.Stream, size int) (span core.Span, ok bool) {
-	c, err := defaultCache.Get(s.Device())
-	if err != nil || size == 0 || s.Capturing() {
+// makeReady is the fast path of Make, for a buffer that needs no zeroing. It takes a free
+// block from s's shard of the default cache, under one lock, and reports whether it could.
+func makeReady(s *core.Stream, size int, options []MakeOption) (span core.Span, ok bool) {
+	if len(options) != 1 || !options[0].uninitialized || size == 0 || !s.Usable() || s.Capturing() {
+		return span, false
+	}
+	c := defaultCache.Peek(s.Device())
+	if c == nil {
 		return span, false
 	}
 	cs := &c.shards[shardOf(s)]

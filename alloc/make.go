@@ -48,6 +48,9 @@ func Make[T any](s *driver.Stream, n int, options ...MakeOption) (Buffer[T], err
 	if err != nil {
 		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
 	}
+	if span, ok := makeReady(bridge.CoreStream(s), size, options); ok {
+		return bufferOf[T](span), nil
+	}
 	span, err := makeBytes(bridge.CoreStream(s), size, options)
 	if err != nil {
 		return Buffer[T]{}, cudaerr.Wrap(makeOp, err)
@@ -131,11 +134,6 @@ func makeBytes(s *core.Stream, size int, options []MakeOption) (core.Span, error
 	if err != nil {
 		return core.Span{}, err
 	}
-	if from == nil && !zero {
-		if span, ok := makeReady(s, size); ok {
-			return span, nil
-		}
-	}
 	r := request{ctx: context.Background(), stream: s, size: size, temporary: isTemporary(options)}
 	return r.makeBuffer(from, zero)
 }
@@ -145,10 +143,8 @@ func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []M
 	if err := cmp.Or(s.Check(makeOp), err, core.ContextErr(ctx)); err != nil {
 		return core.Span{}, err
 	}
-	if from == nil && !zero {
-		if span, ok := makeReady(s, size); ok {
-			return span, nil
-		}
+	if span, ok := makeReady(s, size, options); ok {
+		return span, nil
 	}
 	r := request{ctx: ctx, stream: s, size: size, wait: waitForClose, temporary: isTemporary(options)}
 	if ctx.Done() == nil || s.Capturing() { // nothing may be added to a capture late
