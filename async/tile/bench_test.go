@@ -120,6 +120,8 @@ func BenchmarkOperations(b *testing.B) {
 	benchTranspose[float32](b, c, "3-columns", 1<<26, 3)
 	benchTranspose[float32](b, c, "8-columns", 1<<25, 8)
 	benchTranspose[uint8](b, c, "3-columns-uint8", 1<<28, 3)
+	benchRoutes[float32](b, c, "transpose/16x3-batch", tk.Transpose, dense(1<<22, 3, 16), dense(1<<22, 16, 3),
+		func(i int) int { return i/48*48 + i%16*3 + i%48/16 })
 	benchTranspose[float32](b, c, "3-rows", 3, 1<<26)
 	benchTranspose[float32](b, c, "8-rows", 8, 1<<25)
 	benchTranspose[uint8](b, c, "uint8", 2*side, 2*side)

@@ -143,9 +143,12 @@ func edgeCases(task tk.Task) []testCase {
 		trials = append(trials, c)
 	}
 	if task == tk.Transpose {
-		// Narrow with a second batch of columns, and unaligned with a tile's worth of rows.
+		// Narrow with a second batch of columns, with several groups of threads and with less
+		// than a warp; and unaligned with a tile's worth of rows.
 		return append(trials,
 			testCase{Task: task, Dst: dense(3, 11, 203), Src: dense(3, 203, 11)},
+			testCase{Task: task, Dst: dense(2, 3, 601), Src: dense(2, 601, 3)},
+			testCase{Task: task, Dst: dense(19, 3, 13), Src: dense(19, 13, 3)},
 			testCase{Task: task, Dst: dense(2, 17, 127), Src: dense(2, 127, 17)},
 			testCase{Task: task, Dst: dense(17, 523), Src: dense(523, 17), MaxCount: 5000})
 	}

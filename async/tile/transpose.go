@@ -82,7 +82,9 @@ func (o *operation) launchTranspose(j *job, task tk.Task) error {
 	var tiles tk.Order
 	switch task {
 	case tk.TransposeNarrow:
-		tiles = tk.NewOrder(rows.n, 1, planes.n)
+		const warp = 32
+		group := min(warp, ceilDiv(rows.n, k.Steps))
+		tiles = tk.NewOrder(group, ceilDiv(rows.n, group*k.Steps), planes.n)
 	case tk.TransposeUnaligned:
 		tiles = tk.NewOrder(ceilDiv(rows.n+tk.Sector/width-1, k.Rows), ceilDiv(cols.n, k.Side), planes.n)
 	default:
@@ -90,7 +92,7 @@ func (o *operation) launchTranspose(j *job, task tk.Task) error {
 	}
 	config := driver.LaunchConfig{Grid: driver.Dim{X: int(tiles.Count)}, Block: driver.Dim{X: k.Threads}}
 	if task == tk.TransposeNarrow {
-		config = driver.Cover(ceilDiv(int(tiles.Count), k.Steps), k.Threads)
+		config = driver.Cover(int(tiles.Count), k.Threads)
 	}
 	if k.Path == tk.Bulk {
 		return o.launchBulkTranspose(j, k, kernel, config, tiles)

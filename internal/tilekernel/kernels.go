@@ -130,10 +130,10 @@ var All = [...]Kernel{
 	{Task: TransposeUnaligned, Path: Pipelined, Width: 4, Threads: 512, Side: 64, Rows: 128},
 	{Task: TransposeUnaligned, Path: Pipelined, Width: 8, Threads: 256, Side: 32, Rows: 64},
 
-	{Task: TransposeNarrow, Path: Plain, Width: 1, Threads: 256, Steps: 4},
-	{Task: TransposeNarrow, Path: Plain, Width: 2, Threads: 256, Steps: 4},
-	{Task: TransposeNarrow, Path: Plain, Width: 4, Threads: 256, Steps: 2},
-	{Task: TransposeNarrow, Path: Plain, Width: 8, Threads: 256, Steps: 1},
+	{Task: TransposeNarrow, Path: Plain, Width: 1, Threads: 128, Steps: 8},
+	{Task: TransposeNarrow, Path: Plain, Width: 2, Threads: 128, Steps: 8},
+	{Task: TransposeNarrow, Path: Plain, Width: 4, Threads: 128, Steps: 2},
+	{Task: TransposeNarrow, Path: Plain, Width: 8, Threads: 128, Steps: 1},
 }
 
 // Find returns a kernel's index in All, or -1 if there is none.

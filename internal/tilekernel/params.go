@@ -96,7 +96,7 @@ type Box struct {
 type Matrices struct {
 	DstRow, DstPlane, SrcRow, SrcPlane int64  // in bytes
 	Rows, Cols                         uint32 // of the source
-	Tiles                              Order  // down the source first; for TransposeNarrow, rows instead of tiles
+	Tiles                              Order  // down the source first; for TransposeNarrow, threads instead of tiles
 	_                                  uint32
 }
 

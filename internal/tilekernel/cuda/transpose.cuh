@@ -68,34 +68,31 @@ template <int N, int Rows, int Cols, int Threads> __device__ void transpose_unal
 }
 
 // transpose_narrow is for a source of a few columns, which would leave tiles nearly
-// empty. A thread takes whole rows, and m.tiles numbers those. Stores are then
-// contiguous, and the first-level cache gathers the loads.
+// empty. A thread takes whole rows, so stores are contiguous, and the first-level cache
+// gathers the loads. A group of threads, which is a warp unless the matrix is small,
+// takes Steps times as many adjacent rows. m.tiles numbers the threads of a group, the
+// groups of a plane, and the planes.
 template <int N, int Threads, int Steps> __device__ void transpose_narrow(char* dst, const char* src, const Matrices& m) {
-  constexpr int Batch = 8;  // columns that are loaded before any is stored
-  const u32 start = blockIdx.x * (Threads * Steps) + threadIdx.x;
-  const Unit<N>* from[Steps];
-  char* to[Steps];
-  u32 cols[Steps];
-#pragma unroll
-  for (int k = 0; k < Steps; k++) {
-    const Point at = m.tiles[start + k * Threads];
-    from[k] = reinterpret_cast<const Unit<N>*>(src + at.z * m.src_plane + at.x * m.src_row);
-    to[k] = dst + at.z * m.dst_plane + i64(at.x) * N;
-    cols[k] = start + k * Threads < m.tiles.count ? m.cols : 0;
-  }
+  constexpr int Batch = N < 4 ? 4 : 8;  // columns that are loaded before any is stored
+  const u32 thread = blockIdx.x * Threads + threadIdx.x;
+  if (thread >= m.tiles.count) return;
+  const Point at = m.tiles[thread];
+  const u32 group = m.tiles.cols.value, row = at.y * group * Steps + at.x;
+  src += at.z * m.src_plane + row * m.src_row;
+  dst += at.z * m.dst_plane + i64(row) * N;
 #pragma unroll 1
-  for (u32 col = 0; col < m.cols; col += Batch) {
+  for (u32 col = 0; col < m.cols; col += Batch, src += Batch * N, dst += Batch * m.dst_row) {
     Unit<N> v[Steps][Batch];
 #pragma unroll
     for (int k = 0; k < Steps; k++)
 #pragma unroll
       for (int c = 0; c < Batch; c++)
-        if (col + c < cols[k]) v[k][c] = from[k][col + c];
+        if (col + c < m.cols && row + k * group < m.rows) v[k][c] = reinterpret_cast<const Unit<N>*>(src + k * group * m.src_row)[c];
 #pragma unroll
     for (int c = 0; c < Batch; c++)
 #pragma unroll
       for (int k = 0; k < Steps; k++)
-        if (col + c < cols[k]) *reinterpret_cast<Unit<N>*>(to[k] + (col + c) * m.dst_row) = v[k][c];
+        if (col + c < m.cols && row + k * group < m.rows) reinterpret_cast<Unit<N>*>(dst + c * m.dst_row)[k * group] = v[k][c];
   }
 }
 
