@@ -2,7 +2,6 @@ package driver
 
 import (
 	"reflect"
-	"slices"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver/cu"
@@ -49,9 +48,7 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 			err = k.explainLaunch(err, l.Block)
 		}
 	}
-	for i := 0; i < len(l.uses); i++ { //nolint:intrange // the compiler would call clear, which is slower for so few
-		l.uses[i] = nil
-	}
+	clear(l.uses)
 	if !k.spare.CompareAndSwap(nil, l) {
 		launches.Put(l)
 	}
@@ -118,9 +115,7 @@ func (l *launch) prepare(d *core.Device, k *Kernel, config *LaunchConfig, args [
 	if l.layout != signature {
 		l.layOut(signature)
 	}
-	l.uses = l.uses[:1]
-	l.uses[0] = &k.module.object
-	l.uses, err = signature.Encode(l.Args, args, d, l.uses)
+	l.uses, err = signature.Encode(l.Args, args, d, append(l.uses[:0], &k.module.object))
 	return err
 }
 
@@ -136,7 +131,6 @@ func (l *launch) layOut(signature *kernelarg.Signature) {
 		l.buffer = buffer[-reflect.ValueOf(buffer).Pointer()%wide:]
 	}
 	l.Args, l.layout = l.Args[:0], signature
-	l.uses = slices.Grow(l.uses[:0], 1+len(*signature))
 	end := 0
 	for _, t := range *signature {
 		align := narrow

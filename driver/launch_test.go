@@ -3,6 +3,7 @@ package driver_test
 import (
 	"errors"
 	"math"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -34,6 +35,29 @@ func TestLaunchOnSubSlicesFromManyGoroutines(t *testing.T) {
 		want[i] *= float32(i / width)
 	}
 	assert.Equal(t, want, gputest.Download(t, s, buf))
+}
+
+func TestLaunchWhileAnotherContextIsCurrent(t *testing.T) {
+	dev := cudatest.GPU(t)
+	s, k := gputest.Stream(t, dev), gputest.Load(t, dev)
+	buf := gputest.Upload(t, s, []float32{1})
+
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var gpu cu.Device
+	var other, current cu.Context
+	require.NoError(t, dev.Do(func() error { return cu.CtxGetDevice(&gpu).Err() }))
+	if r := cu.CtxCreateV4(&other, nil, 0, gpu); r != cu.Success {
+		t.Skip("no second context:", r)
+	}
+	defer func() { assert.NoError(t, cu.CtxDestroyV2(other).Err()) }()
+
+	for range 3 {
+		require.NoError(t, s.Launch(k.Scale, driver.Cover(1, 1), buf, float32(2), int64(1)))
+	}
+	assert.Equal(t, []float32{8}, gputest.Download(t, s, buf))
+	require.NoError(t, cu.CtxGetCurrent(&current).Err())
+	assert.Equal(t, other, current)
 }
 
 func TestStructArgument(t *testing.T) {

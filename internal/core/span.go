@@ -137,14 +137,11 @@ func (s Span) Host() []byte {
 
 // CheckAccess is Err, and also fails if a kernel on d would fault on s.
 func (s Span) CheckAccess(d *Device) error {
-	if s.BelongsTo(d) {
+	if s.object != nil && s.object.dev == d {
 		return nil
 	}
 	return s.checkForeign(d)
 }
-
-// BelongsTo reports whether s is a valid Span of d's own.
-func (s Span) BelongsTo(d *Device) bool { return s.object != nil && s.object.dev == d }
 
 func (s Span) checkForeign(d *Device) error {
 	if err := s.Err(); err != nil {

@@ -3,6 +3,7 @@
 package kernelarg
 
 import (
+	"encoding/binary"
 	"fmt"
 	"reflect"
 	"sync"
@@ -112,55 +113,32 @@ func (s Signature) Matches(args []any) bool {
 }
 
 // Encode writes each argument to its place in dst, as a kernel on d receives it.
-// The arguments must match s, and each place be aligned to 8 bytes. It returns uses, which
-// has room for them, with the objects that the arguments refer to appended.
+// The arguments must match s. It returns uses with the objects that they refer to
+// appended.
 func (s Signature) Encode(dst [][]byte, args []any, d *core.Device, uses []*core.Object) ([]*core.Object, error) {
-	dst, args = dst[:len(s)], args[:len(s)]
-	// The usual arguments come first, in a loop that calls nothing and so keeps all in registers.
-	n, unusual := len(uses), false
-	uses = uses[:n+len(s)]
-	for i, a := range s {
-		value, to := interfaceOf(&args[i]).value, unsafe.Pointer(unsafe.SliceData(dst[i]))
-		switch {
-		case a.form == byAddress:
-			span := (*core.Span)(value)
-			*(*uint64)(to) = uint64(span.Addr())
-			uses[n] = span.Object()
-			n++
-			unusual = unusual || !span.BelongsTo(d)
-		case a.Size == 8:
-			*(*[8]byte)(to) = *(*[8]byte)(value)
-		case a.Size == 4:
-			*(*[4]byte)(to) = *(*[4]byte)(value)
-		default:
-			unusual = true
-		}
-	}
-	if unusual {
-		return s.encodeUnusual(dst, args, d, uses[:n])
-	}
-	return uses[:n], nil
-}
-
-// encodeUnusual does what Encode has left: values of other sizes, tensor maps, and
-// checking memory that is invalid or another device's.
-func (s Signature) encodeUnusual(dst [][]byte, args []any, d *core.Device, uses []*core.Object) ([]*core.Object, error) {
 	for i, a := range s {
 		value := interfaceOf(&args[i]).value
 		var span *core.Span
-		switch a.form {
-		case byValue:
-			copy(dst[i], unsafe.Slice((*byte)(value), a.Size))
-			continue
-		case byAddress:
+		switch {
+		case a.form == byAddress:
 			span = (*core.Span)(value)
-		case byPacked:
+			binary.NativeEndian.PutUint64(dst[i], uint64(span.Addr()))
+		case a.form == byPacked:
 			span = core.UnpackTo(dst[i], (*core.Packed)(value))
-			uses = append(uses, span.Object())
+		case a.Size == 4:
+			*(*[4]byte)(dst[i]) = *(*[4]byte)(value)
+		case a.Size == 8:
+			*(*[8]byte)(dst[i]) = *(*[8]byte)(value)
+		default:
+			copy(dst[i], unsafe.Slice((*byte)(value), a.Size))
+		}
+		if span == nil {
+			continue
 		}
 		if err := span.CheckAccess(d); err != nil {
 			return uses, BadArgument(i, err)
 		}
+		uses = append(uses, span.Object())
 	}
 	return uses, nil
 }

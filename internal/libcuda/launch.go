@@ -35,12 +35,11 @@ func (t *table) LaunchKernel(c cu.Context, l *calls.Launch, s cu.Stream) error {
 	scratch, args := t.pointToArgs(l)
 	config := scratch.configure(l, s)
 	if t.version >= contextFromStreamSince && s > lastDefaultStream && !l.First {
-		// A failure for the context's sake has no effect, and can be made good below.
-		if r := cu.LaunchKernelEx(config, l.Function, args, nil); r == cu.Success {
-			return nil
-		} else if r != cu.ErrorInvalidContext && r != cu.ErrorInvalidHandle {
-			return r
+		r := cu.LaunchKernelEx(config, l.Function, args, nil)
+		if r != cu.ErrorInvalidContext && r != cu.ErrorInvalidHandle {
+			return r.Err()
 		}
+		// This driver wants the context after all, and has queued nothing.
 	}
 	return cuLaunchKernelEx(c, config, l.Function, args, nil).Err()
 }

@@ -23,6 +23,8 @@ const ctx cu.Context = 77
 var (
 	fixture calls.Table
 	seen    *byte // the fixture's account of the latest call
+
+	launchContext *cu.Context // what was current in the latest launch
 )
 
 // oldDriver opens the fixture. A process loads one driver for good, so this is
@@ -45,6 +47,7 @@ func oldDriver(t testing.TB) calls.Table {
 	require.NoError(t, err)
 	initStatus := (*cu.Result)(ffi.Pointer(ffi.Lookup(handle, "init_status")))
 	seen = (*byte)(ffi.Pointer(ffi.Lookup(handle, "seen")))
+	launchContext = (*cu.Context)(ffi.Pointer(ffi.Lookup(handle, "launch_context")))
 
 	fails(path+".absent", loader.ErrOverride)
 	fails(cfixture.Build(t, "testdata/stub_driver.c"), loader.ErrStub, cu.ErrorStubLibrary)
@@ -124,6 +127,26 @@ func TestLaunch(t *testing.T) {
 	assert.Equal(t, "1 2 3, 4 5 6, 7, 8, x y, 4: 9 10 11", launch())
 	l.Cooperative = true
 	assert.Equal(t, "1 2 3, 4 5 6, 7, 8, x y, 2: 1 0 0, 4: 9 10 11", launch())
+}
+
+func TestALaunchMakesItsContextCurrentUnlessTheStreamGivesIt(t *testing.T) {
+	const givesContext, refuses = 9, 8 // the fixture's streams
+	old, recent := oldDriver(t), &table{version: contextFromStreamSince}
+	for name, c := range map[string]struct {
+		table  calls.Table
+		stream cu.Stream
+		first  bool
+		want   cu.Context
+	}{
+		"usual":                 {recent, givesContext, false, 0},
+		"first launch":          {recent, givesContext, true, ctx},
+		"default stream":        {recent, lastDefaultStream, false, ctx},
+		"a driver that refuses": {recent, refuses, false, ctx},
+		"an older driver":       {old, givesContext, false, ctx},
+	} {
+		require.NoError(t, c.table.LaunchKernel(ctx, &calls.Launch{First: c.first}, c.stream), name)
+		assert.Equal(t, c.want, *launchContext, name)
+	}
 }
 
 func TestOldDriverReadsZerosForMissingArguments(t *testing.T) {

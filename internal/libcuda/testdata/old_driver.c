@@ -7,11 +7,12 @@
 typedef unsigned long long u64;
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_READY = 600, CAPTURE_UNSUPPORTED = 900 };
-enum { CONTEXT = 77, RELAXED = 2 };
+enum { CONTEXT = 77, RELAXED = 2, STREAM_WITH_CONTEXT = 9 };
 
 static _Thread_local uintptr_t current;
 static _Thread_local int capture_mode;
 int init_status;
+uintptr_t launch_context;
 char seen[256];
 
 #define SEE(...) snprintf(seen, sizeof seen, __VA_ARGS__)
@@ -59,7 +60,8 @@ int cuModuleLoadDataEx(void **m, const char *image, unsigned n, int *options, vo
 
 int cuLaunchKernel(void *f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
 	unsigned shared, uintptr_t s, char **args, void **extra) {
-	NEEDS_CONTEXT;
+	launch_context = current;
+	if (s != STREAM_WITH_CONTEXT) { NEEDS_CONTEXT; }
 	SEE("%u %u %u, %u %u %u, %u, %d, %s %s", gx, gy, gz, bx, by, bz, shared, (int)s, args ? args[0] : "-", args ? args[1] : "-");
 	return 0;
 }
