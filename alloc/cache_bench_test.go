@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/core"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/measure"
 	"github.com/purecuda/purecuda/internal/testutil"
@@ -46,6 +47,27 @@ const cyclesPerTurn = 200_000
 
 func perCycle(d time.Duration, cycles int) float64 { return float64(d) / float64(cycles) }
 
+// leastCycles does what any Make and Close must that are safe beside other goroutines, and
+// after Close: take a lock for each, and allocate a new Go object as large as a buffer's.
+func leastCycles(n int) {
+	var shard struct {
+		sync.Mutex
+		batch []core.Object
+		open  *core.Object
+	}
+	for range n {
+		shard.Lock()
+		if len(shard.batch) == 0 {
+			shard.batch = make([]core.Object, 10)
+		}
+		shard.open, shard.batch = &shard.batch[0], shard.batch[1:]
+		shard.Unlock()
+		shard.Lock()
+		shard.open = nil
+		shard.Unlock()
+	}
+}
+
 // BenchmarkCacheAgainstDriver compares the cache with cuMemAllocAsync and
 // cuMemFreeAsync, called bare, and with what a user would have without a cache:
 // the same Make and Close from a Pool.
@@ -75,11 +97,13 @@ func BenchmarkCacheAgainstDriver(b *testing.B) {
 						b.Fatal("the pool failed", err)
 					}
 				}
-			})
+			},
+			func() { leastCycles(cyclesPerTurn) })
 		cached, direct := perCycle(times[0], cyclesPerTurn), perCycle(times[1], driverCycles)
 		b.ReportMetric(cached, "ns/op")
 		b.ReportMetric(direct, "driver-ns/op")
 		b.ReportMetric(perCycle(times[2], driverCycles), "Pool-ns/op")
+		b.ReportMetric(perCycle(times[3], cyclesPerTurn), "least-ns/op")
 		b.ReportMetric(direct/cached, "times-faster")
 	}
 	b.ReportMetric(testing.AllocsPerRun(1, func() { cycle(b, s, 6000, size) })/6000, "Go-allocs/op")
