@@ -28,25 +28,13 @@ func (d direction) stage(ctx context.Context, t staging.Transfer) error {
 	return staging.Download(ctx, t)
 }
 
-// hostCopier copies between staging memory and the caller's slices, for one transfer.
-type hostCopier struct {
-	staging.Stores
-	dir direction
-}
-
-func (d direction) hostCopier(size int) hostCopier {
+// move copies the bytes at an offset of a transfer between staging memory and one of the
+// caller's slices, of the same length.
+func (d direction) move(stores staging.Stores, staged, user []byte, offset int) {
 	if d == toGPU {
-		return hostCopier{staging.UploadStores(size), d}
-	}
-	return hostCopier{staging.DownloadStores(size), d}
-}
-
-// move copies the bytes at an offset of the transfer. The slices have the same length.
-func (h hostCopier) move(staged, user []byte, offset int) {
-	if h.dir == toGPU {
-		h.Copy(staged, user, offset)
+		stores.Copy(staged, user, offset)
 	} else {
-		h.Copy(user, staged, offset)
+		stores.Copy(user, staged, offset)
 	}
 }
 
@@ -149,12 +137,10 @@ func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream
 	}
 	// Only so many of the long copies can have a part in one chunk.
 	n[routeDriver] -= max(0, long-(staging.SlotSize/shortCopySize+1))
-	host := dir.hostCopier(p.size)
 	return stageRetained(ctx, dir, p.uses, staging.Transfer{
-		Op: op, Stream: s, Size: p.size, Operations: n.operations(),
-		Host: func(mem []byte, offset int) error {
-			p.copyHost(host, mem, offset)
-			host.Finish()
+		Op: op, Stream: s, Size: p.size, Operations: n.operations(), Rows: true,
+		Host: func(mem []byte, offset int, stores staging.Stores) error {
+			p.copyHost(dir, stores, mem, offset)
 			return nil
 		},
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {
@@ -165,14 +151,14 @@ func (p *packedTransfer) transfer(ctx context.Context, op string, s *core.Stream
 	})
 }
 
-func (p *packedTransfer) copyHost(host hostCopier, mem []byte, offset int) {
+func (p *packedTransfer) copyHost(dir direction, stores staging.Stores, mem []byte, offset int) {
 	first := sort.Search(len(p.slices), func(i int) bool { return p.slices[i].at+len(p.slices[i].bytes) > offset })
 	for _, s := range p.slices[first:] {
 		from, to := max(s.at, offset), min(s.at+len(s.bytes), offset+len(mem))
 		if from >= to {
 			return
 		}
-		host.move(mem[from-offset:to-offset], s.bytes[from-s.at:to-s.at], from)
+		dir.move(stores, mem[from-offset:to-offset], s.bytes[from-s.at:to-s.at], from)
 	}
 }
 

@@ -182,16 +182,14 @@ func (g byteRect) transfer(op string, s *core.Stream, dir direction, span core.S
 	if dir == toHost {
 		gpuPitch, userPitch = userPitch, gpuPitch
 	}
-	host := dir.hostCopier(g.rows * g.width)
 	return staging.Transfer{
-		Op: op, Stream: s, Size: g.rows * g.width, Operations: 3,
-		Host: func(mem []byte, offset int) error {
+		Op: op, Stream: s, Size: g.rows * g.width, Operations: 3, Rows: true,
+		Host: func(mem []byte, offset int, stores staging.Stores) error {
 			for row, col := offset/g.width, offset%g.width; len(mem) > 0; row, col = row+1, 0 {
 				n := min(g.width-col, len(mem))
-				host.move(mem[:n], user[row*userPitch+col:][:n], offset)
+				dir.move(stores, mem[:n], user[row*userPitch+col:][:n], offset)
 				mem = mem[n:]
 			}
-			host.Finish()
 			return nil
 		},
 		Device: func(t calls.Table, c cu.Context, h cu.Stream, chunk staging.Chunk) error {

@@ -2,7 +2,6 @@ package staging
 
 import (
 	"bytes"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -31,21 +30,21 @@ func TestCopyNonTemporalMatchesCopy(t *testing.T) {
 
 // Each piece is moved by itself, so a few at each end and in the middle stand for all.
 func TestEveryKindOfStoreWritesOnlyItsPiece(t *testing.T) {
-	const piece = 1000
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	all, want := make([]byte, longUpload+privateCacheSize+1), measure.Random(1, piece)
-	for _, cores := range []int{2, minWorkersForCachedStores + 1} {
-		runtime.GOMAXPROCS(cores)
-		for _, size := range []int{minParallelSize - 1, privateCacheSize + 1, longUpload + privateCacheSize} {
-			host := all[1:][:size] // unaligned
-			for _, offset := range []int{1, size / 2, size - piece - 1} {
-				around, got := host[offset-1:][:piece+2], make([]byte, piece)
-				clear(around)
-				require.NoError(t, To(host)(want, offset))
-				require.Equal(t, slices.Concat([]byte{0}, want, []byte{0}), around, "down, at %d of %d", offset, size)
-				require.NoError(t, From(host)(got, offset))
-				require.Equal(t, want, got, "up, at %d of %d", offset, size)
-			}
+	const piece, size = 1000, 100_000
+	host, want := make([]byte, size+1)[1:], measure.Random(1, piece) // unaligned
+	for _, stores := range []Stores{
+		{}, {demote: true}, {nonTemporal: true}, {nonTemporal: true, demote: true},
+		{nonTemporal: true, cachedFrom: size / 4, cachedTo: size * 3 / 4},
+	} {
+		for _, offset := range []int{1, size / 2, size - piece - 1} {
+			around, got := host[offset-1:][:piece+2], make([]byte, piece)
+			clear(around)
+			require.NoError(t, To(host)(want, offset, stores))
+			stores.finish(want)
+			require.Equal(t, slices.Concat([]byte{0}, want, []byte{0}), around, "down, at %d with %+v", offset, stores)
+			require.NoError(t, From(host)(got, offset, stores))
+			stores.finish(got)
+			require.Equal(t, want, got, "up, at %d with %+v", offset, stores)
 		}
 	}
 }

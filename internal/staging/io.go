@@ -70,7 +70,7 @@ func Read(ctx context.Context, t IO) error {
 	p := t.pipeline(true)
 	// A read error does not stop the job, because the bytes before it must still be
 	// uploaded.
-	p.Host = func(mem []byte, offset int) error {
+	p.Host = func(mem []byte, offset int, _ Stores) error {
 		if at, _ := first.get(); offset >= at {
 			return nil
 		}
@@ -131,7 +131,7 @@ func (e *firstError) record(at int, err error) {
 func Write(ctx context.Context, t IO) error {
 	var writeErr error
 	p := t.pipeline(false)
-	p.Host = func(mem []byte, offset int) error {
+	p.Host = func(mem []byte, offset int, _ Stores) error {
 		var n int
 		n, writeErr = t.Host(mem, offset)
 		t.Progress(offset + n)

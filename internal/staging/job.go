@@ -7,7 +7,8 @@ import (
 
 // job is the host side of a transfer: the copying between slots and the caller's memory.
 type job struct {
-	copyHost  func(mem []byte, offset int) error
+	copyHost  HostFunc
+	stores    Stores
 	pieceSize int
 	workers   int // how many workers it can keep busy, besides the calling goroutine
 
@@ -62,9 +63,11 @@ func (c *chunk) copyPieceOf(size int) bool {
 	to := min(from+size, c.size)
 	defer c.finish(to - from) // also if a writer panics
 	if j.failure() == nil {
-		if err := j.copyHost(c.slot.mem[from:to], c.offset+from); err != nil {
+		piece := c.slot.mem[from:to]
+		if err := j.copyHost(piece, c.offset+from, j.stores); err != nil {
 			j.fail(err)
 		}
+		j.stores.finish(piece)
 	}
 	return true
 }

@@ -23,9 +23,11 @@ const (
 
 	// Ten workers fill a PCIe 5 link, and more only slow it down. A long upload may use
 	// more, because it uses ordinary stores, with which a core of a busy host copies only
-	// 3 GB/s.
+	// 3 GB/s. So may a transfer that demotes.
 	defaultWorkers = 10
 	maxWorkers     = 15
+
+	minCoresToDemote = 13
 
 	// endChunk is the size of a parallel transfer's first and last chunks. Those have
 	// nothing to overlap with, so they are small, and sizes double towards the middle.
@@ -42,28 +44,51 @@ type plan struct {
 	chunkSize int // the largest
 	pieceSize int // the most that one goroutine copies at a time
 	depth     int // the most slots that it holds
+	stores    Stores
 }
 
 // planTransfer returns the plan for size bytes. mode is zero unless the host side is
-// a reader or writer.
-func planTransfer(size int, up bool, mode Mode) plan {
+// a reader or writer, and rows is [Transfer.Rows].
+func planTransfer(size int, up bool, mode Mode, rows bool) plan {
 	p := plan{chunkSize: serialChunkSize(size), pieceSize: 256 << 10, depth: maxDepth}
-	switch {
-	case mode == Serial:
-		p.depth = serialDepth
-	case mode == 0 && hasWorkers(size, up):
-		p.workers = workersFor(size, up)
+	if mode != 0 {
+		if mode == Serial {
+			p.depth = serialDepth
+		}
+		return p
 	}
+	demote := !rows && shouldDemote(size, up)
 	switch {
-	case p.workers > 0:
+	case demote:
+		// A slot is fit for the GPU as soon as it has been copied, so chunks can be smaller.
+		p.workers = min(maxWorkers, core.Cores()-1)
+		p.chunkSize, p.pieceSize = min(max(size/8, 1<<20)&^(pageSize-1), SlotSize), 32<<10
+		if up {
+			p.depth = maxDepth / 2
+		}
+	case hasWorkers(size, up):
+		p.workers = workersFor(size, up)
 		p.chunkSize = min(max(size/4, min(endChunk, size/2))&^(pageSize-1), SlotSize)
 		p.pieceSize = parallelPieceSize(size, up)
-	case mode == 0 && !up && size > privateCacheSize:
+	case !up && size > privateCacheSize:
 		// One core reads fastest what the GPU has only just written, which is still in
 		// the shared cache.
 		p.chunkSize, p.depth = 1<<20, serialDepth
 	}
+	if up {
+		p.stores = uploadStores(size, p.workers, demote)
+	} else {
+		p.stores = downloadStores(size, p.workers, demote)
+	}
 	return p
+}
+
+// shouldDemote reports whether a transfer that began now would have cores enough to keep
+// up with the bus while it demotes. A long download gains nothing, because later chunks
+// evict each earlier one.
+func shouldDemote(size int, up bool) bool {
+	return canDemote && size > fewWorkersSize && (up || size <= longTransfer) &&
+		core.Cores() >= minCoresToDemote && sharedWorkers.uncontended()
 }
 
 // serialChunkSize cuts a transfer into at least four chunks, so that the stages
@@ -111,7 +136,7 @@ func workersFor(size int, up bool) int {
 		return 0
 	case size <= fewWorkersSize:
 		limit = fewWorkers
-	case up && size > longUpload:
+	case up && size > longTransfer:
 		limit = maxWorkers
 	}
 	return min(limit, core.Cores()-1)

@@ -16,7 +16,7 @@ func TestChunksCoverATransferInWholePages(t *testing.T) {
 		for _, mode := range []Mode{0, Serial, Parallel} {
 			for _, up := range []bool{false, true} {
 				NoteTransfer(minParallelSize)
-				p, offset := planTransfer(size, up, mode), 0
+				p, offset := planTransfer(size, up, mode, false), 0
 				for offset < size {
 					require.Zero(t, offset%pageSize, "of %d bytes", size)
 					n := p.nextChunk(offset, size)
@@ -39,13 +39,13 @@ func TestOnlyAnUploadThatFollowsAnotherWakesWorkersForLittle(t *testing.T) {
 		NoteTransfer(minParallelSize)
 		assert.True(t, BeatsDriver(maxLoneSize))
 		assert.False(t, BeatsDriver(minParallelSize-1))
-		assert.Positive(t, planTransfer(maxLoneSize, true, 0).workers)
+		assert.Positive(t, planTransfer(maxLoneSize, true, 0, false).workers)
 
 		time.Sleep(spinTime)
 		NoteTransfer(minParallelSize - 1)
 		assert.False(t, BeatsDriver(maxLoneSize))
-		assert.Zero(t, planTransfer(maxLoneSize, true, 0).workers)
-		assert.Positive(t, planTransfer(maxLoneSize+1, true, 0).workers)
-		assert.Positive(t, planTransfer(minParallelSize, false, 0).workers, "a download")
+		assert.Zero(t, planTransfer(maxLoneSize, true, 0, false).workers)
+		assert.Positive(t, planTransfer(maxLoneSize+1, true, 0, false).workers)
+		assert.Positive(t, planTransfer(minParallelSize, false, 0, false).workers, "a download")
 	})
 }

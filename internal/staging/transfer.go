@@ -30,10 +30,9 @@ type Transfer struct {
 	Size   int
 	Uses   []*core.Object // the objects that Device uses
 
-	// Host moves the bytes at an offset of the transfer between mem and the host.
-	// It is called from several goroutines at once, and never after the transfer
+	// Host is called from several goroutines at once, and never after the transfer
 	// has returned.
-	Host func(mem []byte, offset int) error
+	Host HostFunc
 
 	// Device queues the move between a chunk and the GPU. It is called in order. If
 	// the context ends, one call may come after the transfer has returned.
@@ -41,7 +40,15 @@ type Transfer struct {
 
 	// Operations is the most that one call of Device queues. Zero means one.
 	Operations int
+
+	// Rows says that Host and Device work on a row at a time. They, and not the bus, then
+	// limit the speed.
+	Rows bool
 }
+
+// HostFunc moves the bytes at an offset of a transfer between mem and the host. If that is
+// a copy, it uses stores.
+type HostFunc func(mem []byte, offset int, stores Stores) error
 
 // Chunk is pinned memory for the bytes at Offset of a transfer.
 type Chunk struct {
@@ -103,12 +110,13 @@ func (p *pipeline) run(ctx context.Context) (err error) {
 		}
 		defer o.DropContext(ctx)
 	}
-	p.plan = planTransfer(t.Size, p.up, p.mode)
+	p.plan = planTransfer(t.Size, p.up, p.mode, t.Rows)
 	defer NoteTransfer(t.Size)
 	if p.ring, err = rings.Get(d.ContextOwner()); err != nil {
 		return cudaerr.Wrap(t.Op, err)
 	}
-	p.job.copyHost, p.job.pieceSize, p.job.workers = t.Host, p.plan.pieceSize, p.plan.workers
+	p.job.copyHost, p.job.stores = t.Host, p.plan.stores
+	p.job.pieceSize, p.job.workers = p.plan.pieceSize, p.plan.workers
 	if p.mode != 0 {
 		defer p.startIO()()
 	} else if p.job.workers > 0 {

@@ -34,6 +34,8 @@ type workerPool struct {
 	cores    int // core.Cores when the last job was added
 	awake    int
 	sleeping int
+
+	lastShared time.Time // when a job last ended beside another
 }
 
 // addJob wakes workers for a job, so that they are running by the time its first chunk
@@ -51,8 +53,19 @@ func (p *workerPool) addJob(j *job) {
 func (p *workerPool) removeJob(j *job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.jobs > 1 {
+		p.lastShared = time.Now()
+	}
 	p.jobs, p.wanted = p.jobs-1, p.wanted-j.workers
 	p.updatePending()
+}
+
+// uncontended reports whether a transfer that began now could expect to have the workers
+// to itself: none is using them, and no two have lately.
+func (p *workerPool) uncontended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.jobs == 0 && time.Since(p.lastShared) > idleTimeout
 }
 
 // submit offers a chunk's pieces to the workers.

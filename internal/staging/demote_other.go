@@ -1,0 +1,7 @@
+//go:build !amd64 || noasm || race
+
+package staging
+
+const canDemote = false
+
+func demote([]byte) {}
