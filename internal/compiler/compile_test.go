@@ -101,6 +101,7 @@ func TestEmittedCode(t *testing.T) {
 		{kernel: "points", general: true, has: `global.f32`, lacks: `\.v[24]`},
 		{kernel: "divisions", has: `mul.hi.u32`, lacks: `div|rem`},
 		{kernel: "fusing", has: `(?s)fma.rn.f32.*mul.rn.f64.*add.rn.f64`, lacks: `fma.rn.f64`},
+		{kernel: "halfBits", has: `(?s)15360.*16384.*16896.*17408.*17664.*cvt.f32.f16.*cvt.rn.f16.f32`, lacks: `cvt.rn.f32.u`},
 		{kernel: "histogram", has: `red.relaxed`, lacks: `fence`},
 		{kernel: "lock", has: `(?s)fence.sc.gpu.*atom.acquire.*fence.sc.gpu.*st.relaxed`, lacks: `red\.`},
 	} {

@@ -72,6 +72,7 @@ func (f *frame) unary(in *ssa.UnOp) value {
 	if in.Op == token.ARROW {
 		f.refuseChannel()
 	}
+	f.checkHalfOperation(in.Op.String(), in.Type())
 	x, s := f.scalar(in.X), basicScalar(in.Type())
 	switch {
 	case in.Op == token.NOT:
@@ -86,6 +87,9 @@ func (f *frame) unary(in *ssa.UnOp) value {
 
 func (f *frame) binary(in *ssa.BinOp) value {
 	typ := in.X.Type()
+	if in.Op != token.EQL && in.Op != token.NEQ {
+		f.checkHalfOperation(in.Op.String(), typ)
+	}
 	xs, ys := f.get(in.X), f.get(in.Y)
 	switch {
 	case isString(typ):

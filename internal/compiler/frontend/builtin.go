@@ -84,6 +84,7 @@ func (f *frame) extreme(name string, in *ssa.Call) *ir.Value {
 	if isString(in.Type()) {
 		f.refuse("compare numbers that stand for them", "a kernel cannot take the %s of strings", name)
 	}
+	f.checkHalfOperation(name, in.Type())
 	s := basicScalar(in.Type())
 	op, floatOp := s.pick(ir.MinS, ir.MinU), ir.FMin
 	if name == "max" {

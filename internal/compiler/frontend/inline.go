@@ -64,6 +64,7 @@ func (t *translator) inline(caller *frame, fn *ssa.Function, args []value, bindi
 	}
 	returnPos := t.Pos
 	f.moveTo(fn.Pos())
+	f.checkFoldedHalves()
 	for i, param := range fn.Params {
 		f.set(param, args[i])
 	}
@@ -294,6 +295,7 @@ func (f *frame) branch(in *ssa.If) {
 func (f *frame) get(v ssa.Value) value {
 	switch v := v.(type) {
 	case *ssa.Const:
+		f.checkHalfConstant(v)
 		return f.constant(v.Type(), v.Value)
 	case *ssa.Global:
 		if v == f.initializing && f.fn.Synthetic == packageInitializer {

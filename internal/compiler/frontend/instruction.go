@@ -63,10 +63,12 @@ func (f *frame) expression(v ssa.Value) value {
 	case *ssa.Call:
 		return f.call(v)
 	case *ssa.ChangeType:
+		f.checkHalfConversion(v.X.Type(), v.Type())
 		return f.get(v.X)
 	case *ssa.ChangeInterface:
 		return f.get(v.X)
 	case *ssa.Convert:
+		f.checkHalfConversion(v.X.Type(), v.Type())
 		return f.convert(f.get(v.X), v.X.Type(), v.Type())
 	case *ssa.Extract:
 		return part(f.get(v.Tuple), v.Index, v.Tuple.Type().(*types.Tuple).At)

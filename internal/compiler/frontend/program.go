@@ -40,6 +40,8 @@ type Program struct {
 	tables  map[*ssa.Global]*ir.Variable
 	strings map[string]*ir.Variable
 	asm     map[string]*ir.AsmInfo
+
+	halfNumbers map[ast.Node]map[uint64]token.Pos // the results of findHalfNumbers
 }
 
 // NewProgram prepares a package, which has no errors, for translation.
@@ -53,6 +55,8 @@ func NewProgram(root *packages.Package) *Program {
 		tables:  map[*ssa.Global]*ir.Variable{},
 		strings: map[string]*ir.Variable{},
 		asm:     map[string]*ir.AsmInfo{},
+
+		halfNumbers: map[ast.Node]map[uint64]token.Pos{},
 	}
 	p.ssa, _ = ssautil.AllPackages([]*packages.Package{root}, ssa.InstantiateGenerics)
 	packages.Visit([]*packages.Package{root}, nil, func(pkg *packages.Package) {

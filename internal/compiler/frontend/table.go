@@ -46,6 +46,7 @@ func (t *translator) table(global *ssa.Global) *ir.Variable {
 		translator: sub, fn: global.Pkg.Func("init"), name: "the initializer of " + global.Name(), callPos: t.Pos,
 		values: map[ssa.Value]value{global: {sub.Leaf(ir.Symbol, ir.Ptr, table)}}, homes: map[ssa.Value]*ir.Value{},
 	}
+	init.checkFoldedHalves()
 	instructions := append(init.instructionsFor(global), nil)
 	for i, in := range instructions[:len(instructions)-1] {
 		init.moveTo(in.Pos())

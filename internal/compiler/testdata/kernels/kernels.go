@@ -149,3 +149,29 @@ func prints(t kernel.Thread, x []int64, n int) {
 		println("100%:", n, uint8(n), n < 0, float32(n)/4, ^uint64(x[0]))
 	}
 }
+
+const halfThree = kernel.Float16(0x4200)
+
+var halfSigns = [2]kernel.Float16{0, kernel.Float16(0x8000)}
+
+func fromBits[T ~uint16]() T { return T(uint16(17408)) }
+
+// doubled has branches that are wrong for a Float16, but are not taken for one.
+func doubled[T kernel.Number](v T) T {
+	if h, ok := any(v).(kernel.Float16); ok {
+		return T(kernel.ToFloat16(2 * h.Float32()))
+	}
+	return T(float32(v)) * 2
+}
+
+// halfBits does what a kernel may do with a Float16.
+func halfBits(t kernel.Thread, x *[16]kernel.Float16, n int) {
+	const five uint16 = 17664
+	x[0], x[2], x[4] = kernel.Float16(0x3c00), kernel.Float16(uint16(16384)), halfThree
+	x[6], x[8] = fromBits[kernel.Float16](), kernel.Float16(five)
+	x[1] = doubled(x[3])
+	x[5], x[7] = kernel.Float16(n), kernel.Float16(uint16(x[9])&0x7fff)
+	if x[10] == 0 || x[10] != x[11] {
+		x[10], x[11] = 0, kernel.Shuffle(t, halfSigns[n&1], 0)
+	}
+}

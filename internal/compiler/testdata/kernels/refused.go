@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -285,3 +286,60 @@ func refuseAliased(_ kernel.Thread, x []int)   { x[0] = one[0] }            // w
 func refuseEndless(_ kernel.Thread, x []int)   { x[0] = endless }           // want it takes more than
 func refuseEmbedded(_ kernel.Thread, x []byte) { x[0] = embedded[0] }       // want which //go:embed sets
 func refuseHook(_ kernel.Thread)               { hook() }                   // want dynamic call through the package-level variable hook
+
+type (
+	f16  = kernel.Float16
+	bf16 = kernel.BFloat16
+)
+
+const (
+	halfOne  f16 = 1
+	halfBit      = f16(0x0001)
+	fullOnes     = 0xffff
+)
+
+var halfTable = [2]f16{
+	0,
+	3, // want the constant 3
+}
+
+func plus[T kernel.Number](a, b T) T       { return a + b }      // want + on a BFloat16
+func widened[T kernel.Number](a T) float32 { return float32(a) } // want converting Float16 to float32
+func unit[T kernel.Number]() T             { return T(1) }       // want the constant 1
+func setTwo[T kernel.Number](p *T)         { *p = 2 }            // want the constant 2
+
+func refuseHalfSum(_ kernel.Thread, x []f16)                    { x[0] = x[1] + x[2] }                       // want + on a Float16
+func refuseHalfScaled(_ kernel.Thread, x []bf16)                { x[0] *= 2 }                                // want * on a BFloat16
+func refuseHalfIncrement(_ kernel.Thread, x []f16)              { x[0]++ }                                   // want + on a Float16
+func refuseHalfNegated(_ kernel.Thread, x []f16)                { x[0] = -x[1] }                             // want - on a Float16
+func refuseHalfLess(_ kernel.Thread, x []f16, b *bool)          { *b = x[0] < x[1] }                         // want < on a Float16
+func refuseHalfMax(_ kernel.Thread, x []f16)                    { x[0] = max(x[1], x[2]) }                   // want max on a Float16
+func refuseHalfSlicesMin(_ kernel.Thread, x []f16)              { x[0] = slices.Min(x) }                     // want min on a Float16
+func refuseHalfToFloat(_ kernel.Thread, x []f16, y *float32)    { *y = float32(x[0]) }                       // want converting Float16 to float32
+func refuseHalfFromFloat(_ kernel.Thread, x []bf16, y float64)  { x[0] = bf16(y) }                           // want converting float64 to BFloat16
+func refuseHalfToOther(_ kernel.Thread, x []bf16, y f16)        { x[0] = bf16(y) }                           // want converting Float16 to BFloat16
+func refuseHalfConstant(_ kernel.Thread, x []f16)               { x[3] = 1 }                                 // want the constant 1 would be the bits of a Float16
+func refuseHalfConverted(_ kernel.Thread, x []f16)              { x[0] = f16(1) }                            // want the constant 1
+func refuseHalfConvertedName(_ kernel.Thread, x []f16)          { x[0] = f16(fullOnes) }                     // want the constant 65535
+func refuseHalfFloatConstant(_ kernel.Thread, x []f16)          { x[0] = f16(float32(2)) }                   // want the constant 2
+func refuseHalfNamed(_ kernel.Thread, x []f16)                  { x[0] = halfOne }                           // want the constant 1
+func refuseHalfConstantSum(_ kernel.Thread, x []f16)            { x[0] = halfBit * 2 }                       // want the constant 2
+func refuseHalfConstantFloat(_ kernel.Thread, y *float32)       { *y = float32(halfBit) }                    // want converting Float16 to float32
+func refuseHalfConstantLess(_ kernel.Thread, b *bool)           { *b = halfBit < f16(0x8000) }               // want < on a Float16
+func refuseHalfEqualsOne(_ kernel.Thread, x []f16, b *bool)     { *b = x[0] == 1 }                           // want the constant 1
+func refuseHalfFill(t kernel.Thread, x []f16)                   { kernel.Store(&x[0], 1, kernel.Streaming) } // want the constant 1
+func refuseHalfTable(t kernel.Thread, x []f16)                  { x[0] = halfTable[t.Lane()] }
+func refuseHalfGenericSum(_ kernel.Thread, x []bf16)            { x[0] = plus(x[1], x[2]) }
+func refuseHalfGenericFloat(_ kernel.Thread, x f16, y *float32) { *y = widened(x) }
+func refuseHalfGenericOne(_ kernel.Thread, x []f16)             { x[0] = unit[f16]() }
+func refuseHalfGenericTwo(_ kernel.Thread, x []f16)             { setTwo(&x[0]) }
+
+func refuseHalfVariable(t kernel.Thread, x []f16) {
+	for i := range t.Range(len(x)) {
+		var h f16 = 5 // want the constant 5
+		if i > 0 {
+			h = x[0]
+		}
+		x[i] = h
+	}
+}
