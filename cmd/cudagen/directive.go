@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"go/ast"
-	"go/parser"
 	"go/types"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,8 +15,8 @@ import (
 const directive = "//cuda:kernel"
 
 // directiveLike matches the directive and its likely misspellings, which would
-// otherwise leave a kernel out in silence.
-var directiveLike = regexp.MustCompile(`(?i)^//(cuda:| ?cuda: ?kernel( block=\S+)?\s*$)`)
+// otherwise leave a kernel out in silence. It spares prose, as in "CUDA: kernel launches are queued".
+var directiveLike = regexp.MustCompile(`^(?i://cuda:)|^/[/*]+\s*(cuda:kern|(?i:cuda\s*:\s*kernel\s*($|\*/|//|block\b|\w+\s*=|\d)))`)
 
 // findKernels returns the marked functions, in the order of their files and lines.
 func findKernels(p *loadedPackage) ([]compiler.Kernel, error) {
@@ -42,13 +40,10 @@ func findKernels(p *loadedPackage) ([]compiler.Kernel, error) {
 			kernels = append(kernels, k)
 		})
 	}
-	for _, name := range p.testFiles {
-		// A test that does not parse is for "go test" to report.
-		if file, err := parser.ParseFile(p.Fset, filepath.Join(p.dir, name), nil, parser.ParseComments); err == nil {
-			eachDirective(file, func(_ *ast.CommentGroup, c *ast.Comment) {
-				errs = append(errs, p.errorAt(c.Pos(), "a kernel cannot be in a test file; move it to one of the package's own"))
-			})
-		}
+	for _, file := range p.testFiles {
+		eachDirective(file, func(_ *ast.CommentGroup, c *ast.Comment) {
+			errs = append(errs, p.errorAt(c.Pos(), "a kernel cannot be in a test file; move it to one of the package's own"))
+		})
 	}
 	return kernels, errors.Join(errs...)
 }

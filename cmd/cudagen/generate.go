@@ -24,7 +24,7 @@ func generateFor(pkg *loadedPackage, o options) (output, error) {
 		return nil, err
 	}
 
-	file := newGoFile(pkg.Types)
+	file := newGoFile(pkg)
 	if file.constraint, err = pkg.sharedConstraint(marked); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -52,7 +53,13 @@ func generateFiles(t *testing.T, sources map[string]string, cudaFiles ...cudaFil
 	pkg := &loadedPackage{Package: &inner, dir: t.TempDir()}
 	pkg.Syntax = nil
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
-		pkg.Syntax = append(pkg.Syntax, testutil.Must(parser.ParseFile(pkg.Fset, filepath.Join(pkg.dir, name), sources[name], parser.ParseComments))(t))
+		files := &pkg.Syntax
+		if strings.HasSuffix(name, "_test.go") {
+			files = &pkg.testFiles
+		} else if strings.HasSuffix(name, "_windows.go") {
+			files = &pkg.excludedFiles
+		}
+		*files = append(*files, testutil.Must(parser.ParseFile(pkg.Fset, filepath.Join(pkg.dir, name), sources[name], parser.ParseComments))(t))
 	}
 	_ = pkg.recheck([]byte("package main")) // as after load, there may be errors
 	return generateFor(pkg, options{dir: pkg.dir, cudaFiles: cudaFiles})
@@ -140,6 +147,35 @@ func main() { _, _, _, _ = LaunchÉcho, runOther, LoadKernels, DevicePairFloat{}
 	assert.Contains(t, text, "floatArg tile.TensorMap, t DevicePairFloat, u DevicePairInt8, arg4 struct {")
 	assert.Contains(t, text, "Block: [3]int{8, 4, 1}")
 	assert.NotContains(t, text, "/internal/")
+}
+
+func TestNamesInOtherFilesAreAvoided(t *testing.T) {
+	sources := map[string]string{
+		"k.go":         packageClause + "//cuda:kernel\nfunc f(t kernel.Thread, x []int) {}",
+		"k_test.go":    "package main\nfunc launch() {}\ntype T int\nfunc (T) alloc() {}",
+		"k_windows.go": "package main\nvar driver int",
+		"x_test.go":    "package main_test\nvar alloc, runF int",
+	}
+	text := string(testutil.Must(generateFiles(t, sources))(t)[goFileName])
+	assert.Contains(t, text, `launchpkg "`+launchPath)
+	assert.Contains(t, text, "config driverpkg.LaunchConfig, x alloc.Buffer[int]")
+
+	sources["k_test.go"] = "package main\nfunc runF() {}"
+	_, err := generateFiles(t, sources)
+	assert.ErrorContains(t, err, "k_test.go:2:6: cudagen needs the name runF for the kernel f")
+}
+
+func TestMisspeltDirectiveBesideAKernel(t *testing.T) {
+	const rest = "\nfunc f(t kernel.Thread) {}\n//cuda:kernel\nfunc g(t kernel.Thread) {}"
+	for _, comment := range []string{
+		"// cuda:kernel block = 256", "//  cuda:kernel", "//\tcuda:kernel 256 threads", "// cuda:kernal", "/// cuda:kernel",
+		"/*cuda:kernel*/", "// CUDA: kernel", "//cuda : kernel block=256", "// cuda: kernel threads = 2",
+	} {
+		_, err := generateSource(t, comment+rest)
+		assert.ErrorContains(t, err, "k.go:2:1: unknown directive", comment)
+	}
+	_, err := generateSource(t, "// CUDA: kernel launches are queued.\n// cuda: download: failed\n// //cuda:kernel"+rest)
+	assert.NoError(t, err)
 }
 
 // BenchmarkGenerate loads and compiles the twelve kernels that are timed against nvcc.

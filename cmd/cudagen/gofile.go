@@ -18,7 +18,8 @@ import (
 // goFile is the generated Go file.
 type goFile struct {
 	pkg         *types.Package
-	imports     map[string]string // the name for each path
+	declared    func(name string) bool // by the package
+	imports     map[string]string      // the name for each path
 	launchers   []*launcher
 	deviceTypes []deviceType
 	images      []image
@@ -39,8 +40,8 @@ const (
 	moduleName = "cudagenKernels"
 )
 
-func newGoFile(pkg *types.Package) *goFile {
-	f := &goFile{pkg: pkg, imports: map[string]string{}}
+func newGoFile(p *loadedPackage) *goFile {
+	f := &goFile{pkg: p.Types, declared: p.declares, imports: map[string]string{}}
 	f.qualify(driverPath, "")
 	f.qualify(launchPath, "")
 	return f
@@ -54,7 +55,7 @@ func (f *goFile) qualify(importPath, name string) string {
 // importName imports a package, under a name that the user's package does not declare.
 func (f *goFile) importName(importPath, name string) string {
 	if f.imports[importPath] == "" {
-		for f.pkg.Scope().Lookup(name) != nil || f.isImport(name) {
+		for f.declared(name) || f.isImport(name) {
 			name += "pkg"
 		}
 		f.imports[importPath] = name
@@ -95,8 +96,12 @@ func (f *goFile) checkNames(p *loadedPackage) error {
 	var errs []error
 	declared := map[string]string{}
 	declare := func(name, purpose string) {
+		at := p.declaredIn(p.testFiles, name)
 		if other := f.pkg.Scope().Lookup(name); other != nil {
-			errs = append(errs, p.errorAt(other.Pos(), "cudagen needs the name %s for %s; rename one of them", name, purpose))
+			at = other.Pos()
+		}
+		if at.IsValid() {
+			errs = append(errs, p.errorAt(at, "cudagen needs the name %s for %s; rename one of them", name, purpose))
 		} else if declared[name] != "" {
 			errs = append(errs, fmt.Errorf("cudagen: both %s and %s need the name %s; rename one of them", declared[name], purpose, name))
 		}

@@ -33,9 +33,11 @@ const (
 // loadedPackage is the user's package, without the output of any earlier run.
 type loadedPackage struct {
 	*packages.Package
-	dir       string
-	testFiles []string
-	usesCgo   bool
+	dir     string
+	usesCgo bool
+
+	// These are only parsed. The excluded files use cgo, or are for other build tags.
+	testFiles, excludedFiles []*ast.File
 }
 
 // load reads the package and all that it imports. The package itself may have
@@ -78,7 +80,36 @@ func load(o options) (*loadedPackage, error) {
 			return nil, firstFew(errs) // the errors of the packages that import it add nothing
 		}
 	}
-	return &loadedPackage{roots[0], dir, slices.Concat(listing.TestGoFiles, listing.XTestGoFiles), len(listing.CgoFiles) > 0}, nil
+	p := &loadedPackage{Package: roots[0], dir: dir, usesCgo: len(listing.CgoFiles) > 0}
+	p.testFiles = p.parse(slices.Concat(listing.TestGoFiles, listing.XTestGoFiles))
+	p.excludedFiles = p.parse(slices.Concat(listing.IgnoredGoFiles, listing.CgoFiles))
+	return p, nil
+}
+
+// parse leaves out the files that do not parse, which are for the go command to report.
+func (p *loadedPackage) parse(names []string) (files []*ast.File) {
+	for _, name := range names {
+		if file, err := parser.ParseFile(p.Fset, filepath.Join(p.dir, name), nil, parser.ParseComments); err == nil {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// declaredIn returns where one of files declares a name in the package's scope, if one does.
+func (p *loadedPackage) declaredIn(files []*ast.File, name string) token.Pos {
+	for _, file := range files {
+		//nolint:staticcheck // the parser's own scope is exact for a file's top level
+		if object := file.Scope.Lookup(name); object != nil && file.Name.Name == p.Name {
+			return object.Pos()
+		}
+	}
+	return token.NoPos
+}
+
+// declares reports whether a name is in the package's scope in any build, or in its tests.
+func (p *loadedPackage) declares(name string) bool {
+	return p.Types.Scope().Lookup(name) != nil || p.declaredIn(slices.Concat(p.testFiles, p.excludedFiles), name).IsValid()
 }
 
 // list finds the package's name and files, as if the generated file were not there.
