@@ -27,8 +27,8 @@
 //		Write nothing, and fail if the output is out of date.
 //	-tags list
 //		Build tags, separated by commas.
-//	-nvrtc flags
-//		Flags for NVRTC, separated by spaces.
+//	-nvrtc flag
+//		One flag for NVRTC, passed as it is. Repeat it for more.
 //
 // The manual is docs/kernels.md in this module.
 package main
@@ -39,6 +39,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"runtime/debug"
 	"strings"
 )
@@ -81,6 +82,9 @@ func run(args []string, stderr io.Writer) int {
 	return 0
 }
 
+// severalFlags matches what NVRTC would take for one flag with a long value, such as "-DM=1 -DN=2".
+var severalFlags = regexp.MustCompile(`\s--?[A-Za-z]`)
+
 // parseArgs prints its own errors.
 func parseArgs(args []string, stderr io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("cudagen", flag.ContinueOnError)
@@ -92,11 +96,16 @@ func parseArgs(args []string, stderr io.Writer) (o options, err error) {
 	}
 	flags.BoolVar(&o.check, "check", false, "write nothing, and fail if the output is out of date")
 	flags.StringVar(&o.tags, "tags", "", "build tags, as a `list` separated by commas")
-	nvrtcFlags := flags.String("nvrtc", "", "`flags` for NVRTC, separated by spaces")
+	flags.Func("nvrtc", "one `flag` for NVRTC, passed as it is; repeat it for more", func(value string) error {
+		o.nvrtcFlags = append(o.nvrtcFlags, value)
+		if severalFlags.MatchString(value) {
+			return errors.New("give each flag a -nvrtc of its own")
+		}
+		return nil
+	})
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
-	o.nvrtcFlags = strings.Fields(*nvrtcFlags)
 
 	for _, arg := range flags.Args() {
 		file, isCUDA := parseCUDAFile(arg)

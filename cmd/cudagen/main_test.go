@@ -96,6 +96,7 @@ func TestCommandLine(t *testing.T) {
 	for want, args := range map[string][]string{
 		"neither a folder nor":  {"main.go"},
 		"second folder":         {".", "testdata"},
+		"a -nvrtc of its own":   {"-nvrtc", "-DM=1 -DN=2"},
 		"must come before":      {".", "-check"},
 		"usage: cudagen [flags": {"-chekc"},
 	} {
@@ -107,6 +108,6 @@ func TestCommandLine(t *testing.T) {
 	assert.Equal(t, 1, status)
 	assert.Contains(t, stderr, "no buildable Go source files")
 
-	o := testutil.Must(parseArgs([]string{"-nvrtc", "-DN=4  -G", `C:\a.cu`, "b.cu:90"}, nil))(t)
-	assert.Equal(t, options{dir: ".", nvrtcFlags: []string{"-DN=4", "-G"}, cudaFiles: []cudaFile{{`C:\a.cu`, 75}, {"b.cu", 90}}}, o)
+	o := testutil.Must(parseArgs([]string{"-nvrtc", "-Imy inc", "-nvrtc", "-G", `C:\a.cu`, "b.cu:90"}, nil))(t)
+	assert.Equal(t, options{dir: ".", nvrtcFlags: []string{"-Imy inc", "-G"}, cudaFiles: []cudaFile{{`C:\a.cu`, 75}, {"b.cu", 90}}}, o)
 }
