@@ -54,8 +54,8 @@ func (s *cudaSource) compile(more string, options ...nvrtc.Option) (*nvrtc.Progr
 	return nvrtc.CompileFor(fmt.Sprint("compute_", s.capability), s.text+"\n"+more, options...)
 }
 
-// addCUDAFile adds the PTX of a file, and a launcher for each of its kernels.
-func (f *goFile) addCUDAFile(file cudaFile, flags []string) error {
+// addCUDAFile adds the PTX of a file, and a launcher for each of its kernels, to the package in dir.
+func (f *goFile) addCUDAFile(dir string, file cudaFile, flags []string) error {
 	text, err := os.ReadFile(file.path)
 	if err != nil {
 		return fmt.Errorf("cudagen: %w", err)
@@ -88,7 +88,7 @@ func (f *goFile) addCUDAFile(file cudaFile, flags []string) error {
 	if err := f.addCUDAKernels(source, entries); err != nil {
 		return fmt.Errorf("%s: %w", file.path, err)
 	}
-	f.images = append(f.images, image{name, file.capability, []byte(code)})
+	f.images = append(f.images, image{name, file.capability, []byte(sourceComment(dir, file.path) + code)})
 	return nil
 }
 

@@ -23,6 +23,13 @@ func generateFor(pkg *loadedPackage, o options) (output, error) {
 	if err != nil {
 		return nil, err
 	}
+	old, err := existingOutput(o.dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkCUDAFilesKept(old, o), pkg.checkGoKernelsKept(old, o, marked)); err != nil {
+		return nil, err
+	}
 
 	file := newGoFile(pkg)
 	if file.constraint, err = pkg.sharedConstraint(marked); err != nil {
@@ -35,13 +42,13 @@ func generateFor(pkg *loadedPackage, o options) (output, error) {
 		}
 	}
 	for _, source := range o.cudaFiles {
-		errs = append(errs, file.addCUDAFile(source, o.nvrtcFlags))
+		errs = append(errs, file.addCUDAFile(pkg.dir, source, o.nvrtcFlags))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
 	if len(file.launchers) == 0 {
-		if old, _ := existingOutput(o.dir); len(old) > 0 {
+		if len(old) > 0 {
 			return output{}, nil // the last kernel has gone, and so do its files
 		}
 		return nil, fmt.Errorf("cudagen: no function in package %s is marked %s", pkg.Name, directive)

@@ -183,6 +183,6 @@ func BenchmarkGenerate(b *testing.B) {
 	needGo(b)
 	const dir = "../../internal/kernelbench"
 	for b.Loop() {
-		require.NoError(b, testutil.Must(generate(options{dir: dir}))(b).check(dir))
+		require.NoError(b, testutil.Must(generate(options{dir: dir}))(b).check(dir, "go generate"))
 	}
 }

@@ -18,6 +18,7 @@
 // Usage:
 //
 //	cudagen [flags] [folder] [file.cu[:capability] ...]
+//	cudagen -check folder/...
 //
 // The folder is the package's, and is the current one by default. Files of CUDA C
 // are compiled with NVRTC, for compute capability 7.5 unless another follows the
@@ -30,6 +31,10 @@
 //	-nvrtc flag
 //		One flag for NVRTC, passed as it is. Repeat it for more.
 //
+// A package has one //go:generate line for cudagen. Without .cu files, -tags or
+// -nvrtc, cudagen takes those of that line, so "cudagen -check ./..." checks a
+// whole module.
+//
 // The manual is docs/kernels.md in this module.
 package main
 
@@ -39,6 +44,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"strings"
@@ -52,46 +58,82 @@ func main() {
 // options is the command line.
 type options struct {
 	dir        string
+	recursive  bool // dir was followed by /...
 	check      bool
 	tags       string
 	cudaFiles  []cudaFile
 	nvrtcFlags []string
 }
 
+// hasInputs reports whether the options say anything that the output depends on.
+func (o options) hasInputs() bool { return o.tags != "" || o.cudaFiles != nil || o.nvrtcFlags != nil }
+
 // run returns the exit status: 1 for a failure, and 2 for a wrong command line.
-func run(args []string, stderr io.Writer) int {
-	o, err := parseArgs(args, stderr)
+func run(args []string, stderr io.Writer) (status int) {
+	o, err := parseArgs(args, ".", stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	}
 	if err != nil {
 		return 2
 	}
-	files, err := generate(o)
+	dirs := []string{o.dir}
+	if o.recursive {
+		if dirs, err = packagesUnder(o.dir); err == nil && len(dirs) == 0 {
+			err = fmt.Errorf("cudagen: no package in or under %s uses cudagen", o.dir)
+		}
+		if err != nil {
+			fmt.Fprintln(stderr, err)
+			return 1
+		}
+	}
+	for _, o.dir = range dirs {
+		if err := runPackage(o, stderr); err != nil {
+			if o.recursive {
+				fmt.Fprintln(stderr, "#", o.dir)
+			}
+			fmt.Fprintln(stderr, err)
+			status = 1
+		}
+	}
+	return status
+}
+
+// runPackage writes or checks the output of one package.
+func runPackage(o options, stderr io.Writer) error {
+	line, err := findGenerateLine(o.dir)
+	if err != nil {
+		return err
+	}
+	var files output
+	remedy := "cudagen without -check"
+	if line != nil && !o.hasInputs() {
+		files, err = line.generate(o.dir)
+		remedy = line.command()
+	} else {
+		files, err = generate(o)
+	}
 	switch {
 	case err != nil:
+		return err
 	case o.check:
-		err = files.check(o.dir)
-	default:
-		err = files.write(o.dir)
+		return files.check(o.dir, remedy)
 	}
-	if err != nil {
-		fmt.Fprintln(stderr, err)
-		return 1
-	}
-	return 0
+	return files.write(o.dir, stderr)
 }
 
 // severalFlags matches what NVRTC would take for one flag with a long value, such as "-DM=1 -DN=2".
 var severalFlags = regexp.MustCompile(`\s--?[A-Za-z]`)
 
-// parseArgs prints its own errors.
-func parseArgs(args []string, stderr io.Writer) (o options, err error) {
+// parseArgs reads a command that runs in workDir. It prints its own errors.
+func parseArgs(args []string, workDir string, stderr io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("cudagen", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
 		fmt.Fprint(stderr, "Cudagen compiles the functions marked //cuda:kernel, and writes their launchers.\n\n"+
-			"usage: cudagen [flags] [folder] [file.cu[:capability] ...]\n\n")
+			"usage: cudagen [flags] [folder] [file.cu[:capability] ...]\n"+
+			"       cudagen -check folder/...\n\n"+
+			"Without .cu files, -tags or -nvrtc, it takes those of the package's //go:generate line.\n\n")
 		flags.PrintDefaults()
 	}
 	flags.BoolVar(&o.check, "check", false, "write nothing, and fail if the output is out of date")
@@ -109,7 +151,8 @@ func parseArgs(args []string, stderr io.Writer) (o options, err error) {
 
 	for _, arg := range flags.Args() {
 		file, isCUDA := parseCUDAFile(arg)
-		info, statErr := os.Stat(arg)
+		dir, recursive := strings.CutSuffix(filepath.ToSlash(arg), "/...")
+		info, statErr := os.Stat(resolve(workDir, dir))
 		switch {
 		case strings.HasPrefix(arg, "-"):
 			err = fmt.Errorf("the flag %s must come before the other arguments", arg)
@@ -120,12 +163,18 @@ func parseArgs(args []string, stderr io.Writer) (o options, err error) {
 		case o.dir != "":
 			err = fmt.Errorf("%s is a second folder; run cudagen once for each package", arg)
 		default:
-			o.dir = arg
+			o.dir, o.recursive = filepath.FromSlash(dir), recursive
 		}
 		if err != nil {
-			fmt.Fprintln(stderr, "cudagen:", err)
-			return o, err
+			break
 		}
+	}
+	if err == nil && o.recursive && (!o.check || o.hasInputs()) {
+		err = errors.New("a folder with /... takes -check and nothing else; go generate ./... writes the output")
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, "cudagen:", err)
+		return o, err
 	}
 	if o.dir == "" {
 		o.dir = "."

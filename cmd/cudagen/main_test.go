@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,12 +33,28 @@ func read(t *testing.T, dir, name string) string {
 }
 
 func write(t *testing.T, dir, name, text string) {
+	require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666))
 }
 
 func cudagen(args ...string) (status int, stderr string) {
 	var b bytes.Buffer
 	return run(args, &b), b.String()
+}
+
+// succeeds runs cudagen, and returns what it printed.
+func succeeds(t *testing.T, args ...string) string {
+	t.Helper()
+	status, stderr := cudagen(args...)
+	require.Zero(t, status, stderr)
+	return stderr
+}
+
+func fails(t *testing.T, want string, args ...string) {
+	t.Helper()
+	status, stderr := cudagen(args...)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, stderr, want)
 }
 
 func goRun(t *testing.T, dir string) string {
@@ -57,6 +74,7 @@ func TestAUsersModule(t *testing.T) {
 	status, stderr := cudagen(dir)
 	require.Zero(t, status, stderr)
 	assert.NoFileExists(t, filepath.Join(dir, "zkernels_sm80.ptx"))
+	assert.Equal(t, "cudagen: removed "+filepath.Join(dir, "zkernels_sm80.ptx")+"\n", stderr)
 	assert.Equal(t, "[3 5 7] [3 5 7]\nshapes.go:9: index out of range [3] with length 3\n", goRun(t, dir))
 
 	// The output does not depend on the folder, or on how git ends lines.
@@ -73,21 +91,21 @@ func TestAUsersModule(t *testing.T) {
 func TestCheckAndWrite(t *testing.T) {
 	dir := t.TempDir()
 	files := output{goFileName: []byte(header), "zkernels_sm70.ptx": []byte(header + "new")}
-	assert.ErrorContains(t, files.check(dir), "zkernels.go, zkernels_sm70.ptx; run go generate")
+	assert.ErrorContains(t, files.check(dir, "go generate"), "zkernels.go, zkernels_sm70.ptx; run go generate")
 	assert.Empty(t, testutil.Must(os.ReadDir(dir))(t), "checking writes nothing")
-	require.NoError(t, files.write(dir))
-	assert.NoError(t, files.check(dir))
+	require.NoError(t, files.write(dir, io.Discard))
+	assert.NoError(t, files.check(dir, "go generate"))
 
 	write(t, dir, "zkernels_sm70.ptx", header+"old")
 	write(t, dir, "zkernels_sm90.ptx", header+"left over")
 	write(t, dir, "own.ptx", "the user's")
-	assert.ErrorContains(t, files.check(dir), ": zkernels_sm70.ptx, zkernels_sm90.ptx;")
-	require.NoError(t, output{}.write(dir))
+	assert.ErrorContains(t, files.check(dir, "go generate"), ": zkernels_sm70.ptx, zkernels_sm90.ptx;")
+	require.NoError(t, output{}.write(dir, io.Discard))
 	assert.Len(t, testutil.Must(os.ReadDir(dir))(t), 1)
 
 	for _, name := range []string{"zkernels_mine.ptx", goFileName} {
 		write(t, dir, name, "the user's")
-		assert.ErrorContains(t, files.write(dir), name+" was not written by cudagen")
+		assert.ErrorContains(t, files.write(dir, io.Discard), name+" was not written by cudagen")
 		assert.Equal(t, "the user's", read(t, dir, name))
 	}
 }
@@ -97,6 +115,8 @@ func TestCommandLine(t *testing.T) {
 		"neither a folder nor":  {"main.go"},
 		"second folder":         {".", "testdata"},
 		"a -nvrtc of its own":   {"-nvrtc", "-DM=1 -DN=2"},
+		"takes -check and":      {"./..."},
+		"and nothing else":      {"-check", "-tags=gpu", "./..."},
 		"must come before":      {".", "-check"},
 		"usage: cudagen [flags": {"-chekc"},
 	} {
@@ -108,6 +128,6 @@ func TestCommandLine(t *testing.T) {
 	assert.Equal(t, 1, status)
 	assert.Contains(t, stderr, "no buildable Go source files")
 
-	o := testutil.Must(parseArgs([]string{"-nvrtc", "-Imy inc", "-nvrtc", "-G", `C:\a.cu`, "b.cu:90"}, nil))(t)
+	o := testutil.Must(parseArgs([]string{"-nvrtc", "-Imy inc", "-nvrtc", "-G", `C:\a.cu`, "b.cu:90"}, ".", nil))(t)
 	assert.Equal(t, options{dir: ".", nvrtcFlags: []string{"-Imy inc", "-G"}, cudaFiles: []cudaFile{{`C:\a.cu`, 75}, {"b.cu", 90}}}, o)
 }

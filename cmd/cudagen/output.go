@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -58,22 +59,25 @@ func (o output) changes(dir string) ([]string, error) {
 	return slices.Sorted(maps.Keys(all)), nil
 }
 
-func (o output) check(dir string) error {
+// check takes the command that would bring dir up to date.
+func (o output) check(dir, remedy string) error {
 	names, err := o.changes(dir)
 	if err == nil && len(names) > 0 {
-		return fmt.Errorf("cudagen: out of date in %s: %s; run go generate", dir, strings.Join(names, ", "))
+		return fmt.Errorf("cudagen: out of date in %s: %s; run %s", dir, strings.Join(names, ", "), remedy)
 	}
 	return err
 }
 
-// write touches only the files that change.
-func (o output) write(dir string) error {
+// write touches only the files that change, and names those that it removes.
+func (o output) write(dir string, log io.Writer) error {
 	names, err := o.changes(dir)
 	for _, name := range names {
 		if text, wanted := o[name]; wanted {
 			err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o666))
+		} else if removeErr := os.Remove(filepath.Join(dir, name)); removeErr != nil {
+			err = errors.Join(err, removeErr)
 		} else {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
+			fmt.Fprintln(log, "cudagen: removed", filepath.Join(dir, name))
 		}
 	}
 	return err
