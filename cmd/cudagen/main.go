@@ -125,6 +125,18 @@ func runPackage(o options, stderr io.Writer) error {
 // severalFlags matches what NVRTC would take for one flag with a long value, such as "-DM=1 -DN=2".
 var severalFlags = regexp.MustCompile(`\s--?[A-Za-z]`)
 
+func (o *options) addNVRTCFlag(value string) error {
+	switch {
+	case severalFlags.MatchString(value):
+		return errors.New("give each flag a -nvrtc of its own")
+	case strings.HasPrefix(value, `-I"`) || strings.HasPrefix(value, "'"):
+		return errors.New(`put double quotes around the whole flag, as in -nvrtc "-Imy headers"`)
+	case value != "": // an unset variable gives an empty one
+		o.nvrtcFlags = append(o.nvrtcFlags, value)
+	}
+	return nil
+}
+
 // parseArgs reads a command that runs in workDir. It prints its own errors.
 func parseArgs(args []string, workDir string, stderr io.Writer) (o options, err error) {
 	flags := flag.NewFlagSet("cudagen", flag.ContinueOnError)
@@ -138,13 +150,7 @@ func parseArgs(args []string, workDir string, stderr io.Writer) (o options, err 
 	}
 	flags.BoolVar(&o.check, "check", false, "write nothing, and fail if the output is out of date")
 	flags.StringVar(&o.tags, "tags", "", "build tags, as a `list` separated by commas")
-	flags.Func("nvrtc", "one `flag` for NVRTC, passed as it is; repeat it for more", func(value string) error {
-		o.nvrtcFlags = append(o.nvrtcFlags, value)
-		if severalFlags.MatchString(value) {
-			return errors.New("give each flag a -nvrtc of its own")
-		}
-		return nil
-	})
+	flags.Func("nvrtc", "one `flag` for NVRTC, passed as it is; repeat it for more", o.addNVRTCFlag)
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

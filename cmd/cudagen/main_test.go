@@ -117,6 +117,7 @@ func TestCommandLine(t *testing.T) {
 		"a -nvrtc of its own":   {"-nvrtc", "-DM=1 -DN=2"},
 		"takes -check and":      {"./..."},
 		"and nothing else":      {"-check", "-tags=gpu", "./..."},
+		"the whole flag":        {"-nvrtc", `-I"my inc"`},
 		"must come before":      {".", "-check"},
 		"usage: cudagen [flags": {"-chekc"},
 	} {
@@ -128,6 +129,6 @@ func TestCommandLine(t *testing.T) {
 	assert.Equal(t, 1, status)
 	assert.Contains(t, stderr, "no buildable Go source files")
 
-	o := testutil.Must(parseArgs([]string{"-nvrtc", "-Imy inc", "-nvrtc", "-G", `C:\a.cu`, "b.cu:90"}, ".", nil))(t)
+	o := testutil.Must(parseArgs([]string{"-nvrtc", "-Imy inc", "-nvrtc", "", "-nvrtc", "-G", `C:\a.cu`, "b.cu:90"}, ".", nil))(t)
 	assert.Equal(t, options{dir: ".", nvrtcFlags: []string{"-Imy inc", "-G"}, cudaFiles: []cudaFile{{`C:\a.cu`, 75}, {"b.cu", 90}}}, o)
 }
