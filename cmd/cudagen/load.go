@@ -99,7 +99,6 @@ func (p *loadedPackage) parse(names []string) (files []*ast.File) {
 // declaredIn returns where one of files declares a name in the package's scope, if one does.
 func (p *loadedPackage) declaredIn(files []*ast.File, name string) token.Pos {
 	for _, file := range files {
-		//nolint:staticcheck // the parser's own scope is exact for a file's top level
 		if object := file.Scope.Lookup(name); object != nil && file.Name.Name == p.Name {
 			return object.Pos()
 		}
