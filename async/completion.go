@@ -20,6 +20,10 @@ type Completion struct {
 	mark   core.Mark // after all the work that the driver was given
 	err    error
 
+	// The stream gives a panic once, and every waiter must learn of it.
+	takePanic sync.Once
+	panicked  error
+
 	watch sync.Once
 	done  chan struct{}
 }
@@ -91,8 +95,8 @@ func (c *Completion) awaitQueued(ctx context.Context) error {
 // Wait waits until the work is complete, or has failed and left nothing running.
 // If ctx ends first, the work goes on.
 //
-// It reports a kernel's panic on the stream for as long as the stream's own Wait, or a
-// Download, has not.
+// It returns the panic of a kernel in that work, unless another wait or a Download has
+// already. Further calls return the same, but later work on the stream is not affected.
 func (c *Completion) Wait(ctx context.Context) error {
 	const op = "wait for completion"
 	switch {
@@ -106,7 +110,7 @@ func (c *Completion) Wait(ctx context.Context) error {
 	}
 	err := c.mark.Wait(ctx)
 	if err == nil {
-		err = c.mark.Panic()
+		err = c.kernelPanic()
 	}
 	return cmp.Or(c.err, cudaerr.Wrap(op, err))
 }
@@ -123,7 +127,16 @@ func (c *Completion) Poll() (done bool, err error) {
 	if done, err = c.mark.Poll(); !done && err == nil {
 		return false, nil
 	}
-	return true, cmp.Or(c.err, cudaerr.Wrap(op, cmp.Or(err, c.mark.Panic())))
+	if err == nil {
+		err = c.kernelPanic()
+	}
+	return true, cmp.Or(c.err, cudaerr.Wrap(op, err))
+}
+
+// kernelPanic returns the panic in the work, which is complete.
+func (c *Completion) kernelPanic() error {
+	c.takePanic.Do(func() { c.panicked = c.mark.TakePanic() })
+	return c.panicked
 }
 
 // Done returns a channel that is closed once the work is complete or has failed.

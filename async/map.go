@@ -63,8 +63,8 @@ func defaultChunk(size int, memory int64) int {
 // dst may be the same memory as src, but may not overlap it otherwise.
 //
 // Map returns when dst is complete, or with the first error. That is compute's error,
-// unchanged, or a copy's, or ctx's with its cause. In every case Map has finished with
-// both slices.
+// unchanged, or a copy's, or a kernel's panic, or ctx's with its cause. In every case Map
+// has finished with both slices.
 func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In, compute func(Chunk[In, Out]) error, options ...MapOption) (err error) {
 	if err := check(ctx, s, job{op: mapOp, needsHost: true}); err != nil {
 		return err
@@ -87,8 +87,14 @@ func Map[In, Out any](ctx context.Context, s *driver.Stream, dst []Out, src []In
 		computeErr = compute(c)
 		return computeErr
 	})
+	if err != nil {
+		err = m.collectPanic(ctx, err)
+	}
 	return cmp.Or(computeErr, cudaerr.Wrap(mapOp, withCause(ctx, err)))
 }
+
+// chunkFailure is a panic in the work on a chunk, which the stream still has.
+type chunkFailure struct{ error }
 
 // mapRun is the state of one call of Map.
 type mapRun[In, Out any] struct {
@@ -150,7 +156,7 @@ func (m *mapRun[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) 
 		return err
 	}
 	for i := range m.stages {
-		if err := m.in.move(ctx, i, new(Completion)); err != nil {
+		if err := m.in.move(ctx, i, core.Mark{}); err != nil {
 			return err
 		}
 	}
@@ -163,6 +169,16 @@ func (m *mapRun[In, Out]) run(ctx context.Context, compute func(Chunk[In, Out]) 
 		return err
 	}
 	return m.stream.Wait(ctx)
+}
+
+// collectPanic returns the error to report for a run that has failed with err. After a
+// panic it waits for the chunks already queued, so that it leaves none of theirs behind.
+func (m *mapRun[In, Out]) collectPanic(ctx context.Context, err error) error {
+	var failed chunkFailure
+	if !errors.As(err, &failed) {
+		return err
+	}
+	return cmp.Or(m.stream.Wait(ctx), failed.error)
 }
 
 // step computes a chunk, and queues the copies that can follow that.
@@ -181,7 +197,7 @@ func (m *mapRun[In, Out]) step(ctx context.Context, i int, compute func(Chunk[In
 	if err := compute(Chunk[In, Out]{in, out, i * cmp.Or(m.in.chunkLen, m.out.chunkLen)}); err != nil {
 		return err
 	}
-	computed, err := Checkpoint(m.stream)
+	computed, err := bridge.CoreStream(m.stream).Checkpoint(mapOp)
 	if err == nil {
 		err = m.out.move(ctx, i, computed)
 	}
@@ -262,7 +278,7 @@ func (side *mapSide[T]) chunk(i int) (alloc.Buffer[T], []T) {
 }
 
 // move copies a chunk once the work that uses its buffer is done.
-func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err error) {
+func (side *mapSide[T]) move(ctx context.Context, i int, after core.Mark) (err error) {
 	buffer, slice := side.chunk(i)
 	span, bytes := core.SpanOf(buffer), plain.Bytes(slice)
 	var p packedTransfer
@@ -274,6 +290,9 @@ func (side *mapSide[T]) move(ctx context.Context, i int, after *Completion) (err
 			// kernel would block a hardware queue, and could not be cancelled.
 			if err := after.Wait(ctx); err != nil {
 				return err
+			}
+			if err := after.Panic(); err != nil {
+				return chunkFailure{err}
 			}
 			if side.pinned {
 				if sent, err := side.copyDirectly(ctx, s, span, bytes); sent || err != nil {

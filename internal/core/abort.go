@@ -11,7 +11,10 @@ type AbortableOwner interface {
 }
 
 // abortError is a stream's failure that has left its work with undefined results.
-type abortError struct{ error }
+type abortError struct {
+	error
+	end Mark // after that work
+}
 
 func (e abortError) Unwrap() error { return e.error }
 
@@ -25,20 +28,28 @@ func (o *Object) Abort() {
 	pending := o.fence()
 	o.list.Unlock()
 
-	var err error = abortError{o.owner.(AbortableOwner).AbortCause()}
+	cause := o.owner.(AbortableOwner).AbortCause()
 	for m := range pending.Marks() {
+		var err error = abortError{cause, Mark{m.stream, m.stream.queued.Load()}}
 		m.stream.failure.Store(nil) // a host function's panic matters less
 		m.stream.fail(&err)
 	}
 }
 
-// findAbort returns the stream's failure if that came from Abort. take removes it.
-func (s *Stream) findAbort(take bool) error {
+// findAbort returns the failure of m's stream if that came from Abort. take removes it,
+// unless some of the aborted work may be after m.
+func (m Mark) findAbort(take bool) error {
+	s := m.stream
 	err := s.failure.Load()
-	if err == nil || !errors.As(*err, new(abortError)) {
+	if err == nil {
 		return nil
 	}
-	if take {
+	var abort abortError
+	if !errors.As(*err, &abort) {
+		return nil
+	}
+	// The work may have been on a branch that s has joined since.
+	if take && (abort.end.stream == s && abort.end.Before(m) || s.queued.Load() <= m.seq) {
 		s.failure.CompareAndSwap(err, nil)
 	}
 	return *err

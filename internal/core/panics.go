@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,11 +51,20 @@ type panicRecord struct {
 	pool     *panicPool
 	decode   PanicDecoder
 	home     *Stream
-	watchers []Mark // on each stream, the latest use that has not been checked
+	watchers []watcher
+	decoded  *kernelPanic // what it holds, once that has been seen
 
 	// released is set when the object is: nothing can queue work with it any more.
 	released atomic.Pointer[Fence]
 }
+
+// watcher is a stream with uses of a record that have not been checked.
+type watcher struct {
+	stream *Stream
+	launchRange
+}
+
+func (w watcher) finished() bool { return Mark{w.stream, w.last}.Reached() }
 
 // streamPanics is a stream's part in this.
 type streamPanics struct {
@@ -64,7 +72,7 @@ type streamPanics struct {
 	current atomic.Pointer[panicRecord] // for the next launch
 	own     []*panicRecord              // more than one if a panic came while later kernels ran
 	watched []*panicRecord
-	pending error // for the next wait to report
+	pending []pendingPanic // for its waits to report
 }
 
 var panicPools = NewPerDevice(func(owner *Device) (*panicPool, error) {
@@ -224,20 +232,27 @@ func (r *panicRecord) watch(use Mark) {
 func (r *panicRecord) watchLocked(use Mark) {
 	s := use.stream
 	if i := r.watcher(s); i >= 0 {
-		r.watchers[i] = use
+		r.watchers[i].last = use.seq
 		return
 	}
-	// A long-lived graph must not keep every stream that has ever replayed it.
-	r.watchers = slices.DeleteFunc(r.watchers, func(m Mark) bool { return m.stream.Closed() && m.Reached() })
-	r.watchers, s.panics.watched = append(r.watchers, use), append(s.panics.watched, r)
+	// A long-lived graph must not keep every stream that has ever replayed it, nor blame
+	// s for a panic on one of those.
+	for {
+		i := slices.IndexFunc(r.watchers, func(w watcher) bool { return w.stream.Closed() && w.finished() })
+		if i < 0 {
+			break
+		}
+		r.check(r.watchers[i].stream)
+	}
+	r.watchers, s.panics.watched = append(r.watchers, watcher{s, launchRange{use.seq, use.seq}}), append(s.panics.watched, r)
 }
 
 func (r *panicRecord) watcher(s *Stream) int {
-	return slices.IndexFunc(r.watchers, func(m Mark) bool { return m.stream == s })
+	return slices.IndexFunc(r.watchers, func(w watcher) bool { return w.stream == s })
 }
 
 func (r *panicRecord) unwatch(s *Stream) {
-	r.watchers = slices.DeleteFunc(r.watchers, func(m Mark) bool { return m.stream == s })
+	r.watchers = slices.DeleteFunc(r.watchers, func(w watcher) bool { return w.stream == s })
 	s.panics.watched = slices.DeleteFunc(s.panics.watched, func(other *panicRecord) bool { return other == r })
 }
 
@@ -246,17 +261,17 @@ func (r *panicRecord) report() (panicked bool) {
 	if r.pool.closed || atomic.LoadUint32(r.state()) != panicComplete {
 		return false
 	}
-	err := r.decode(*r.host)
-	for _, m := range r.watchers {
-		if m.stream.panics.pending == nil {
-			m.stream.panics.pending = err
-		}
+	if r.decoded == nil {
+		r.decoded = &kernelPanic{err: r.decode(*r.host)}
+	}
+	for _, w := range r.watchers {
+		w.stream.addPending(r.decoded, w.launchRange)
 	}
 	return true
 }
 
 func (r *panicRecord) reset() {
-	if !r.pool.closed {
+	if r.decoded = nil; !r.pool.closed {
 		atomic.StoreUint32(r.state(), 0)
 	}
 }
@@ -270,52 +285,22 @@ func (s *Stream) inheritPanics(branch *Stream) {
 	s.panics.pool.Store(p)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	joined := s.Tail()
 	for len(branch.panics.watched) > 0 {
 		r := branch.panics.watched[0]
+		r.watchLocked(joined) // first, so that the record is never taken to be idle
 		r.unwatch(branch)
-		r.watchLocked(s.Tail())
 	}
-	s.panics.pending = cmp.Or(s.panics.pending, branch.panics.pending)
-}
-
-// TakePanic returns, once, the panic of a kernel in the work that s has finished.
-// Whatever has waited for s on a user's behalf calls it.
-func (s *Stream) TakePanic() error { return s.findPanic(true) }
-
-// Panic is [Stream.TakePanic] for the stream of a mark that has been reached, but
-// leaves the panic there. A mark can have many waiters, and each must learn of it.
-func (m Mark) Panic() error {
-	if m.stream == nil {
-		return nil
+	for _, pending := range branch.panics.pending {
+		s.addPending(pending.kernelPanic, launchRange{joined.seq, joined.seq})
 	}
-	return m.stream.findPanic(false)
-}
-
-func (s *Stream) findPanic(take bool) error {
-	if err := s.findAbort(take); err != nil {
-		return err
-	}
-	p := s.panics.pool.Load()
-	if p == nil {
-		return nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, r := range slices.Backward(s.panics.watched) {
-		r.check(s)
-	}
-	err := s.panics.pending
-	if take {
-		s.panics.pending = nil
-	}
-	return err
 }
 
 // check looks at r for s, and ends the watches that have nothing more to see.
 func (r *panicRecord) check(s *Stream) {
 	// Progress is read before the record, so that a panic cannot slip in between.
-	finished := r.watchers[r.watcher(s)].Reached()
-	idle := !slices.ContainsFunc(r.watchers, func(m Mark) bool { return !m.Reached() })
+	finished := r.watchers[r.watcher(s)].finished()
+	idle := !slices.ContainsFunc(r.watchers, func(w watcher) bool { return !w.finished() })
 	switch panicked := r.report(); {
 	case panicked && idle:
 		r.reset()

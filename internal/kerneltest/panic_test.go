@@ -3,7 +3,6 @@ package kerneltest
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 
@@ -169,20 +168,101 @@ func TestPanicOfAClosedStreamReachesNoOther(t *testing.T) {
 	assert.Contains(t, asPanic(t, s.Wait(t.Context())).Message, "[7]", "the graph's panic outlives its record")
 }
 
-func TestPanicEndsAMap(t *testing.T) {
-	s, data := newStream(t), slices.Repeat([]int32{1}, 64)
-	err := async.Map(t.Context(), s, data, data, func(c async.Chunk[int32, int32]) error { return launchPoke(s, oneThread, c.Out, 64) })
-	assert.Equal(t, "poke", asPanic(t, err).Kernel)
+// assertPoked checks that err is the panic of poke at an index.
+func assertPoked(t *testing.T, index int, err error) {
+	t.Helper()
+	assert.Contains(t, asPanic(t, err).Message, fmt.Sprintf("[%d]", index))
 }
 
-func TestCompletionReportsAPanicUntilItsStreamHas(t *testing.T) {
+func TestPanicEndsOnlyItsOwnMap(t *testing.T) {
+	s, data := newStream(t), make([]int32, 64)
+	for _, chunkLen := range []int{64, 32, 4} {
+		run := func(index func(offset int) int) error {
+			return async.Map(t.Context(), s, data, data, func(c async.Chunk[int32, int32]) error {
+				return launchPoke(s, oneThread, c.Out, index(c.Offset))
+			}, async.ChunkLen(chunkLen))
+		}
+		good := func(int) int { return 0 }
+		assertPoked(t, 99, run(func(offset int) int { return 99 + offset })) // in every chunk
+		require.NoError(t, run(good))
+		assertPoked(t, 155, run(func(offset int) int { return (offset + chunkLen) / 64 * 155 })) // in the last
+		require.NoError(t, run(good))
+		require.NoError(t, s.Wait(t.Context()))
+	}
+}
+
+func TestCompletionTakesAPanicAndKeepsIt(t *testing.T) {
 	s := newStream(t)
-	require.NoError(t, launchPoke(s, oneThread, gputest.Make[int32](t, s, 1), 1))
-	done := testutil.Must(async.Checkpoint(s))(t)
-	asPanic(t, done.Wait(t.Context()))
-	asPanic(t, testutil.ErrOf(done.Poll()))
-	asPanic(t, s.Wait(t.Context()))
-	assert.NoError(t, done.Wait(t.Context()))
+	x := gputest.Make[int32](t, s, 1)
+	p := testutil.Must(async.NewPipeline(s.Device()))(t)
+	for name, queue := range map[string]func(i int) (*async.Completion, error){
+		"Checkpoint": func(i int) (*async.Completion, error) {
+			require.NoError(t, launchPoke(s, oneThread, x, i))
+			return async.Checkpoint(s)
+		},
+		"Then": func(i int) (*async.Completion, error) {
+			return p.Then(s, func() error { return launchPoke(s, oneThread, x, i) })
+		},
+	} {
+		bad := testutil.Must(queue(99))(t)
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() { assert.ErrorContains(t, bad.Wait(t.Context()), "[99]", name) })
+		}
+		wg.Wait()
+		good := testutil.Must(queue(0))(t)
+		assert.NoError(t, good.Wait(t.Context()), name)
+
+		require.NoError(t, launchPoke(s, oneThread, x, 55))
+		assertPoked(t, 55, s.Wait(t.Context()))
+		assertPoked(t, 99, testutil.ErrOf(bad.Poll()))
+		assert.NoError(t, good.Wait(t.Context()), name)
+	}
+}
+
+// With several completions outstanding, an early one must not take a later one's panic away.
+func TestPanicAmongSeveralCompletions(t *testing.T) {
+	s := newStream(t)
+	x := gputest.Make[int32](t, s, 1)
+	poke := func(i int) *async.Completion {
+		require.NoError(t, launchPoke(s, oneThread, x, i))
+		return testutil.Must(async.Checkpoint(s))(t)
+	}
+	before, suspect, bad := testutil.Must(async.Checkpoint(s))(t), poke(0), poke(99)
+	<-bad.Done()
+	assert.NoError(t, before.Wait(t.Context()))
+	assertPoked(t, 99, suspect.Wait(t.Context()))
+
+	worse := poke(55)
+	<-worse.Done()
+	assertPoked(t, 99, bad.Wait(t.Context()))
+	good := poke(0)
+	assertPoked(t, 55, worse.Wait(t.Context()))
+	assert.NoError(t, good.Wait(t.Context()))
+
+	// A panic that has been reported does not hide one that has not.
+	bad, suspect = poke(98), poke(0)
+	<-suspect.Done()
+	assertPoked(t, 98, bad.Wait(t.Context()))
+	require.NoError(t, launchPoke(s, oneThread, x, 54))
+	assertPoked(t, 54, s.Wait(t.Context()))
+	assert.NoError(t, s.Wait(t.Context()))
+}
+
+func TestGraphsPanicOnAClosedStreamStaysThere(t *testing.T) {
+	s := newStream(t)
+	g, index := gatherGraph(t, s)
+	short := gputest.Stream(t, s.Device())
+	require.NoError(t, async.Upload(t.Context(), short, index, []int{7}))
+	require.NoError(t, short.LaunchGraph(g))
+	done := testutil.Must(async.Checkpoint(short))(t)
+	<-done.Done()
+	require.NoError(t, short.Close())
+
+	require.NoError(t, async.Upload(t.Context(), s, index, []int{0}))
+	require.NoError(t, s.LaunchGraph(g))
+	assert.NoError(t, s.Wait(t.Context()))
+	assert.Contains(t, asPanic(t, done.Wait(t.Context())).Message, "[7]")
 }
 
 func TestClosingTheDeviceHidesNoPanicFromAWaiter(t *testing.T) {
