@@ -119,7 +119,7 @@ func (set *StreamSet) Acquire(ctx context.Context) (*Slot, error) {
 		}
 		if len(set.streams) == cap(set.free) { // each slot has streams of its own
 			for _, s := range set.streams[i] {
-				_ = s.TakePanic() // it belongs to a holder that did not wait for its kernels
+				s.SkipPanics() // they belong to a holder that did not wait for its kernels
 			}
 		}
 		return &Slot{set: set, index: i}, nil

@@ -66,7 +66,8 @@ func openID(t calls.Table, id string) (*Device, error) {
 }
 
 // Close waits for the work on the device's streams, then releases everything
-// that the device still owns.
+// that the device still owns. It returns the panics of kernels written in Go that no
+// wait has reported, also on streams that were closed earlier.
 func (d *Device) Close() error { return d.core().Close() }
 
 var deviceInfo = core.NewPerDevice(func(d *core.Device) (*Info, error) {

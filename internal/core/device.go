@@ -31,6 +31,8 @@ type Device struct {
 
 	values  valueTable
 	objects objectRegistry
+
+	panics []*kernelPanic // see keepUntilReported
 }
 
 // Open returns a new Device in the primary context of a GPU.
@@ -179,14 +181,15 @@ func (d *Device) CheckSameDriver(other *Device) error {
 	return nil
 }
 
-// Close waits for the work on d's streams, then releases all that d owns.
+// Close waits for the work on d's streams, then releases all that d owns. It returns the
+// kernels' panics that no wait has.
 func (d *Device) Close() (err error) {
 	if !d.Valid() {
 		return d.Check("close device")
 	}
 	d.once.Do(func() {
 		defer d.primary.devices.Delete(d)
-		err = cudaerr.Wrap("close device", errors.Join(d.shutDown(), d.primary.release()))
+		err = cudaerr.Wrap("close device", errors.Join(d.shutDown(), d.unreportedPanics(), d.primary.release()))
 	})
 	return err
 }

@@ -30,7 +30,7 @@ const (
 type PanicDecoder func([PanicRecordSize]byte) error
 
 // panicPool has the records of one context. Its lock also guards the fields of
-// those records, and of streamPanics, that are not atomic.
+// those records, and of streamPanics, that are not atomic, and Device.panics.
 type panicPool struct {
 	mu      sync.Mutex
 	closed  bool // the memory is gone
@@ -77,7 +77,11 @@ type streamPanics struct {
 
 var panicPools = NewPerDevice(func(owner *Device) (*panicPool, error) {
 	p := new(panicPool)
-	return p, owner.RetryOutOfMemory(func() error { return p.grow(owner) })
+	if err := owner.RetryOutOfMemory(func() error { return p.grow(owner) }); err != nil {
+		return nil, err
+	}
+	owner.primary.panics.Store(p)
+	return p, nil
 })
 
 // ReservePanicRecords pins the memory for panic records now, so that a launch need not.

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -9,7 +11,8 @@ import (
 //
 // A record does not say which of the launches that shared it panicked, and it keeps only
 // the first panic. So all those launches are suspect. A wait for any of them reports the
-// panic, and the first wait for all of them removes it.
+// panic, and the first wait for all of them removes it. Closing the device reports the
+// panics that no wait has.
 
 // maxKeptPanics bounds the panics that a stream or a device keeps apart.
 const maxKeptPanics = 16
@@ -37,6 +40,7 @@ func (s *Stream) addPending(k *kernelPanic, suspects launchRange) {
 	switch {
 	case i < 0 && len(pending) < maxKeptPanics:
 		s.panics.pending = append(pending, pendingPanic{k, suspects})
+		s.dev.keepUntilReported(k)
 		return
 	case i < 0:
 		i = len(pending) - 1 // an earlier panic stands for this one
@@ -103,4 +107,45 @@ func (s *Stream) checkRecords() {
 	for _, r := range slices.Backward(s.panics.watched) {
 		r.check(s)
 	}
+}
+
+// SkipPanics keeps later waits on s, which is idle, from reporting the panics of its work
+// so far. They are left for the device's Close.
+func (s *Stream) SkipPanics() {
+	_ = Mark{s, math.MaxUint64}.findAbort(true) // its communicator still says why
+	if p := s.panics.pool.Load(); p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s.checkRecords()
+		s.panics.pending = nil
+	}
+}
+
+// keepUntilReported keeps a panic for Close, unless d has enough. The pool's lock is held.
+func (d *Device) keepUntilReported(k *kernelPanic) {
+	d.panics = slices.DeleteFunc(d.panics, func(other *kernelPanic) bool { return other.reported })
+	if len(d.panics) < maxKeptPanics && !slices.Contains(d.panics, k) {
+		d.panics = append(d.panics, k)
+	}
+}
+
+// unreportedPanics returns the panics on d's streams, which have all finished, that no wait
+// has reported. A wait that has yet to return still gets them too.
+func (d *Device) unreportedPanics() error {
+	p := d.primary.panics.Load()
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.records {
+		r.report()
+	}
+	var errs []error
+	for _, k := range d.panics {
+		if !k.reported {
+			errs = append(errs, fmt.Errorf("no wait reported this panic: %w", k.err))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package kerneltest
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -166,6 +167,10 @@ func TestPanicOfAClosedStreamReachesNoOther(t *testing.T) {
 		require.NoError(t, short.Close())
 	}
 	assert.Contains(t, asPanic(t, s.Wait(t.Context())).Message, "[7]", "the graph's panic outlives its record")
+
+	err := s.Device().Close()
+	assertPoked(t, 1, err)
+	assert.Equal(t, 16, strings.Count(err.Error(), "no wait reported this panic"), "of the 20")
 }
 
 // assertPoked checks that err is the panic of poke at an index.
@@ -265,11 +270,36 @@ func TestGraphsPanicOnAClosedStreamStaysThere(t *testing.T) {
 	assert.Contains(t, asPanic(t, done.Wait(t.Context())).Message, "[7]")
 }
 
+func TestClosingTheDeviceReturnsAPanicThatNoWaitHas(t *testing.T) {
+	s := newStream(t)
+	dev := s.Device()
+	other, x := gputest.Stream(t, dev), gputest.Make[int32](t, s, 1)
+	for range 20 { // reported ones take no room
+		require.NoError(t, launchPoke(s, oneThread, x, 5))
+		assertPoked(t, 5, s.Wait(t.Context()))
+	}
+	done := testutil.Must(dev.NewEvent())(t)
+	require.NoError(t, errors.Join(launchPoke(s, oneThread, x, 9), s.Record(done), other.WaitEvent(done)))
+	gputest.Download(t, other, x)
+	require.NoError(t, s.Close())
+
+	open := driver.Open
+	if dev.Simulated() {
+		open = cudatest.SimulatorOf(dev).Open
+	}
+	assert.NoError(t, testutil.Must(open(testutil.Must(dev.Info())(t).Ordinal))(t).Close(), "another Device of the GPU")
+	err := dev.Close()
+	p := asPanic(t, err)
+	assert.EqualError(t, err, "cuda: close device: no wait reported this panic: "+p.Error())
+	assertPoked(t, 9, err)
+	assert.NoError(t, dev.Close())
+}
+
 func TestClosingTheDeviceHidesNoPanicFromAWaiter(t *testing.T) {
 	s := gputest.Stream(t, cudatest.Simulated(t))
 	require.NoError(t, launchPoke(s, oneThread, gputest.Make[int32](t, s, 1), 1))
 	done := testutil.Must(async.Checkpoint(s))(t)
-	require.NoError(t, s.Device().Close())
+	asPanic(t, s.Device().Close())
 	asPanic(t, done.Wait(t.Context()))
 }
 
@@ -285,6 +315,7 @@ func TestSlotDoesNotInheritAPanic(t *testing.T) {
 		}
 		slot.Release()
 	}
+	assertPoked(t, 1, dev.Close())
 }
 
 // A wait that ends while a later kernel is still queued must leave the panic for that
