@@ -156,6 +156,8 @@ func TestCloseAbortsWhatCannotFinish(t *testing.T) {
 	withASilentRank(t, connect, func(t *testing.T, r *rank) {
 		buf, pinned := gputest.Make[int32](t, r.s, 1000), testutil.Must(alloc.New[int32](r.dev, alloc.PinnedMemory, 1))(t)
 		r.run(t, collective.AllReduce(buf, buf, collective.Max))
+		earlier := testutil.Must(async.Checkpoint(r.s))(t)
+		require.NoError(t, async.Fill(t.Context(), r.s, buf, 0))
 		completion := testutil.Must(async.Checkpoint(r.s))(t)
 		assert.ErrorIs(t, r.s.Wait(within(t, patience())), context.DeadlineExceeded)
 		require.NoError(t, r.Err(), "a wait that is abandoned fails nothing")
@@ -165,8 +167,9 @@ func TestCloseAbortsWhatCannotFinish(t *testing.T) {
 		const text = "the communicator is closed, and its operations did not finish"
 		refused(t, timed(t, "Close", r.Close), driver.ErrClosed, text)
 		assert.NoError(t, <-freed)
+		refused(t, earlier.Wait(limited(t)), driver.ErrClosed, text)
 		refused(t, completion.Wait(limited(t)), driver.ErrClosed, text)
-		refused(t, r.s.Wait(limited(t)), driver.ErrClosed, text)
+		assert.NoError(t, r.s.Wait(limited(t)), "a completion of all the aborted work has reported it")
 
 		assert.Equal(t, []int32{1, 2}, gputest.Download(t, r.s, gputest.Upload(t, r.s, []int32{1, 2})), "the stream works again")
 	})
