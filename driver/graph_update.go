@@ -29,6 +29,9 @@ import (
 // kernels, Capture calls it a second time, and fails if a buffer or a number among the
 // arguments has changed. fn may go on using buffers that are closed meanwhile.
 //
+// In a capture it is an error if fn leaves its stream unused. Work of zero length counts
+// as a use.
+//
 // If fn only launches kernels, an update is quick and allocates nothing. Any other
 // work has to be captured again, which takes tens of microseconds.
 func (s *Stream) Updatable(fn func(*Stream) error) error {
@@ -36,8 +39,8 @@ func (s *Stream) Updatable(fn func(*Stream) error) error {
 	if fn == nil {
 		return cudaerr.Wrap(op, errNilFunc)
 	}
-	if err := s.core().Check(op); err != nil {
-		return err
+	if !s.core().Usable() { // a Check that succeeds would count as work for an enclosing Updatable
+		return s.core().Check(op)
 	}
 	if !s.core().Capturing() || launchLogOf(s) != nil { // the latter within another Updatable
 		return fn(s)
@@ -51,10 +54,17 @@ func (s *Stream) Updatable(fn func(*Stream) error) error {
 	if err := p.capture(op, dryRun, &p.current); err != nil {
 		return err
 	}
+	if child := p.current.child; !child.Offered && !child.Exposed {
+		return cudaerr.Wrap(op, errors.Join(errWrongStream, p.current.release()))
+	}
 	err = p.addTo(op, s)
 	state.addPart(p, err)
 	return cudaerr.Wrap(op, err)
 }
+
+const useGivenStream = "it must use its own parameter, and not a stream from outside"
+
+var errWrongStream = cudaerr.Invalid("the Updatable function queued nothing on the stream that it was given; " + useGivenStream)
 
 // part is the work of one call of Updatable. It is in the graph as a node for each of
 // its launches, or as one child graph if it has any other work.
@@ -262,6 +272,8 @@ func (p *part) checkRepeats(op string, dryRun *core.Stream) (err error) {
 	defer func() { err = cmp.Or(err, cudaerr.Wrap(op, p.next.release())) }()
 	const advice = "; it reads a variable that the rest of the capture changes, so give it a copy"
 	switch err := p.run(op, dryRun); {
+	case errors.Is(err, core.ErrStreamClosed) && dryRun.Check(op) == nil:
+		return cudaerr.Wrap(op, cannotChange(p.index, "it queues work on a stream that it was not given; "+useGivenStream))
 	case errors.Is(err, ErrClosed) && dryRun.Check(op) == nil:
 		return cudaerr.Wrap(op, cannotChange(p.index, "run again, it uses another buffer"+advice))
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/async"
+	"github.com/purecuda/purecuda/blas"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/driver/cudatest"
@@ -294,6 +295,51 @@ func TestCaptureRefusesAFunctionWhoseVariablesItChanges(t *testing.T) {
 	}
 	require.NoError(t, errors.Join(a.Close(), b.Close()))
 	assert.Zero(t, r.liveBytes(), "a failed capture keeps nothing")
+}
+
+func TestUpdatableRefusesWorkOnAnotherStream(t *testing.T) {
+	r := newGraphRig(t, gputest.Device(t))
+	buf := r.upload(1)
+	const nothing, some = "queued nothing on the stream that it was given", "queues work on a stream that it was not given"
+	for _, c := range []struct {
+		want string
+		fn   func(capturing, given *driver.Stream) error
+	}{
+		{nothing, func(_, _ *driver.Stream) error { return r.scale(r.s, buf, 2) }},
+		{nothing, func(capturing, _ *driver.Stream) error { return r.scale(capturing, buf, 3) }},
+		{nothing, func(_, given *driver.Stream) error {
+			return given.Updatable(func(*driver.Stream) error { return r.scale(r.s, buf, 5) })
+		}},
+		{some, func(capturing, given *driver.Stream) error {
+			return errors.Join(r.scale(given, buf, 7), r.scale(capturing, buf, 7))
+		}},
+	} {
+		_, err := r.dev.Capture(func(capturing *driver.Stream) error {
+			return capturing.Updatable(func(given *driver.Stream) error { return c.fn(capturing, given) })
+		})
+		assert.ErrorIs(t, err, driver.ErrInvalid)
+		assert.ErrorContains(t, err, c.want)
+	}
+	assert.Equal(t, []float32{2 * 5}, r.download(buf), "what went to a running stream ran once")
+	require.NoError(t, buf.Close())
+	assert.Zero(t, r.liveBytes())
+}
+
+func TestUpdatableTakesWorkOfZeroLength(t *testing.T) {
+	r := newGraphRig(t, gputest.Device(t))
+	none := r.upload(1).Slice(0, 0)
+	for _, fn := range []func(*driver.Stream) error{
+		func(s *driver.Stream) error { return r.scale(s, none, 2) },
+		func(s *driver.Stream) error { return async.Copy(t.Context(), s, none, none) },
+		func(s *driver.Stream) error { return async.Fill(t.Context(), s, none, 1) },
+		func(s *driver.Stream) error {
+			m := blas.MatrixOf(none, 0, 0)
+			return blas.Mul(s, m, m, m)
+		},
+	} {
+		r.updateAndReplay(r.updatable(fn))
+	}
+	require.NoError(t, r.s.Wait(t.Context()))
 }
 
 // Each replay multiplies by n and then by 1/n, so it must see one update whole.

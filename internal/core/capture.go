@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver/cu"
 	"github.com/purecuda/purecuda/internal/calls"
@@ -14,6 +15,8 @@ import (
 // capture is a graph that is being recorded from private streams.
 type capture struct {
 	dryRun *Stream // the one that it is of or belongs with, or nil; see NewDryRun
+
+	offered atomic.Bool // an operation has been called on one of its streams
 
 	// mu may be taken under the lock of a queue or of an object list.
 	mu      sync.Mutex
@@ -44,6 +47,7 @@ type CapturedGraph struct {
 
 	Ops     []string // the operations that were queued, in order
 	Exposed bool     // other code may have queued more
+	Offered bool     // an operation was called, if only one of zero length that queued nothing
 }
 
 // Release implements [Owner].
@@ -93,7 +97,7 @@ func (d *Device) Capture(op string, dryRun *Stream, fn func(*Stream) error) (g *
 		if err != nil {
 			return err
 		}
-		g = &CapturedGraph{Handle: handle, Uses: cp.uses, Ops: cp.ops, Exposed: origin.exposed.Load()}
+		g = &CapturedGraph{Handle: handle, Uses: cp.uses, Ops: cp.ops, Exposed: origin.exposed.Load(), Offered: cp.offered.Load()}
 		return g.Track(d, Graph, g, Mark{})
 	})
 	return g, err

@@ -136,15 +136,22 @@ func (s *Stream) Usable() bool {
 	return s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil
 }
 
-// Check returns an error unless s is open and its device healthy.
+// ErrStreamClosed is what [Stream.Check] finds of a closed stream. It matches [cudaerr.ErrClosed].
+var ErrStreamClosed = cudaerr.Closed("stream")
+
+// Check returns an error unless s is open and its device healthy. Every operation on s
+// calls it, even one that has nothing to queue.
 func (s *Stream) Check(op string) error {
 	switch {
 	case s.Usable():
+		if s.capture != nil && !s.capture.offered.Load() {
+			s.capture.offered.Store(true)
+		}
 		return nil
 	case !s.Valid():
 		return cudaerr.Wrap(op, cudaerr.Invalid("the stream is nil or did not come from a device"))
 	case s.Closed() && !s.dev.closing.Load():
-		return cudaerr.Wrap(op, cudaerr.Closed("stream"))
+		return cudaerr.Wrap(op, ErrStreamClosed)
 	}
 	return s.dev.Check(op)
 }
