@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/blas"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
@@ -80,6 +81,21 @@ func TestArgumentsChangeBetweenReplays(t *testing.T) {
 		}
 		assert.Equal(t, want, slices.Compact(gputest.Download(t, s, out)), "k = %d", k)
 	}
+}
+
+func TestCaptureRefusesAReusedResultVariable(t *testing.T) {
+	const n, k = 8, 4096 // which needs a workspace
+	dev := device(t)
+	s := gputest.Stream(t, dev)
+	a, outs := ones(t, s, n, k), []alloc.Buffer[float32]{gputest.Make[float32](t, s, n*n), gputest.Make[float32](t, s, n*n)}
+	var out alloc.Buffer[float32]
+	_, err := dev.Capture(func(s *driver.Stream) (err error) {
+		for _, out = range outs {
+			err = errors.Join(err, s.Updatable(func(s *driver.Stream) error { return blas.Mul(s, blas.MatrixOf(out, n, n), a, a.T()) }))
+		}
+		return err
+	})
+	assert.ErrorContains(t, err, "function 1: run again, it uses another buffer")
 }
 
 // cuBLAS may split a long sum over two kernels, which a graph of one cannot take.

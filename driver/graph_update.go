@@ -25,9 +25,9 @@ import (
 //	err = graph.Update()
 //
 // So fn must do nothing but queue work, on the stream that it is given, and the
-// variables that it reads must not be reused for something else. If fn only launches
-// kernels, Capture calls it a second time, and fails if a buffer or a number among the
-// arguments has changed. fn may go on using buffers that are closed meanwhile.
+// variables that it reads must not be reused for something else. Capture calls fn a second
+// time, and fails if it then uses other buffers, or gives a kernel other arguments. fn may
+// go on using buffers that are closed meanwhile.
 //
 // In a capture it is an error if fn leaves its stream unused. Work of zero length counts
 // as a use.
@@ -57,14 +57,11 @@ func (s *Stream) Updatable(fn func(*Stream) error) error {
 	if child := p.current.child; !child.Offered && !child.Exposed {
 		return cudaerr.Wrap(op, errors.Join(errWrongStream, p.current.release()))
 	}
+	p.outside = slices.DeleteFunc(slices.Clone(p.current.uses), isClosed)
 	err = p.addTo(op, s)
 	state.addPart(p, err)
 	return cudaerr.Wrap(op, err)
 }
-
-const useGivenStream = "it must use its own parameter, and not a stream from outside"
-
-var errWrongStream = cudaerr.Invalid("the Updatable function queued nothing on the stream that it was given; " + useGivenStream)
 
 // part is the work of one call of Updatable. It is in the graph as a node for each of
 // its launches, or as one child graph if it has any other work.
@@ -72,6 +69,10 @@ type part struct {
 	fn    func(*Stream) error
 	index int // among the graph's parts
 	nodes []cu.GraphNode
+
+	// outside is what the first run used and left open, so without its own temporaries.
+	// It is kept only until checkRepeats.
+	outside []*core.Object
 
 	current partVersion // what replays do
 	next    partVersion // what an update in progress will change that to
@@ -259,28 +260,6 @@ func (g *Graph) switchVersions(t calls.Table, c cu.Context) error {
 	}
 	if usesDiffer {
 		g.listUses()
-	}
-	return nil
-}
-
-// checkRepeats returns an error if the part's function, run again at the end of the
-// capture, gives other arguments. The first update would then change them unasked.
-func (p *part) checkRepeats(op string, dryRun *core.Stream) (err error) {
-	if p.current.child != nil {
-		return nil // only launches can be compared
-	}
-	defer func() { err = cmp.Or(err, cudaerr.Wrap(op, p.next.release())) }()
-	const advice = "; it reads a variable that the rest of the capture changes, so give it a copy"
-	switch err := p.run(op, dryRun); {
-	case errors.Is(err, core.ErrStreamClosed) && dryRun.Check(op) == nil:
-		return cudaerr.Wrap(op, cannotChange(p.index, "it queues work on a stream that it was not given; "+useGivenStream))
-	case errors.Is(err, ErrClosed) && dryRun.Check(op) == nil:
-		return cudaerr.Wrap(op, cannotChange(p.index, "run again, it uses another buffer"+advice))
-	case err != nil:
-		return err
-	}
-	if difference := cmp.Or(p.difference(), p.current.log.changedArgument(&p.next.log)); difference != "" {
-		return cudaerr.Wrap(op, cannotChange(p.index, "run again, "+difference+advice))
 	}
 	return nil
 }

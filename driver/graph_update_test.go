@@ -297,6 +297,48 @@ func TestCaptureRefusesAFunctionWhoseVariablesItChanges(t *testing.T) {
 	assert.Zero(t, r.liveBytes(), "a failed capture keeps nothing")
 }
 
+func TestCaptureRefusesACopyWhoseVariablesItChanges(t *testing.T) {
+	r := newGraphRig(t, gputest.Device(t))
+	a, b, c := r.upload(1), r.upload(2), r.upload(3)
+	var dst, src alloc.Buffer[float32]
+	var by float32
+	copyIt := func(s *driver.Stream) error { return async.Copy(t.Context(), s, dst, src) }
+	viaTemporary := func(s *driver.Stream) error {
+		tmp, err := alloc.Make[float32](s, 1)
+		if err != nil {
+			return err
+		}
+		return errors.Join(async.Copy(t.Context(), s, tmp, src), r.scale(s, tmp, by), async.Copy(t.Context(), s, dst, tmp), tmp.Close())
+	}
+	capture := func(fn func(*driver.Stream) error, change func()) (*driver.Graph, error) {
+		dst, src, by = a, b, 5
+		return r.dev.Capture(func(s *driver.Stream) error {
+			defer change()
+			return s.Updatable(fn)
+		})
+	}
+	for i, test := range []struct {
+		fn     func(*driver.Stream) error
+		change func()
+		want   string
+	}{
+		{copyIt, func() { dst = c }, "another buffer"},
+		{copyIt, func() { dst, src = src, dst }, "another buffer"},
+		{viaTemporary, func() { src = c }, "another buffer"},
+		{func(s *driver.Stream) error { return errors.Join(copyIt(s), r.scale(s, dst, by)) }, func() { by++ }, "another argument 2"},
+	} {
+		_, err := capture(test.fn, test.change)
+		assert.ErrorIs(t, err, driver.ErrInvalid, i)
+		assert.ErrorContains(t, err, test.want, i)
+	}
+
+	g := testutil.Must(capture(viaTemporary, func() { assert.NoError(t, b.Close()) }))(t)
+	r.updateAndReplay(g)
+	assert.Equal(t, []float32{10}, r.download(a))
+	require.NoError(t, errors.Join(g.Close(), a.Close(), c.Close()))
+	assert.Zero(t, r.liveBytes())
+}
+
 func TestUpdatableRefusesWorkOnAnotherStream(t *testing.T) {
 	r := newGraphRig(t, gputest.Device(t))
 	buf := r.upload(1)

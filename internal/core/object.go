@@ -105,6 +105,9 @@ func (o *Object) TrackIn(l *ObjectList, d *Device, class Class, owner Owner, all
 // Device returns the device that o is registered with.
 func (o *Object) Device() *Device { return o.dev }
 
+// Class returns the kind of o.
+func (o *Object) Class() Class { return o.class }
+
 // Owner returns the thing tracked.
 func (o *Object) Owner() Owner { return o.owner }
 
