@@ -96,7 +96,7 @@ func ExampleDevice_LinkModule() {
 	dev := must(open())
 	defer dev.Close()
 	s := must(dev.NewStream())
-	fetch := must(must(dev.LinkModule([]byte(program), []byte(library))).Kernel("fetch"))
+	fetch := must(must(dev.LinkModule([][]byte{[]byte(program), []byte(library)})).Kernel("fetch"))
 
 	out, result := must(alloc.Make[int32](s, 1)), make([]int32, 1)
 	defer out.Close()

@@ -225,7 +225,7 @@ func TestLinkModule(t *testing.T) {
 		callers = append(callers, "caller.cubin", "caller.fatbin")
 	}
 	for _, name := range callers {
-		m, err := dev.LinkModule(sample.File(name), sample.File("callee.ptx"), sample.File("kernels.ptx"))
+		m, err := dev.LinkModule([][]byte{sample.File(name), sample.File("callee.ptx"), sample.File("kernels.ptx")})
 		require.NoError(t, err, name)
 		assert.Equal(t, []string{"caller", "fixed", "none", "put"}, testutil.Must(m.KernelNames())(t))
 		out := gputest.Upload(t, s, []uint32{0})
@@ -253,13 +253,13 @@ func TestLinkErrors(t *testing.T) {
 		{[][]byte{sample.File("others.fatbin")}, cu.ErrorNoBinaryForGpu, "sm_100f"},
 		{[][]byte{[]byte(ptxHeader + "junk")}, cu.ErrorInvalidPtx, "junk"},
 	} {
-		_, err := dev.LinkModule(c.images...)
+		_, err := dev.LinkModule(c.images)
 		assert.ErrorIs(t, err, c.is, c.want)
 		require.ErrorContains(t, err, c.want)
 		assert.NotContains(t, err.Error(), "nvidia_uvm")
 	}
 
-	_, err := cudatest.Simulated(t).LinkModule(sample.File("caller.cubin"))
+	_, err := cudatest.Simulated(t).LinkModule([][]byte{sample.File("caller.cubin")})
 	assert.ErrorContains(t, err, "the simulator cannot link")
 }
 

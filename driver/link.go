@@ -21,7 +21,7 @@ import (
 // the images, which nvrtc.DeviceRuntime finds.
 //
 // A simulated device links only PTX.
-func (d *Device) LinkModule(images ...[]byte) (m *Module, err error) {
+func (d *Device) LinkModule(images [][]byte) (m *Module, err error) {
 	err = d.core().Call("link module", func(t calls.Table, c cu.Context) error {
 		if len(images) == 0 {
 			return cudaerr.Invalid("there are no images to link")

@@ -226,7 +226,7 @@ func TestKernelsLaunchKernels(t *testing.T) {
 	}
 	assert.ErrorContains(t, err, "nvrtc.DeviceRuntime")
 
-	mod, err = dev.LinkModule(prog.Image, runtime)
+	mod, err = dev.LinkModule([][]byte{prog.Image, runtime})
 	require.NoError(t, err)
 	parent, err := mod.Kernel("parent")
 	require.NoError(t, err)

@@ -90,7 +90,7 @@ func (t toolkit) includeFlags() (flags []string) {
 //
 //	prog, err := nvrtc.Compile(dev, source, nvrtc.Flags("-rdc=true"))
 //	runtime, err := nvrtc.DeviceRuntime()
-//	mod, err := dev.LinkModule(prog.Image, runtime)
+//	mod, err := dev.LinkModule([][]byte{prog.Image, runtime})
 //
 // If the installation lacks it, the error matches [fs.ErrNotExist].
 func DeviceRuntime() ([]byte, error) {

@@ -241,7 +241,7 @@ var driverOperations = []operation{
 	}},
 	{"Device.LinkModule and Module.KernelNames", slow, func(r *rig) trial {
 		return asking(func() ([]string, error) {
-			m, err := r.dev.LinkModule(sample.File("caller.ptx"), sample.File("callee.ptx"))
+			m, err := r.dev.LinkModule([][]byte{sample.File("caller.ptx"), sample.File("callee.ptx")})
 			if err != nil {
 				return nil, err
 			}
