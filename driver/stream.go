@@ -24,14 +24,19 @@ type Stream struct {
 // queueTag makes a Stream an async.Copier.
 type queueTag = core.QueueTag
 
-// StreamOption is an option of [Device.NewStream].
+// StreamOption is an option of [Device.NewStream] and [Stream.Fork].
 type StreamOption func(*streamOptions)
 
-type streamOptions struct{ priority int }
+type streamOptions struct {
+	priority    int
+	hasPriority bool
+}
 
 // Priority has a stream's kernels scheduled ahead of others'. As in CUDA, the
 // default is 0 and lower numbers are more urgent; see [Device.Priorities].
-func Priority(p int) StreamOption { return func(o *streamOptions) { o.priority = p } }
+func Priority(p int) StreamOption {
+	return func(o *streamOptions) { o.priority, o.hasPriority = p, true }
+}
 
 // Priorities returns the least and the most urgent priority of a stream.
 func (d *Device) Priorities() (least, greatest int, err error) {
@@ -46,17 +51,22 @@ func (d *Device) Priorities() (least, greatest int, err error) {
 // The driver's streams are reused, so making one for each request is cheap.
 func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
 	o := funcopt.Apply(options)
-	if o.priority != 0 {
-		least, greatest, err := d.Priorities()
-		if err == nil && (o.priority > least || o.priority < greatest) {
-			err = cudaerr.Invalid("priority %d is not between %d and %d", o.priority, greatest, least)
-		}
-		if err != nil {
-			return nil, cudaerr.Wrap("create stream", err)
-		}
+	if err := d.checkPriority(o.priority); err != nil {
+		return nil, cudaerr.Wrap("create stream", err)
 	}
 	s, err := d.core().NewStream(o.priority)
 	return publicStream(s), err
+}
+
+func (d *Device) checkPriority(p int) error {
+	if p == 0 {
+		return nil
+	}
+	least, greatest, err := d.Priorities()
+	if err == nil && (p > least || p < greatest) {
+		err = cudaerr.Invalid("priority %d is not between %d and %d", p, greatest, least)
+	}
+	return err
 }
 
 // BorrowStream wraps a stream that another library made in this GPU's primary

@@ -16,6 +16,7 @@ import (
 	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/calls"
 	"github.com/purecuda/purecuda/internal/gputest"
+	"github.com/purecuda/purecuda/internal/testutil"
 )
 
 func TestHostFunctionsRunInOrder(t *testing.T) {
@@ -141,6 +142,27 @@ func TestPriorities(t *testing.T) {
 		_, err = dev.NewStream(driver.Priority(p))
 		assert.ErrorIs(t, err, driver.ErrInvalid)
 	}
+}
+
+func TestPriorityOfABranch(t *testing.T) {
+	dev := gputest.Device(t)
+	_, greatest, err := dev.Priorities()
+	require.NoError(t, err)
+	table, c := gputest.Calls(dev)
+	fork := func(from *driver.Stream, want int, options ...driver.StreamOption) *driver.Stream {
+		branch := testutil.Must(from.Fork(options...))(t)
+		assert.Equal(t, want, testutil.Must(table.StreamGetPriority(c, branch.Raw()))(t))
+		return branch
+	}
+	s := gputest.Stream(t, dev)
+	urgent := fork(s, greatest, driver.Priority(greatest))
+	fork(urgent, greatest)
+	fork(urgent, 0, driver.Priority(0))
+	require.NoError(t, s.Join(urgent))
+	assert.ErrorIs(t, testutil.ErrOf(s.Fork(driver.Priority(greatest-1))), driver.ErrInvalid)
+
+	_, err = dev.Capture(func(s *driver.Stream) error { return testutil.ErrOf(s.Fork(driver.Priority(greatest))) })
+	assert.ErrorIs(t, err, driver.ErrCapturing)
 }
 
 func TestBorrowedStreamSeesForeignWork(t *testing.T) {

@@ -89,15 +89,15 @@ func (cp *capturingStream) follow(p CapturePoint) {
 }
 
 // Fork returns a new stream whose work follows what s has queued so far. If s is
-// being captured, the new stream is a branch of that capture.
-func (s *Stream) Fork(op string) (*Stream, error) {
+// being captured, the new stream is a branch of that capture, and has no priority.
+func (s *Stream) Fork(op string, priority int) (*Stream, error) {
 	if s.Valid() && s.capture != nil {
 		return s.forkCapture(op)
 	}
 	if err := s.CheckNotCapturing(op); err != nil {
 		return nil, err
 	}
-	branch, err := s.dev.NewStream(s.priority)
+	branch, err := s.dev.NewStream(priority)
 	if err != nil {
 		return nil, cudaerr.Wrap(op, err)
 	}

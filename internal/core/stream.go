@@ -112,6 +112,9 @@ func (s *Stream) Device() *Device { return s.dev }
 // ID returns a number that counts up with each stream made.
 func (s *Stream) ID() uint32 { return s.id }
 
+// Priority returns the priority that s was made with, or 0 if it is borrowed.
+func (s *Stream) Priority() int { return s.priority }
+
 // Closed reports whether the stream takes no more work.
 func (s *Stream) Closed() bool { return s.closed.Load() }
 
