@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/purecuda/purecuda/driver"
@@ -41,6 +42,22 @@ type budgetWaiter struct {
 	size     int64
 	admitted chan struct{} // closed once its bytes count as open
 }
+
+// overBudgetError is the refusal of a request that could never fit, whatever else is live or cached.
+type overBudgetError struct {
+	refusal *OutOfMemoryError
+	limit   int64
+}
+
+func (e *overBudgetError) Error() string {
+	requested, limit := formatBytes(e.refusal.Requested), formatBytes(e.limit)
+	if requested == limit { // once rounded
+		requested, limit = fmt.Sprint(e.refusal.Requested, " B"), fmt.Sprint(e.limit, " B")
+	}
+	return fmt.Sprintf("out of memory: requested %s, which is more than the whole budget of %s", requested, limit)
+}
+
+func (e *overBudgetError) Unwrap() error { return e.refusal }
 
 // NewBudget returns a budget of so many bytes of upstream's memory.
 func NewBudget(upstream Resource, bytes int64) (*Budget, error) {
@@ -80,7 +97,9 @@ func (b *Budget) allocate(r request) (block Block, err error) {
 	}()
 	if err := b.reserve(r); err != nil {
 		if refusal := limitError(err); refusal != nil {
-			refusal.Cached = cachedBytes(b.upstream)
+			if refusal.Cached = cachedBytes(b.upstream); refusal.Requested > b.limit {
+				err = &overBudgetError{refusal, b.limit}
+			}
 		}
 		return Block{}, cudaerr.Wrap(allocateOp, err)
 	}

@@ -134,6 +134,25 @@ func TestMakeWaitsOnlyForQueuedWork(t *testing.T) {
 	assert.Error(t, soon.Err(), "it did not wait")
 }
 
+func TestRequestLargerThanTheBudgetSaysSo(t *testing.T) {
+	dev := gputest.Device(t)
+	s := gputest.Stream(t, dev)
+	_, from := newBudget(t, dev, mib)
+	require.NoError(t, uninitialized(t, s, 1, from).Close()) // so that something is cached
+	for size, want := range map[int]string{
+		3 * mib: "3.0 MiB, which is more than the whole budget of 1.0 MiB",
+		mib + 1: "1048577 B, which is more than the whole budget of 1048576 B",
+	} {
+		for _, err := range []error{
+			testutil.ErrOf(alloc.Make[byte](s, size, from)), testutil.ErrOf(alloc.MakeContext[byte](patient(t), s, size, from)),
+		} {
+			assert.EqualError(t, err, "cuda: make buffer: out of memory: requested "+want)
+			assert.ErrorIs(t, err, driver.ErrOutOfMemory)
+			assert.ErrorAs(t, err, new(*alloc.OutOfMemoryError))
+		}
+	}
+}
+
 func TestBudgetArgumentsAreChecked(t *testing.T) {
 	dev := gputest.Device(t)
 	s := gputest.Stream(t, dev)

@@ -59,7 +59,10 @@ func (p *product) check(d *core.Device) error {
 		}
 	}
 	if p.c.untranspose(); p.c.transposed && p.hasBias { // cuBLAS adds a bias only along the contiguous side
-		return cudaerr.Unsupported("a bias needs the elements of each row of %s to be adjacent", p.name(0))
+		if p.ofVector {
+			return cudaerr.Unsupported("a bias needs the elements of y to be adjacent")
+		}
+		return cudaerr.Unsupported("a bias needs the elements of each row of c to be adjacent")
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func TestRefusedProducts(t *testing.T) {
 		},
 		errors.ErrUnsupported: {
 			"each row of c to be adjacent":     blas.Mul(s, c.T(), a, a.T(), blas.Bias(in.Slice(0, 2))),
-			"each row of y to be adjacent":     blas.MulVec(s, c.Col(0), a, a.Row(0), blas.Bias(in.Slice(0, 2))),
+			"the elements of y to be adjacent": blas.MulVec(s, c.Col(0), a, a.Row(0), blas.Bias(in.Slice(0, 2))),
 			"int8 takes no bias or activation": blas.Mul(s, c32, a8, a8.T(), blas.ReLU()),
 			"int8 cannot be scaled":            blas.Mul(s, c32, a8, a8.T(), blas.Scale(2)),
 			"only with a factor of 1":          blas.Mul(s, c32, a8, a8.T(), blas.Accumulate(0.5)),

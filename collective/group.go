@@ -140,17 +140,20 @@ func checkMemory(c *Comm, name string, memory core.Span) error {
 // checkPair compares the sizes and the places of dst and src.
 func (o *Op) checkPair(c *Comm) error {
 	whole, part, parts, own := o.dst, o.src, 1, 0
+	wholeName, partName := "dst", "src"
 	switch o.kind {
 	case calls.AllGather:
 		parts, own = c.size, c.rank
 	case calls.ReduceScatter:
 		whole, part, parts, own = o.src, o.dst, c.size, c.rank
+		wholeName, partName = partName, wholeName
 	}
 	switch {
 	case parts == 1 && whole.Size() != part.Size():
 		return cudaerr.Invalid("dst has %d bytes and src %d, and they must be equal", o.dst.Size(), o.src.Size())
 	case whole.Size()%parts != 0 || whole.Size()/parts != part.Size():
-		return cudaerr.Invalid("dst has %d bytes and src %d, but one must hold the other once for each of %d ranks", o.dst.Size(), o.src.Size(), parts)
+		return cudaerr.Invalid("%s has %d bytes, so with %d ranks %s needs %d, but it has %d",
+			partName, part.Size(), parts, wholeName, int64(parts)*int64(part.Size()), whole.Size())
 	case whole.Overlaps(part) && part.Addr() != whole.Sub(own*part.Size(), 0).Addr():
 		return cudaerr.Invalid("dst and src overlap, and not in the one way that works in place")
 	}

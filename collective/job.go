@@ -89,6 +89,9 @@ func readJob(getenv func(string) string) (job Job, err error) {
 	if host == "" {
 		err = cmp.Or(err, cudaerr.Invalid("MASTER_ADDR is not set"))
 	}
+	if _, _, splitErr := net.SplitHostPort(host); splitErr == nil { // a bare IPv6 address does not split
+		return job, cudaerr.Invalid("MASTER_ADDR is %.80q, but it must be only a host; give the port in MASTER_PORT", host)
+	}
 	job.Addr = net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(port))
 	return job, err
 }
@@ -98,7 +101,7 @@ func readJob(getenv func(string) string) (job Job, err error) {
 func checkNoOtherLauncher(getenv func(string) string, size int, names ...string) error {
 	for _, name := range names {
 		if other := getenv(name); other != "" && other != strconv.Itoa(size) {
-			return cudaerr.Invalid("%s is set, but neither torchrun nor srun started this process; set RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT as torchrun does", name)
+			return cudaerr.Invalid("%s is set, but neither torchrun nor srun started this process; set RANK, LOCAL_RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT as torchrun does", name)
 		}
 	}
 	return nil

@@ -50,8 +50,12 @@ func TestReadJob(t *testing.T) {
 	}
 
 	for words, want := range map[string]string{
-		"WORLD_SIZE=2":                 "neither torchrun nor srun",
-		"OMPI_COMM_WORLD_SIZE=2":       "OMPI_COMM_WORLD_SIZE is set",
+		"WORLD_SIZE=2":                               "neither torchrun nor srun",
+		"OMPI_COMM_WORLD_SIZE=2":                     "OMPI_COMM_WORLD_SIZE is set",
+		"PMI_SIZE=2":                                 "set RANK, LOCAL_RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT",
+		torchrun + "MASTER_ADDR=[::1]:7":             "must be only a host",
+		slurm + "MASTER_ADDR=127.0.0.1:7":            `MASTER_ADDR is "127.0.0.1:7", but it must be only a host`,
+		torchrun + "MASTER_ADDR=head:7 MASTER_PORT=": "give the port in MASTER_PORT",
 		"RANK=0":                       "WORLD_SIZE is not set",
 		torchrun + "RANK=8":            "no rank 8 among 8",
 		torchrun + "RANK=-1":           `RANK is "-1"`,

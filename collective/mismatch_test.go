@@ -12,6 +12,7 @@ import (
 	"github.com/purecuda/purecuda/alloc"
 	"github.com/purecuda/purecuda/collective"
 	"github.com/purecuda/purecuda/collective/nccl"
+	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 )
@@ -78,6 +79,17 @@ func TestTheSimulatorReportsCallsThatDoNotMatch(t *testing.T) {
 			assert.Regexp(t, tc.want, violations[0].Error())
 		})
 	}
+}
+
+func TestWrongSizesSayWhichBufferNeedsHowMuch(t *testing.T) {
+	devs, _ := simulatedGPUs(t, 2)
+	inGoroutines(t, devs, func(t *testing.T, r *rank) {
+		dst, src := gputest.Make[float32](t, r.s, 3), gputest.Make[float32](t, r.s, 1)
+		refused(t, r.Run(limited(t), r.s, collective.AllGather(dst, src)), driver.ErrInvalid,
+			"src has 4 bytes, so with 2 ranks dst needs 8, but it has 12")
+		refused(t, r.Run(limited(t), r.s, collective.ReduceScatter(dst, src, collective.Sum)), driver.ErrInvalid,
+			"dst has 12 bytes, so with 2 ranks src needs 24, but it has 4")
+	})
 }
 
 func TestTheSimulatorReportsARankThatLeavesEarly(t *testing.T) {

@@ -44,7 +44,7 @@ func testRefusals(t *testing.T, r *rank) {
 		"all-reduce: dst: the buffer is nil":      run(collective.AllReduce(alloc.Buffer[float32]{}, a, sum)),
 		"send: src: ":                             run(collective.Send(a.Slice(0, n+1), 0)),
 		"they must be equal":                      run(collective.Reduce(a.Slice(0, 1), b, sum, 0)),
-		"all-gather: dst has":                     run(collective.AllGather(a, b.Slice(0, 7))),
+		"all-gather: ":                            run(collective.AllGather(a, b.Slice(0, 7))),
 		"reduce-scatter: dst has":                 run(collective.ReduceScatter(a.Slice(0, 9%n), b, sum)),
 		"dst and src overlap":                     run(collective.AllReduce(a.Slice(0, 4), a.Slice(1, 5), sum)),
 		"there is no reduction 0":                 run(collective.AllReduce(a, b, 0)),
