@@ -78,9 +78,9 @@ func (log *launchLog) difference(next *launchLog) string {
 	for i, before := range log.launches {
 		switch now := next.launches[i]; {
 		case before.Cluster != now.Cluster:
-			return fmt.Sprintf("the Cluster of %s was %v, and is now %v", now.kernel.name, before.Cluster, now.Cluster)
+			return fmt.Sprintf("the Cluster of %s was %v, and is now %v", now.kernel.displayName(), before.Cluster, now.Cluster)
 		case before.Cooperative != now.Cooperative:
-			return fmt.Sprintf("Cooperative of %s was %t, and is now %t", now.kernel.name, before.Cooperative, now.Cooperative)
+			return fmt.Sprintf("Cooperative of %s was %t, and is now %t", now.kernel.displayName(), before.Cooperative, now.Cooperative)
 		}
 	}
 	return ""
@@ -88,7 +88,7 @@ func (log *launchLog) difference(next *launchLog) string {
 
 func (log *launchLog) names() (names []string) {
 	for _, l := range log.launches {
-		names = append(names, l.kernel.name)
+		names = append(names, l.kernel.displayName())
 	}
 	return names
 }
@@ -99,12 +99,12 @@ func (log *launchLog) changedArgument(next *launchLog) string {
 	for i, before := range log.launches {
 		now := next.launches[i]
 		if !before.sameShape(now) || before.layout != now.layout {
-			return "it launches " + before.kernel.name + " in another way"
+			return "it launches " + before.kernel.displayName() + " in another way"
 		}
 		for j, t := range *now.layout {
 			mayHavePadding := !t.IsMemory() && (t.Go.Kind() == reflect.Struct || t.Go.Kind() == reflect.Array)
 			if !mayHavePadding && !bytes.Equal(before.Args[j], now.Args[j]) {
-				return fmt.Sprintf("it gives %s another argument %d", now.kernel.name, j+1)
+				return fmt.Sprintf("it gives %s another argument %d", now.kernel.displayName(), j+1)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/purecuda/purecuda/internal/codeimage"
 	"github.com/purecuda/purecuda/internal/cudaerr"
 	"github.com/purecuda/purecuda/internal/kernelarg"
+	"github.com/purecuda/purecuda/internal/ptx"
 )
 
 // Kernel is a function of a module that a stream can launch.
@@ -37,7 +38,7 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 	if err != nil {
 		return nil, err
 	}
-	k := &Kernel{module: m, handle: handle, name: name, op: "launch " + name}
+	k := &Kernel{module: m, handle: handle, name: name, op: "launch " + ptx.DisplayName(name)}
 	if k.maxThreads, err = t.FuncGetAttribute(c, handle, cu.FuncAttributeMaxThreadsPerBlock); err != nil {
 		return nil, err
 	}
@@ -55,6 +56,9 @@ func (m *Module) newKernel(t calls.Table, c cu.Context, name string) (*Kernel, e
 	}
 	return k, nil
 }
+
+// displayName is the kernel's name for messages.
+func (k *Kernel) displayName() string { return ptx.DisplayName(k.name) }
 
 // queryParams asks the driver for one parameter after another, until it answers
 // with an error. compute-sanitizer counts that error against the program, so
@@ -131,7 +135,7 @@ type Occupancy struct {
 func (k *Kernel) Occupancy(threads, sharedMemory int) (o Occupancy, err error) {
 	err = k.with("compute occupancy", func(t calls.Table, c cu.Context) error {
 		if threads < 0 || threads > k.maxThreads {
-			return cudaerr.Invalid("%d threads, but a block of %s has at most %d", threads, k.name, k.maxThreads)
+			return cudaerr.Invalid("%d threads, but a block of %s has at most %d", threads, k.displayName(), k.maxThreads)
 		}
 		if err := k.allowShared(t, c, sharedMemory); err != nil {
 			return err
@@ -187,7 +191,7 @@ func (k *Kernel) allowShared(t calls.Table, c cu.Context, size int) error {
 		return err
 	}
 	if size > most-static {
-		return cudaerr.Invalid("%d bytes of dynamic shared memory, but a block has at most %d and %s takes %d statically", size, most, k.name, static)
+		return cudaerr.Invalid("%d bytes of dynamic shared memory, but a block has at most %d and %s takes %d statically", size, most, k.displayName(), static)
 	}
 	if err := t.FuncSetAttribute(c, k.handle, cu.FuncAttributeMaxDynamicSharedSizeBytes, size); err != nil {
 		return err

@@ -64,8 +64,7 @@ func (r *Recording) WriteTime(w io.Writer) error {
 func (o *operation) title() string {
 	switch o.kind {
 	case kernelKind:
-		// A kernel written in Go has a second entry point, for small sizes.
-		return strings.TrimSuffix(strings.TrimPrefix(o.name, "launch "), "$small")
+		return strings.TrimPrefix(o.name, "launch ")
 	case graphKind:
 		return "graph replay"
 	}

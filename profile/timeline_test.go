@@ -23,7 +23,7 @@ func TestTheTimelineMatchesItsStoredSample(t *testing.T) {
 		ranges: []*namedRange{step}, dropped: [dropReasons]int{tooMany: 2},
 		results: []timedTrack{{id: 3, operations: []*operation{
 			{name: "upload", kind: copyKind, bytes: 100_000, stack: here, ranges: []*namedRange{step}, start: 2 * us, end: 6 * us},
-			{name: "launch scale$small", kind: kernelKind, stack: here, ranges: []*namedRange{step}, start: 6 * us, end: 8500},
+			{name: "launch scale", kind: kernelKind, stack: here, ranges: []*namedRange{step}, start: 6 * us, end: 8500},
 			{name: "launch graph", kind: graphKind, stack: here, start: 20 * us, end: 50 * us},
 		}}},
 	}

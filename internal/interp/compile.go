@@ -116,7 +116,7 @@ func Compile(m *ptx.Checked, kernel *ptx.Function, storage func(*ptx.Variable) u
 		}
 	}()
 	l := newLinker(m, storage)
-	l.name, l.entry = kernel.Name, l.function(kernel)
+	l.name, l.entry = ptx.DisplayName(kernel.Name), l.function(kernel)
 	l.decodeQueue()
 	if l.indirect {
 		l.addFunctionTables(m.Module)

@@ -93,7 +93,7 @@ func (s *segment) String() string {
 	if s.space == globalSpace {
 		return fmt.Sprintf("%s of %d bytes", s.name, len(s.data))
 	}
-	return fmt.Sprintf("%s (%d bytes of %v memory)", s.name, len(s.data), s.space)
+	return fmt.Sprintf("%s (%d bytes of %v memory)", ptx.DisplayName(s.name), len(s.data), s.space)
 }
 
 func newSharedMemory(g *grid, b *block) (segments []*segment) {

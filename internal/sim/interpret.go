@@ -43,7 +43,7 @@ func (s *Sim) interpret(f *function, grid Grid, l *calls.Launch) (*work, error) 
 		Seed:            s.cfg.Seed, NoRaceChecks: s.cfg.NoRaceChecks,
 		Stop: f.ctx.faulted, Timeout: cmp.Or(s.cfg.KernelTimeout, DefaultKernelTimeout),
 	}
-	w := &work{what: "kernel " + f.name, module: f.module, interpreted: true}
+	w := &work{what: "kernel " + ptx.DisplayName(f.name), module: f.module, interpreted: true}
 	memory := kernelMemory{sim: s, ctx: f.ctx, marksBefore: s.marks.count}
 	for _, arg := range l.Args {
 		launch.Args = append(launch.Args, bytes.Clone(arg))
