@@ -117,11 +117,11 @@ func raceAfresh(t *testing.T, what string, allowed error, rival func(world) erro
 func TestTheDeviceClosesUnderEachOperation(t *testing.T) {
 	raceAfresh(t, "closing the device", driver.ErrClosed, func(w world) error {
 		if w.peer == nil {
-			return w.dev.Close()
+			return w.closeDevice()
 		}
 		peerErr := make(chan error)
 		go func() { peerErr <- w.peer.Close() }() // the other may have to wait
-		return errors.Join(w.dev.Close(), <-peerErr)
+		return errors.Join(w.closeDevice(), <-peerErr)
 	})
 }
 

@@ -27,7 +27,7 @@ var kernelOperations = []operation{
 			return r.replayed(func(s *driver.Stream) error { return launchTwice(s, oneWarp, b, side) })
 		})
 	}},
-	{"a kernel that panics, and Stream.Wait", 0, func(r *rig) trial {
+	{"a kernel that panics, and Stream.Wait", panics, func(r *rig) trial {
 		b := r.zeros("buffer").Slice(0, side)
 		var p *kernel.PanicError
 		return trial{func(context.Context) error {

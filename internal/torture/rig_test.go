@@ -38,6 +38,8 @@ const (
 	library
 	// exclusive is one that a GPU allows only one of at a time, so that a soak cannot mix it.
 	exclusive
+	// panics is one whose kernel panics. If its wait fails, closing the device reports that.
+	panics
 )
 
 func (o operation) is(t trait) bool { return o.traits&t != 0 }

@@ -36,7 +36,8 @@ func (b bench) newRig(seed uint64) *rig {
 // world is a rig on a simulator of its own, where nothing has been loaded or pinned yet.
 type world struct {
 	*rig
-	sim *sim.Sim
+	sim    *sim.Sim
+	traits trait
 }
 
 // newWorld returns a world that is quick to make, for a trial or two.
@@ -53,12 +54,26 @@ func makeWorld(o operation, dir string, sparse bool) world {
 	if o.is(twoGPUs) {
 		b.peer = bridge.PublicDevice(must(core.Open(simulator, 1)))
 	}
-	return world{b.newRig(1), simulator}
+	return world{b.newRig(1), simulator, o.traits}
+}
+
+// closeDevice closes the first device, and passes over a panic that the operation was meant to cause.
+func (w world) closeDevice() error {
+	err := w.dev.Close()
+	if err == nil || w.traits&panics == 0 {
+		return err
+	}
+	for line := range strings.Lines(err.Error()) { // one for each error
+		if !strings.Contains(line, "no wait reported this panic") {
+			return err
+		}
+	}
+	return nil
 }
 
 // end closes the devices, and returns what went wrong and what the driver still holds.
 func (w world) end() (left sim.Objects, err error) {
-	errs := []error{w.dev.Close()}
+	errs := []error{w.closeDevice()}
 	if w.peer != nil {
 		errs = append(errs, w.peer.Close())
 	}
