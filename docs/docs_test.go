@@ -39,7 +39,7 @@ var imports = []string{
 // before a sample, <!-- given: declarations -->, adds to these or replaces them.
 var common = map[string]string{
 	"ctx": "context.Context", "err": "error", "t": "*testing.T", "n": "int", "x": "[]float32",
-	"dev": "*driver.Device", "s": "*driver.Stream", "kernel": "*driver.Kernel", "config": "driver.LaunchConfig",
+	"dev": "*driver.Device", "s": "*driver.Stream", "k": "*driver.Kernel", "config": "driver.LaunchConfig",
 	"buf": "alloc.Buffer[float32]", "conn": "*net.UnixConn",
 }
 
@@ -68,15 +68,11 @@ func importName(importPath string) string {
 func compile(from types.Importer, given, sample string) error {
 	var source strings.Builder
 	source.WriteString("package sample\n")
-	// In a sample that declares a kernel, "kernel" is the package and not a variable.
-	declaresKernel := strings.Contains(sample, "//cuda:kernel")
 	for _, p := range imports {
-		if importName(p) != "kernel" || declaresKernel {
-			fmt.Fprintf(&source, "import %s %q\n", importName(p), p)
-		}
+		fmt.Fprintf(&source, "import %s %q\n", importName(p), p)
 	}
 	source.WriteString(given + "\n")
-	if declaresKernel || regexp.MustCompile(`^(func|type) `).MatchString(sample) {
+	if strings.Contains(sample, "//cuda:kernel") || regexp.MustCompile(`^(func|type) `).MatchString(sample) {
 		source.WriteString(sample)
 	} else {
 		source.WriteString("func _() error {\n" + sample + "return nil\n}\n")
@@ -86,7 +82,7 @@ func compile(from types.Importer, given, sample string) error {
 		return err
 	}
 	for name, typ := range common {
-		if file.Scope.Lookup(name) == nil && (name != "kernel" || !declaresKernel) {
+		if file.Scope.Lookup(name) == nil {
 			fmt.Fprintf(&source, "var %s %s\n", name, typ)
 		}
 	}
