@@ -39,7 +39,7 @@ func (s *Stream) addPending(k *kernelPanic, suspects launchRange) {
 	i := slices.IndexFunc(pending, func(p pendingPanic) bool { return p.kernelPanic == k })
 	switch {
 	case i < 0 && len(pending) < maxKeptPanics:
-		s.panics.pending = append(pending, pendingPanic{k, suspects})
+		s.panics.pending = append(s.panics.pending, pendingPanic{k, suspects})
 		s.dev.keepUntilReported(k)
 		return
 	case i < 0:
