@@ -126,14 +126,16 @@ func (b *Budget) reserve(r request) error {
 	case size > b.limit || size > unclaimed && r.wait == waitForWork:
 		err = &OutOfMemoryError{Requested: size, Live: b.open, Free: max(unclaimed, 0), Limited: true}
 	default:
-		return b.waitAndUnlock(r.ctx, size)
+		return b.waitAndUnlock(r)
 	}
 	b.mu.Unlock()
 	return err
 }
 
-// waitAndUnlock joins the queue, and waits until it is admitted or ctx ends.
-func (b *Budget) waitAndUnlock(ctx context.Context, size int64) error {
+// waitAndUnlock joins the queue, and waits until it is admitted or the request's context ends.
+func (b *Budget) waitAndUnlock(r request) error {
+	size := int64(r.size)
+	r.noteQueue(b)
 	w := &budgetWaiter{size, make(chan struct{})}
 	place := b.queue.PushBack(w)
 	b.waiting += size
@@ -142,8 +144,9 @@ func (b *Budget) waitAndUnlock(ctx context.Context, size int64) error {
 
 	select {
 	case <-w.admitted:
+		r.noteQueue(nil)
 		return nil
-	case <-ctx.Done():
+	case <-r.ctx.Done():
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -154,6 +157,11 @@ func (b *Budget) waitAndUnlock(ctx context.Context, size int64) error {
 		b.queue.Remove(place)
 		b.waiting -= size
 	}
+	return b.gaveUp(r.ctx, size)
+}
+
+// gaveUp returns the error of a request whose context ended while it was in the queue.
+func (b *Budget) gaveUp(ctx context.Context, size int64) error {
 	return cudaerr.Explain(ctx.Err(), "waiting for %s of a budget of %s", formatBytes(size), formatBytes(b.limit))
 }
 

@@ -98,7 +98,9 @@ func TestCancelledRequestLetsLaterOnesIn(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	large, small := joinQueue(ctx, t, s, budget, 900), joinQueue(patient(t), t, s, budget, 400)
 	cancel()
-	assert.ErrorIs(t, (<-large).err, context.Canceled)
+	err := (<-large).err
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorContains(t, err, "waiting for 900 B of a budget of 1000 B")
 	receive(t, small)
 	assert.EqualValues(t, 1000, budget.Stats().Live)
 }

@@ -101,8 +101,8 @@ func (d *Debug) allocate(r request) (Block, error) {
 		return Block{}, err
 	}
 	db := &debugBlock{whole: whole, size: size, serial: lastDebugSerial.Add(1), dev: stream.Device()}
-	if r.callers != nil {
-		db.allocatedAt = *r.callers
+	if r.detached != nil {
+		db.allocatedAt = r.detached.callers
 	} else {
 		db.allocatedAt = captureCallers()
 	}

@@ -156,13 +156,14 @@ func makeBytesContext(ctx context.Context, s *core.Stream, size int, options []M
 			return span, err
 		}
 	}
-	stack := captureCallers()
-	detached := request{ctx: ctx, stream: s, size: size, wait: waitForClose, callers: &stack}
+	moved := request{ctx: ctx, stream: s, size: size, wait: waitForClose, detached: &detachedRequest{callers: captureCallers()}}
 	span, err := isolate.CallContext(ctx,
-		func() (core.Span, error) { return detached.makeBuffer(from, zero) },
+		func() (core.Span, error) { return moved.makeBuffer(from, zero) },
 		func(late core.Span) { _ = late.Close() }) // nobody is left to take an error
 	if err == nil {
 		span.Object().AttributeToCaller()
+	} else if budget := moved.detached.queued.Load(); budget != nil {
+		err = budget.gaveUp(ctx, int64(size))
 	}
 	return span, err
 }

@@ -3,6 +3,7 @@ package alloc
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/internal/bridge"
@@ -22,9 +23,21 @@ type request struct {
 
 	temporary bool // see Temporary
 
-	// callers is the stack of MakeContext's caller, if the request has moved to
-	// another goroutine.
-	callers *callers
+	// detached is set if MakeContext has moved the request to another goroutine.
+	detached *detachedRequest
+}
+
+// detachedRequest is what MakeContext and the goroutine that serves it share.
+type detachedRequest struct {
+	callers callers                // the stack of MakeContext's caller
+	queued  atomic.Pointer[Budget] // the budget that the request has yet to be admitted to
+}
+
+// noteQueue tells MakeContext, which may return first, what budget r waits for, if any.
+func (r request) noteQueue(b *Budget) {
+	if r.detached != nil {
+		r.detached.queued.Store(b)
+	}
 }
 
 // waitPolicy is what a request may wait for.
