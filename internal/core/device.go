@@ -32,7 +32,9 @@ type Device struct {
 	values  valueTable
 	objects objectRegistry
 
-	panics []*kernelPanic // see keepUntilReported
+	// See keepUntilReported.
+	panics        []*kernelPanic
+	omittedPanics int
 }
 
 // Open returns a new Device in the primary context of a GPU.

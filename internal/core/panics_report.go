@@ -19,8 +19,16 @@ const maxKeptPanics = 16
 
 // kernelPanic is one decoded panic. The pool's lock guards it.
 type kernelPanic struct {
-	err      error
-	reported bool // by a wait on any stream
+	err       error
+	reported  bool    // by a wait on any stream
+	omittedBy *Device // the device that had no room to keep it, and counts it instead
+}
+
+func (k *kernelPanic) markReported() {
+	if k.omittedBy != nil {
+		k.omittedBy.omittedPanics--
+	}
+	k.reported, k.omittedBy = true, nil
 }
 
 // launchRange has the sequence numbers of the first and the last use of a record on a
@@ -84,10 +92,12 @@ func (m Mark) findPanic(take bool) error {
 		return nil
 	}
 	if take {
-		found.reported = true
+		found.markReported()
 		s.panics.pending = slices.DeleteFunc(s.panics.pending, func(other pendingPanic) bool {
 			covered := other.last <= m.seq
-			other.reported = other.reported || covered // a wait's first panic stands for the rest
+			if covered {
+				other.markReported() // a wait's first panic stands for the rest
+			}
 			return covered
 		})
 	}
@@ -121,11 +131,17 @@ func (s *Stream) SkipPanics() {
 	}
 }
 
-// keepUntilReported keeps a panic for Close, unless d has enough. The pool's lock is held.
+// keepUntilReported keeps a panic for Close, or only counts it if d has enough. The pool's
+// lock is held.
 func (d *Device) keepUntilReported(k *kernelPanic) {
 	d.panics = slices.DeleteFunc(d.panics, func(other *kernelPanic) bool { return other.reported })
-	if len(d.panics) < maxKeptPanics && !slices.Contains(d.panics, k) {
+	switch {
+	case k.reported || k.omittedBy != nil || slices.Contains(d.panics, k):
+	case len(d.panics) < maxKeptPanics:
 		d.panics = append(d.panics, k)
+	default:
+		k.omittedBy = d
+		d.omittedPanics++
 	}
 }
 
@@ -146,6 +162,9 @@ func (d *Device) unreportedPanics() error {
 		if !k.reported {
 			errs = append(errs, fmt.Errorf("no wait reported this panic: %w", k.err))
 		}
+	}
+	if d.omittedPanics > 0 {
+		errs = append(errs, fmt.Errorf("further panics of kernels that no wait reported: %d", d.omittedPanics))
 	}
 	return errors.Join(errs...)
 }

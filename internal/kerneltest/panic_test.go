@@ -14,6 +14,7 @@ import (
 	"github.com/purecuda/purecuda/async"
 	"github.com/purecuda/purecuda/driver"
 	"github.com/purecuda/purecuda/driver/cudatest"
+	"github.com/purecuda/purecuda/internal/bridge"
 	"github.com/purecuda/purecuda/internal/gputest"
 	"github.com/purecuda/purecuda/internal/testutil"
 	"github.com/purecuda/purecuda/kernel"
@@ -170,7 +171,26 @@ func TestPanicOfAClosedStreamReachesNoOther(t *testing.T) {
 
 	err := s.Device().Close()
 	assertPoked(t, 1, err)
-	assert.Equal(t, 16, strings.Count(err.Error(), "no wait reported this panic"), "of the 20")
+	listed := strings.Count(err.Error(), "no wait reported this panic")
+	assert.LessOrEqual(t, listed, 16)
+	assert.ErrorContains(t, err, fmt.Sprint("further panics of kernels that no wait reported: ", 20-listed))
+}
+
+func TestCloseTellsOfAPanicThatItHadNoRoomFor(t *testing.T) {
+	s := newStream(t)
+	x := gputest.Make[int32](t, s, 1)
+	streams := make([]*driver.Stream, 20)
+	for i := range streams {
+		streams[i] = gputest.Stream(t, s.Device())
+		require.NoError(t, launchPoke(streams[i], oneThread, x, 1))
+		mark := testutil.Must(bridge.CoreStream(streams[i]).Checkpoint("test"))(t)
+		require.NoError(t, mark.Wait(t.Context()))
+		require.Error(t, mark.Panic()) // seen, but not reported
+	}
+	for _, waited := range streams[:19] {
+		assertPoked(t, 1, waited.Wait(t.Context()))
+	}
+	assert.ErrorContains(t, s.Device().Close(), "further panics of kernels that no wait reported: 1")
 }
 
 // assertPoked checks that err is the panic of poke at an index.
