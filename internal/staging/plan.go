@@ -72,8 +72,8 @@ func planTransfer(size int, up bool, mode Mode, rows bool) plan {
 		p.pieceSize = parallelPieceSize(size, up)
 	case !up && size > privateCacheSize:
 		// One core reads fastest what the GPU has only just written, which is still in
-		// the shared cache.
-		p.chunkSize, p.depth = 1<<20, serialDepth
+		// the shared cache. With smaller chunks, it spends too long calling the driver.
+		p.chunkSize, p.pieceSize, p.depth = 2<<20, 2<<20, serialDepth
 	}
 	if up {
 		p.stores = uploadStores(size, p.workers, demote)
