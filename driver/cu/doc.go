@@ -25,7 +25,8 @@
 //
 // The driver keeps a current context for each thread, and a goroutine changes
 // threads without notice. Make calls that need a context inside Device.Do of
-// package driver, or between [runtime.LockOSThread] and its undoing.
+// package driver, or between [runtime.LockOSThread] and its undoing. Keep
+// a link on one thread from [LinkCreateV2] to [LinkDestroy], or it corrupts memory.
 //
 // # Types
 //

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -170,6 +171,24 @@ func TestAModuleIsAlignedAndItsLogReturned(t *testing.T) {
 		_, _, err := table.ModuleLoadData(ctx, []byte(unterminated))
 		assert.Equal(t, cu.ErrorInvalidValue, err)
 	}
+}
+
+func TestALinkStaysOnOneThread(t *testing.T) {
+	table := oldDriver(t)
+	inputs := slices.Repeat([]calls.LinkInput{{Data: []byte("code\x00"), Name: "input"}}, 8)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	var links sync.WaitGroup
+	for range 16 {
+		links.Go(func() {
+			for range 4 {
+				image, _, err := table.LinkComplete(ctx, inputs)
+				assert.NoError(t, err)
+				assert.Equal(t, "linked", string(image))
+				runtime.GC() // which stops the other goroutines, and starts them on any thread
+			}
+		})
+	}
+	links.Wait()
 }
 
 func TestHostFunctionsShareOneCallback(t *testing.T) {

@@ -10,6 +10,11 @@ import (
 )
 
 func (*table) LinkComplete(c cu.Context, inputs []calls.LinkInput) (image []byte, log string, err error) {
+	// The linker keeps state for each thread. A link that moves to another, or that shares
+	// its thread with a module's load, corrupts the C heap.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
 	// The driver keeps the options and the log until the link is destroyed.
 	var pinner runtime.Pinner
 	defer pinner.Unpin()

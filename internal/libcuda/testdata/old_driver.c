@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 typedef unsigned long long u64;
 
@@ -56,6 +57,21 @@ int cuModuleLoadDataEx(void **m, const char *image, unsigned n, int *options, vo
 	if (n != 2 || options[0] != 5 || options[1] != 6 || (uintptr_t)image % 8) return INVALID_VALUE;
 	snprintf(values[0], (uintptr_t)values[1], "cannot parse %s", image);
 	return INVALID_PTX;
+}
+
+// Where the real linker would corrupt memory, this one fails: if a link changes threads.
+static _Thread_local char this_thread;
+#define NEEDS_SAME_THREAD NEEDS_RELAXED; if (link != &this_thread) return INVALID_VALUE
+
+int cuLinkCreate_v2(unsigned n, int *options, void **values, char **link) { NEEDS_RELAXED; *link = &this_thread; return 0; }
+int cuLinkComplete(char *link, const char **image, size_t *size) { NEEDS_SAME_THREAD; *image = "linked"; *size = 6; return 0; }
+int cuLinkDestroy(char *link) { NEEDS_SAME_THREAD; return 0; }
+
+int cuLinkAddData_v2(char *link) {
+	NEEDS_SAME_THREAD;
+	// Long enough for Go to give this thread's processor to another.
+	for (clock_t end = clock() + CLOCKS_PER_SEC / 1000; clock() < end;) {}
+	return 0;
 }
 
 int cuLaunchKernel(void *f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
