@@ -28,7 +28,6 @@ type primaryContext struct {
 
 	devices  sync.Map // set of the *Device that are open in it
 	observer atomic.Pointer[Observer]
-	panics   atomic.Pointer[panicPool] // nil until a kernel written in Go is loaded
 
 	// gated is the table with its calls passing through gate. The table itself is for
 	// queries, which never block, and for callers that gate.TryEnter has admitted.

@@ -77,11 +77,7 @@ type streamPanics struct {
 
 var panicPools = NewPerDevice(func(owner *Device) (*panicPool, error) {
 	p := new(panicPool)
-	if err := owner.RetryOutOfMemory(func() error { return p.grow(owner) }); err != nil {
-		return nil, err
-	}
-	owner.primary.panics.Store(p)
-	return p, nil
+	return p, owner.RetryOutOfMemory(func() error { return p.grow(owner) })
 })
 
 // ReservePanicRecords pins the memory for panic records now, so that a launch need not.

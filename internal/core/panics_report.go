@@ -148,7 +148,7 @@ func (d *Device) keepUntilReported(k *kernelPanic) {
 // unreportedPanics returns the panics on d's streams, which have all finished, that no wait
 // has reported. A wait that has yet to return still gets them too.
 func (d *Device) unreportedPanics() error {
-	p := d.primary.panics.Load()
+	p := panicPools.Peek(d.ContextOwner())
 	if p == nil {
 		return nil
 	}
