@@ -191,7 +191,7 @@ func (s *Stream) enqueueLocked(t calls.Table, n int, work Work, uses []*Object, 
 // recording one needs the lock.
 func (s *Stream) begin(n int, uses []*Object, how usage) error {
 	if s.Closed() {
-		return cudaerr.Closed("stream")
+		return ErrStreamClosed
 	}
 	seq := s.queued.Add(uint64(n))
 	for _, o := range uses {

@@ -139,7 +139,7 @@ func (s *Stream) Usable() bool {
 	return s.Valid() && !s.Closed() && !s.dev.closing.Load() && s.dev.primary.fault.Load() == nil
 }
 
-// ErrStreamClosed is what [Stream.Check] finds of a closed stream. It matches [cudaerr.ErrClosed].
+// ErrStreamClosed is the error of an operation on a closed stream. It matches [cudaerr.ErrClosed].
 var ErrStreamClosed = cudaerr.Closed("stream")
 
 // Check returns an error unless s is open and its device healthy. Every operation on s
@@ -187,7 +187,7 @@ func (s *Stream) CheckNotCapturingContext(ctx context.Context, op string) error 
 
 func (s *Stream) checkOpenAndNotCaptured(t calls.Table) error {
 	if s.Closed() {
-		return cudaerr.Closed("stream")
+		return ErrStreamClosed
 	}
 	return s.checkForeignCapture(t)
 }
@@ -207,7 +207,7 @@ func (s *Stream) checkForeignCapture(t calls.Table) error {
 func (s *Stream) whileOpen(fn func(calls.Table) error) error {
 	return s.locked(func(t calls.Table) error {
 		if s.Closed() {
-			return cudaerr.Closed("stream")
+			return ErrStreamClosed
 		}
 		return fn(t)
 	})
