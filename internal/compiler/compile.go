@@ -13,6 +13,7 @@ import (
 	"github.com/purecuda/purecuda/internal/compiler/frontend"
 	"github.com/purecuda/purecuda/internal/compiler/ir"
 	"github.com/purecuda/purecuda/internal/compiler/opt"
+	"github.com/purecuda/purecuda/internal/ptx"
 )
 
 // Compile compiles kernels of pkg, which was loaded with [Config] and has no
@@ -75,7 +76,7 @@ func (c *compilation) add(k Kernel) (err error) {
 		c.modules[capability] = backend.NewModule(capability, c.site)
 	}
 	name := backend.Identifier(k.Func.Name())
-	entry := Entry{Func: k.Func, Name: name, FastName: name + "$small", Params: general.Params}
+	entry := Entry{Func: k.Func, Name: name, FastName: name + ptx.FastSuffix, Params: general.Params}
 	for _, e := range []backend.Entry{
 		{Name: entry.Name, Func: general.Func, Params: general.Params, Block: k.Block},
 		{Name: entry.FastName, Func: fast.Func, Params: fast.Params, Block: k.Block},
